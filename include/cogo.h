@@ -1,0 +1,17 @@
+/* cogo: Go-like tasks for C and C++ on Linux. This header brings in the whole API.
+ *
+ * Errors are negative errno values, and no co_* call touches errno. Every call that can wait also
+ * works on a plain thread, which it then blocks. Only a call that can wait ever switches tasks. */
+#ifndef COGO_H
+#define COGO_H
+
+#include <cogo/base.h>
+#include <cogo/chan.h>
+#include <cogo/deadline.h>
+#include <cogo/io.h>
+#include <cogo/mutex.h>
+#include <cogo/runtime.h>
+#include <cogo/task.h>
+#include <cogo/waitgroup.h>
+
+#endif

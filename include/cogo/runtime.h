@@ -1,0 +1,37 @@
+/* Starting, configuring and stopping the runtime. */
+#ifndef COGO_RUNTIME_H
+#define COGO_RUNTIME_H
+
+#include <cogo/deadline.h>
+
+/** For co_config.spares: never start a spare thread. */
+#define CO_NO_SPARES (-1)
+
+/** Settings for co_start. A zero field takes its environment variable, or else its default. */
+typedef struct co_config {
+    int workers;              /**< COGO_WORKERS; by default one per usable core */
+    int spares;               /**< COGO_SPARES: most threads standing in for stuck workers; 16 */
+    size_t stack_size;        /**< COGO_STACK_SIZE: of a private stack; 256 KiB */
+    size_t shared_stack_size; /**< COGO_SHARED_STACK_SIZE: of a worker's shared stack; 1 MiB */
+    bool bind_workers;        /**< COGO_BIND_WORKERS: bind each worker to one core */
+    bool report_hogs;         /**< COGO_REPORT_HOGS: name each task that holds up its worker */
+    uint64_t reserved[12];    /**< must be zero */
+} co_config;
+
+/** Starts the runtime; NULL means all defaults. The call is optional, as the first spawn makes it.
+ * Returns 0, -EALREADY if it runs, -ESHUTDOWN while it stops, -EINVAL for a bad setting (named on
+ * standard error), or -ENOMEM, -EAGAIN or -EMFILE when a resource is short. */
+CO_API int co_start(const co_config *config);
+
+/** Cancels all tasks, waits for them, and frees the runtime, which may then start again. Returns 0,
+ * or -EDEADLK in a task. After -ETIMEDOUT the runtime is still stopping: spawns give -ESHUTDOWN,
+ * and co_stop may be called again. */
+CO_API int co_stop(co_deadline deadline);
+
+/** The number of workers, not counting spares, or 0 if the runtime is not running. */
+CO_API int co_worker_count(void);
+
+/** The caller's worker, from 0, or -1 on a plain thread. Spares number from co_worker_count(). */
+CO_API int co_worker_index(void);
+
+#endif
