@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# [PATH...] -- Check format and style: clang-format, clang-tidy, flake8, mypy, shellcheck
+source tools/common.sh
+
+for path in "$@"; do
+    [[ -e $path ]] || die "lint: there is no '$path' in $PWD"
+done
+need "${LINT_PACKAGES[@]}"
+listing=$(git ls-files --cached --others --exclude-standard -- "$@")
+mapfile -t files <<<"$listing"
+failed=()
+
+# check NAME PATTERN COMMAND...: runs the command on the files whose names match.
+check() {
+    local file matching=()
+    for file in "${files[@]}"; do
+        if [[ -f $file && $file =~ $2 ]]; then matching+=("$file"); fi
+    done
+    ((${#matching[@]})) || return 0
+    say "$1: ${#matching[@]} files"
+    "${@:3}" "${matching[@]}" || failed+=("$1")
+}
+
+# Configured for clang, so that the compile commands hold no flag that only gcc knows.
+tidy() {
+    CC=clang CXX=clang++ configure lint -Dtests=true -Dexamples=true -Dbench=true &&
+        quietly ninja -C build/lint build.ninja &&
+        python3 tools/tidy.py build/lint "$@"
+}
+
+check clang-format '\.(c|h|cc|cpp|hpp)$' clang-format --dry-run --Werror
+check flake8 '\.py$' flake8
+check mypy '\.py$' mypy --strict --scripts-are-modules --no-error-summary
+check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
+check clang-tidy '\.(c|cc|cpp)$' tidy
+
+if ((${#failed[@]})); then
+    say "Failed: ${failed[*]}"
+    exit 1
+fi
+say "Clean"
