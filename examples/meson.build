@@ -1,0 +1,24 @@
+# An example is one line here. It is built from NAME.c and any `sources`, with any `dependencies`
+# (and left out if one is not found). The tests run NAME_test.py with the program's path where
+# there is such a file, and otherwise the program itself with `arguments`.
+examples = {
+  'demo': {'sources': 'http.c', 'arguments': ['200', '1']},
+  'http_server': {'sources': 'http.c'},
+}
+
+foreach name, example : examples
+  needs = [cogo_dep]
+  foreach wanted : example.get('dependencies', [])
+    needs += dependency(wanted, required: false, disabler: true)
+  endforeach
+  program = executable(name, name + '.c', example.get('sources', []),
+    c_args: '-D_GNU_SOURCE', dependencies: needs)
+  if not get_option('tests')
+    continue
+  elif import('fs').exists(name + '_test.py')
+    test(name, find_program('python3'), args: [files(name + '_test.py'), program],
+      suite: 'examples', timeout: 120)
+  else
+    test(name, program, args: example.get('arguments', []), suite: 'examples', timeout: 120)
+  endif
+endforeach
