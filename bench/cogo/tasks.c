@@ -1,0 +1,190 @@
+/* Switching, spawning and sleeping. */
+#include "workloads.h"
+
+#include <alloca.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { YIELDS = 2000000, BATCH = 1000, SLEEPS = 20 };
+
+static _Alignas(64) atomic_uint_fast64_t sum;
+static _Alignas(64) int yields_each;
+static int live_bytes;
+
+static void yielder(int id)
+{
+    (void)id;
+    int done = 0;
+    for (int count = yields_each; done < count; done++)
+        co_gosched();
+    sum += (uint64_t)done;
+}
+
+static void time_yields(const char *metric, int tasks, const co_attr *attr, void (*body)(int id))
+{
+    uint64_t total = (uint64_t)yields_each * (uint64_t)tasks;
+    int64_t start = now();
+    fan_out(tasks, attr, body);
+    check(sum, total);
+    report(metric, ns_per(start, total), "ns");
+}
+
+void bench_yield(int tasks)
+{
+    yields_each = YIELDS / tasks;
+    time_yields("yield", tasks, NULL, yielder);
+}
+
+static void deep_yielder(int id)
+{
+    size_t size = (size_t)live_bytes;
+    volatile char *frame = alloca(size);
+    for (size_t i = 0; i < size; i++)
+        frame[i] = (char)(id + i);
+    yielder(id);
+    for (size_t i = 0; i < size; i++)
+        check((uint8_t)frame[i], (uint8_t)(id + i));
+}
+
+/* Two tasks take turns on one shared stack, so each switch copies one out and the other in. */
+void bench_shared_switch(int bytes)
+{
+    live_bytes = bytes;
+    yields_each = YIELDS / 4 / (1 + bytes / 2048);
+    time_yields("shared_switch", 2, &(co_attr){.shared_stack = true, .worker = CO_WORKER(0)},
+                deep_yielder);
+}
+
+static void *count_one(void *group)
+{
+    sum++;
+    co_waitgroup_done(group);
+    return NULL;
+}
+
+void bench_spawn(int tasks)
+{
+    co_waitgroup group = {0};
+    int64_t start = now();
+    for (int left = tasks; left > 0; left -= BATCH) {
+        int batch = left < BATCH ? left : BATCH;
+        co_waitgroup_add(&group, batch);
+        for (int i = 0; i < batch; i++)
+            must(co_go(count_one, &group), "co_go");
+        wait_for(&group);
+    }
+    check(sum, (uint64_t)tasks);
+    report("spawn", ns_per(start, (uint64_t)tasks), "ns");
+}
+
+void bench_spawn_counted(int tasks)
+{
+    double before = syscalls_so_far(syscall_counter);
+    bench_spawn(tasks);
+    report("syscalls", (syscalls_so_far(syscall_counter) - before) * 1000 / tasks, "calls/1000");
+}
+
+struct node {
+    co_chan *parent;
+    uint64_t first, size;
+};
+
+static void *skynet_node(void *argument)
+{
+    const struct node node = *(struct node *)argument;
+    uint64_t total = node.first;
+    if (node.size > 1) {
+        co_chan *results = new_word_chan(10);
+        struct node children[10];
+        for (uint64_t i = 0; i < 10; i++) {
+            children[i] = (struct node){results, node.first + i * (node.size / 10), node.size / 10};
+            must(co_go(skynet_node, &children[i]), "co_go");
+        }
+        total = 0;
+        for (int i = 0; i < 10; i++)
+            total += receive_word(results);
+        co_chan_release(results);
+    }
+    send_word(node.parent, total);
+    return NULL;
+}
+
+void bench_skynet(int leaves)
+{
+    int64_t start = now();
+    struct node root = {new_word_chan(1), 0, (uint64_t)leaves};
+    must(co_go(skynet_node, &root), "co_go");
+    check(receive_word(root.parent), root.size * (root.size - 1) / 2);
+    report("skynet", ns_per(start, 1000000), "ms");
+    report("skynet_peak", status_bytes(getpid(), "VmHWM:") / (1 << 20), "MiB");
+}
+
+struct fork {
+    int levels;
+    uint64_t index, leaves;
+};
+
+/* A binary tree: each node spawns one half and runs the other. A leaf computes for some 20 us. */
+static void *fork_node(void *argument)
+{
+    struct fork *node = argument;
+    if (!node->levels) {
+        uint64_t state = node->index + 1;
+        for (int i = 0; i < 10000; i++) {
+            state ^= state << 13;
+            state ^= state >> 7;
+            state ^= state << 17;
+        }
+        node->leaves = state != 0;
+        return NULL;
+    }
+    co_task *other;
+    struct fork left = {node->levels - 1, node->index * 2, 0};
+    struct fork right = {node->levels - 1, node->index * 2 + 1, 0};
+    must(co_spawn(&other, NULL, fork_node, &left), "co_spawn");
+    fork_node(&right);
+    must(co_join(other, NULL, CO_FOREVER), "co_join");
+    node->leaves = left.leaves + right.leaves;
+    return NULL;
+}
+
+void bench_forkjoin(int levels)
+{
+    if (levels > 40)
+        die("forkjoin takes at most 40 levels");
+    struct fork root = {.levels = levels};
+    int64_t start = now();
+    fork_node(&root);
+    check(root.leaves, UINT64_C(1) << levels);
+    report("forkjoin", ns_per(start, 1000000), "ms");
+}
+
+static int64_t *lateness;
+
+static void sleeper(int id)
+{
+    uint64_t seed = (uint64_t)id + 1, done = 0;
+    for (; done < SLEEPS; done++) {
+        int64_t duration = CO_MS(1 + next_random(&seed) % 50), start = co_now();
+        must(co_sleep(duration), "co_sleep");
+        int64_t late = co_now() - start - duration;
+        if (late < 0)
+            die("a sleep ended early");
+        lateness[(size_t)id * SLEEPS + done] = late;
+    }
+    sum += done;
+}
+
+void bench_timers(int tasks)
+{
+    size_t sleeps = (size_t)tasks * SLEEPS;
+    lateness = allocate(sleeps, sizeof *lateness);
+    int64_t cpu = cpu_now();
+    fan_out(tasks, NULL, sleeper);
+    cpu = cpu_now() - cpu;
+    check(sum, sleeps);
+    report_percentiles("timers", lateness, sleeps);
+    report("timers", (double)cpu / (double)sleeps, "ns");
+    free(lateness);
+}

@@ -1,0 +1,92 @@
+"""What the driver runs and what it shows."""
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from statistics import median
+
+
+@dataclass(frozen=True)
+class Run:
+    """One process to start. Lines that name the same run share its results."""
+    program: str
+    arguments: tuple[str, ...] = ()
+    load: tuple[str, ...] = ()  # arguments for the load program, if this is a server
+    tasks: int = 0  # if set, count the instructions for each of this many tasks
+    once: bool = False  # a count or a size, which repeats would not change
+
+    def __str__(self) -> str:
+        load = ("load", *self.load) if self.load else ()
+        return " ".join((*load, self.program, *self.arguments))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric that a run prints; with `over`, divided by the same metric of another."""
+    run: Run
+    metric: str
+    over: Run | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of a table. The first cell is the one being judged: by its ratio to the lowest of the
+    cells named in `against`, or, where there are none, by its own value."""
+    row: str  # the name that selects it
+    label: str
+    workers: int | None
+    unit: str
+    cells: dict[str, Figure]
+    against: tuple[str, ...] = ()
+    at_most: float | None = None
+    at_least: float | None = None
+    headline: bool = False  # drawn in the chart
+
+    def runs(self) -> list[Run]:
+        return [run for cell in self.cells.values() for run in (cell.run, cell.over) if run]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    lines: list[Line]
+
+
+@dataclass
+class Results:
+    samples: dict[Run, list[dict[str, float]]] = field(default_factory=dict)
+    skipped: dict[Run, str] = field(default_factory=dict)
+    failed: dict[Run, str] = field(default_factory=dict)
+
+    def values(self, figure: Figure) -> list[float]:
+        if figure.run in self.failed:
+            return []
+        values = [sample[figure.metric] for sample in self.samples.get(figure.run, [])
+                  if figure.metric in sample]
+        if figure.over is None:
+            return values
+        divisors = self.values(Figure(figure.over, figure.metric))
+        return [value / divisor for value, divisor in zip(values, divisors)]
+
+    def medians(self, line: Line) -> dict[str, float]:
+        """The cells that were measured."""
+        cells = {name: self.values(figure) for name, figure in line.cells.items()}
+        return {name: median(values) for name, values in cells.items() if values}
+
+    def score(self, line: Line) -> float | None:
+        """What the line's target applies to, if that was measured."""
+        medians = self.medians(line)
+        own = medians.get(next(iter(line.cells)))
+        if own is None or not line.against:
+            return own
+        best = min((medians[name] for name in line.against if name in medians), default=0)
+        return own / best if best > 0 else None
+
+    def verdict(self, line: Line) -> str:
+        score = self.score(line)
+        if score is None or (line.at_most is None and line.at_least is None):
+            return ""
+        if ((line.at_most is not None and score > line.at_most)
+                or (line.at_least is not None and score < line.at_least)):
+            return "MISSED"
+        # A peer that is absent might have been the best one.
+        return "met" if set(line.against) <= set(self.medians(line)) else "met?"

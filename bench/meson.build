@@ -1,0 +1,23 @@
+# ./dev bench runs these, after linking cogo's programs again with the installed library.
+gnu = ['-D_GNU_SOURCE']
+measure = declare_dependency(
+  compile_args: gnu,
+  link_with: static_library('measure', 'common/measure.c', c_args: gnu),
+  dependencies: dependency('threads'),
+)
+
+executable('bench-cogo',
+  'cogo/hooks.c', 'cogo/main.c', 'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c', 'cogo/tasks.c',
+  dependencies: [cogo_dep, measure, dependency('dl')])
+executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
+executable('load', 'load.c', dependencies: measure)
+executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
+executable('bench-threads', 'peers/threads.c', dependencies: measure)
+
+if add_languages('cpp', native: false, required: false)
+  boost = dependency('boost', modules: ['fiber', 'context'], static: true, required: false)
+  if boost.found()
+    executable('bench-boost', 'peers/boost/main.cpp', cpp_args: '-DNDEBUG',
+      dependencies: [boost, measure], override_options: 'cpp_std=c++17')
+  endif
+endif
