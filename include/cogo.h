@@ -6,11 +6,13 @@
 #define COGO_H
 
 #include <cogo/base.h>
+#include <cogo/blocking.h>
 #include <cogo/chan.h>
 #include <cogo/deadline.h>
 #include <cogo/io.h>
 #include <cogo/mutex.h>
 #include <cogo/runtime.h>
+#include <cogo/stats.h>
 #include <cogo/task.h>
 #include <cogo/waitgroup.h>
 

@@ -1,0 +1,17 @@
+/* Running code that blocks its thread, without holding up a worker. */
+#ifndef COGO_BLOCKING_H
+#define COGO_BLOCKING_H
+
+#include <cogo/task.h>
+
+/** Runs fn(arg) on a thread of the blocking pool, parks until it returns, and stores its value in
+ * `result`, which may be NULL. The pool grows as needed, so calls may wait for each other; its
+ * threads block all signals and end after a second of idleness. On a plain thread, fn runs in
+ * place. `arg` must not lie in a shared stack.
+ *
+ * A caller that is already cancelled gets -ECANCELED, and fn does not run. Once it runs it is
+ * always waited for, whatever cancellation and limits say, so `arg` may be the caller's local.
+ * Returns 0, -ECANCELED, -EINVAL, -ENOMEM, or -EAGAIN if no thread could be started. */
+CO_API int co_blocking_call(co_fn fn, void *arg, void **result);
+
+#endif

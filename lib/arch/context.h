@@ -1,0 +1,21 @@
+/* Switching stacks. A context is the stack pointer of a suspended flow of control, whose registers
+ * and floating-point modes lie on that stack. Everything that it needs is at or above the pointer,
+ * so those bytes may be copied away and back. */
+#pragma once
+
+typedef void *context;
+
+/* Where to go when a started function returns, and what the switch there is to return. */
+struct context_exit {
+    context to;
+    void *value;
+};
+
+/* Suspends the caller into *save and resumes `to`, whose own call returns `value`. */
+void *cogo_context_switch(context *save, context to, void *value);
+
+/* Suspends the caller into *save and calls entry(value) on the stack that ends at `top`, which is
+ * 16-byte aligned. Unwinders stop there. Calls and returns stay paired if the entry function exits
+ * to its starter, so the processor predicts them. */
+void *cogo_context_start(context *save, void *top, void *value,
+                         struct context_exit (*entry)(void *value));

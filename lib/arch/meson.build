@@ -1,0 +1,3 @@
+core_sources += files(
+  'context_x86_64.S',
+)

@@ -1,0 +1,52 @@
+/* Locks for sections of a few dozen instructions. Unlocking is a single store and the last touch
+ * of the lock, so the next holder may free it. Nobody switches tasks while holding one. */
+#pragma once
+
+#include "base/chaos.h"
+#include "base/compiler.h"
+
+/* Waits a little for another thread, and longer as *attempts grows from 0: it spins, then yields
+ * the core, and in the end sleeps, in case that thread has a lower priority. */
+void cogo_backoff(unsigned *attempts);
+
+/* Valid when zeroed. */
+struct spinlock {
+    _Atomic bool held;
+};
+
+void cogo_spin_lock_contended(struct spinlock *lock);
+
+static inline bool spin_trylock(struct spinlock *lock)
+{
+    /* Acquire: pairs with the release in spin_unlock. */
+    return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+}
+
+static inline void spin_lock(struct spinlock *lock)
+{
+    chaos_point();
+    if (unlikely(!spin_trylock(lock)))
+        cogo_spin_lock_contended(lock);
+}
+
+static inline void spin_unlock(struct spinlock *lock)
+{
+    /* Release: pairs with the acquire in spin_trylock. */
+    atomic_store_explicit(&lock->held, false, memory_order_release);
+    chaos_point();
+}
+
+/* A spinlock in bit 0 of a word whose other bits are an object's state. Lock-free paths change the
+ * word only by a compare-and-swap that expects the bit clear. The holder thus owns the whole word,
+ * and publishes the new state and unlocks in one store, after which the object may be freed. */
+enum { WORD_GUARD = 1 };
+
+/* Returns the word, without the guard bit. */
+uint64_t cogo_word_lock(_Atomic uint64_t *word);
+
+static inline void word_unlock(_Atomic uint64_t *word, uint64_t state)
+{
+    /* Release: pairs with the acquire in cogo_word_lock and those of the lock-free paths. */
+    atomic_store_explicit(word, state, memory_order_release);
+    chaos_point();
+}

@@ -1,0 +1,14 @@
+/* System calls that bypass libc: no hook sees them, errno is left alone, and a failure comes back
+ * as a negative errno value. */
+#pragma once
+
+#include "arch/syscall.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+#define SYS_PADDED(number, a, b, c, d, e, f, ...) \
+    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* sys(SYS_name, up to six arguments) */
+#define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

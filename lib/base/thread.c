@@ -1,0 +1,35 @@
+#include "base/thread.h"
+
+#include "base/sys.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
+{
+    int saved = errno;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, main, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved;
+    return -error;
+}
+
+void cogo_thread_name(const char *name)
+{
+    sys(SYS_prctl, PR_SET_NAME, name);
+}
+
+int cogo_own_descriptor(long fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return (int)fd;
+    long moved = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    sys(SYS_close, fd);
+    return (int)moved;
+}

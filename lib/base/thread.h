@@ -1,0 +1,14 @@
+/* The runtime's own threads and descriptors. */
+#pragma once
+
+#include <pthread.h>
+
+/* Starts a thread with every signal blocked. Returns 0 or a negative errno value. */
+int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
+
+/* Names the calling thread, for top and debuggers. */
+void cogo_thread_name(const char *name);
+
+/* Takes the result of a system call that made a close-on-exec descriptor, and moves it off the
+ * numbers 0 to 2, which a daemon may have closed and may yet reopen. Errors pass through. */
+int cogo_own_descriptor(long fd);

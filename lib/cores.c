@@ -1,0 +1,77 @@
+#include "cores.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Reads up to two numbers. One that is missing, or "max", gives 0. */
+static void read_numbers(const char *directory, const char *name, long numbers[2])
+{
+    char path[PATH_MAX];
+    char text[64] = "";
+    FILE *file = snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path
+                     ? fopen(path, "re")
+                     : NULL;
+    if (file) {
+        if (!fgets(text, sizeof text, file))
+            text[0] = 0;
+        (void)fclose(file);
+    }
+    char *rest;
+    numbers[0] = strtol(text, &rest, 10);
+    numbers[1] = strtol(rest, NULL, 10);
+}
+
+static long cores_in(const char *directory, bool unified)
+{
+    long quota[2];
+    read_numbers(directory, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    long period[2] = {quota[1]};
+    if (!unified)
+        read_numbers(directory, "cpu.cfs_period_us", period);
+    return quota[0] > 0 && period[0] > 0 ? (quota[0] - 1) / period[0] + 1 : INT_MAX;
+}
+
+/* A line is "id:controllers:path", with no controllers for the unified hierarchy. */
+static long cores_for(char *line, const char *root)
+{
+    strsep(&line, ":");
+    char *controllers = strsep(&line, ":");
+    if (!line)
+        return INT_MAX;
+    bool unified = !*controllers;
+    bool limits_cpu = unified;
+    for (char *name; !limits_cpu && (name = strsep(&controllers, ","));)
+        limits_cpu = !strcmp(name, "cpu");
+    char directory[PATH_MAX];
+    if (!limits_cpu || snprintf(directory, sizeof directory, "%s%s%s", root, unified ? "" : "/cpu",
+                                strsep(&line, "\n")) >= (int)sizeof directory)
+        return INT_MAX;
+
+    long fewest = INT_MAX;
+    for (char *slash = strchr(directory, 0); slash && slash >= directory + strlen(root);
+         slash = strrchr(directory, '/')) {
+        *slash = 0;
+        long cores = cores_in(directory, unified);
+        fewest = cores < fewest ? cores : fewest;
+    }
+    return fewest;
+}
+
+int cogo_cgroup_cores(const char *membership, const char *root)
+{
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return INT_MAX;
+    long fewest = INT_MAX;
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, file) > 0;) {
+        long cores = cores_for(line, root);
+        fewest = cores < fewest ? cores : fewest;
+    }
+    free(line);
+    (void)fclose(file);
+    return (int)fewest;
+}

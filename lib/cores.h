@@ -1,0 +1,6 @@
+/* How much processor time the process may use. */
+#pragma once
+
+/* The tightest CPU quota of the process's cgroup and its ancestors, in cores, rounded up; INT_MAX
+ * if there is none. `membership` is /proc/self/cgroup, and `root` is /sys/fs/cgroup. */
+int cogo_cgroup_cores(const char *membership, const char *root);

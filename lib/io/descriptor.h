@@ -1,0 +1,91 @@
+/* What the runtime knows of each descriptor number: its waiters, its reactor and its kind.
+ *
+ * An entry belongs to a number for the life of the process; the table that leads to it is read
+ * under RCU and replaced as it grows. A generation tells the successive files behind a number
+ * apart. A call takes the generation when it begins, and makes each system call between
+ * descriptor_enter and descriptor_leave. Closing advances the generation, wakes the waiters, and
+ * waits out the system calls in flight, so that none of them can reach the number's next file. */
+#pragma once
+
+#include "sched/wait.h"
+
+enum descriptor_kind {
+    KIND_UNKNOWN, /* tried as a socket first */
+    KIND_SOCKET,
+    KIND_TCP,
+    KIND_STREAM, /* a pipe, terminal, eventfd or the like: it can be polled */
+    KIND_FILE,   /* always ready, but may wait for the disk */
+};
+
+enum direction { READING, WRITING };
+
+#define USE_CLOSING (UINT64_C(1) << 31)
+#define USE_GENERATION (UINT64_C(1) << 32)
+
+struct descriptor {
+    int fd;
+    _Atomic uint64_t use; /* the generation, USE_CLOSING, and the system calls in flight */
+
+    /* Hints, forgotten with each generation. */
+    _Atomic uint8_t kind;
+    _Atomic bool lacks_nowait[2]; /* by direction: RWF_NOWAIT is refused */
+    _Atomic bool eventful;        /* has hung up, failed or had urgent data */
+    _Atomic uint64_t drained_at;  /* edges[READING] + 1 when a read last emptied a TCP socket */
+    struct spinlock turns[2];     /* by direction: held from a poll to the call that relies on it */
+
+    struct spinlock lock; /* guards the rest */
+    uint8_t strays;       /* waits in a row on a worker other than the reactor's */
+    uint32_t interest;
+    struct reactor *reactor;     /* where it is registered, or NULL */
+    _Atomic uint64_t edges[2];   /* events so far, by direction; anyone may glance */
+    struct cogo_waiter *waiters; /* their flags are the epoll events that they want */
+};
+
+/* Set by the hooks if they see the program's descriptors come and go. */
+extern HIDDEN bool cogo_descriptors_are_tracked;
+
+/* NULL if the number has no entry yet. */
+struct descriptor *cogo_descriptor_find(int fd);
+/* Finds or makes the entry. Returns 0, -EBADF or -ENOMEM. */
+int cogo_descriptor_get(int fd, struct descriptor **entry);
+/* Calls `visit` on every entry. */
+void cogo_descriptors_visit(void (*visit)(struct descriptor *entry, void *arg), void *arg);
+
+/* For pthread_atfork. The child starts with an empty table. */
+void cogo_descriptors_before_fork(void);
+void cogo_descriptors_after_fork(bool in_child);
+
+static inline uint32_t descriptor_generation(struct descriptor *entry)
+{
+    return (uint32_t)(load_relaxed(&entry->use) / USE_GENERATION);
+}
+
+/* The generation for a call that begins now. A close under way is waited for, since the number may
+ * already be another file's. */
+static inline uint32_t descriptor_begin_call(struct descriptor *entry)
+{
+    for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
+        /* Acquire: pairs with the release in cogo_descriptor_end_close. */
+        uint64_t use = atomic_load_explicit(&entry->use, memory_order_acquire);
+        if (likely(!(use & USE_CLOSING)))
+            return (uint32_t)(use / USE_GENERATION);
+    }
+}
+
+static inline void descriptor_leave(struct descriptor *entry)
+{
+    /* Release: pairs with the closer's load of the count. */
+    atomic_fetch_sub_explicit(&entry->use, 1, memory_order_release);
+}
+
+/* Returns false if the file has been closed. Nobody switches tasks before descriptor_leave. */
+static inline bool descriptor_enter(struct descriptor *entry, uint32_t generation)
+{
+    chaos_point();
+    /* Acquire: keeps the system call after it. Being on one word orders it against the closer. */
+    uint64_t use = atomic_fetch_add_explicit(&entry->use, 1, memory_order_acquire);
+    if (likely(use / USE_GENERATION == generation))
+        return true;
+    descriptor_leave(entry);
+    return false;
+}

@@ -1,0 +1,174 @@
+#include "io/reactor.h"
+
+#include "base/memory.h"
+#include "base/sys.h"
+#include "base/thread.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+enum { INTERRUPT = -1 };
+
+#define ALWAYS_REPORTED (EPOLLERR | EPOLLHUP)
+#define READ_EVENTS (EPOLLIN | EPOLLPRI | EPOLLRDHUP)
+
+struct reactor {
+    int epoll;
+    int doorbell; /* an eventfd; each write is an edge, so it is never read */
+    _Atomic int registered;
+    _Atomic bool lacks_pwait2;
+};
+
+int cogo_reactor_register(struct reactor *reactor, struct descriptor *entry, int operation,
+                          uint32_t interest)
+{
+    struct epoll_event event = {.events = interest | EPOLLET, .data.fd = entry->fd};
+    int error = (int)sys(SYS_epoll_ctl, reactor->epoll, operation, entry->fd, &event);
+    if (error)
+        return error;
+    if (!entry->reactor)
+        atomic_fetch_add_explicit(&reactor->registered, 1, memory_order_relaxed);
+    entry->reactor = reactor;
+    entry->interest = interest;
+    return 0;
+}
+
+void cogo_reactor_unregister(struct descriptor *entry)
+{
+    if (!entry->reactor)
+        return;
+    sys(SYS_epoll_ctl, entry->reactor->epoll, EPOLL_CTL_DEL, entry->fd, NULL);
+    atomic_fetch_sub_explicit(&entry->reactor->registered, 1, memory_order_relaxed);
+    entry->reactor = NULL;
+}
+
+void cogo_reactor_forget(struct reactor *reactor)
+{
+    if (reactor->epoll >= 0)
+        sys(SYS_close, reactor->epoll);
+    if (reactor->doorbell >= 0)
+        sys(SYS_close, reactor->doorbell);
+    cogo_free(reactor);
+}
+
+static int open_reactor(struct reactor **opened)
+{
+    struct reactor *reactor = cogo_alloc_aligned(sizeof *reactor);
+    if (!reactor)
+        return -ENOMEM;
+    reactor->epoll = cogo_own_descriptor(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+    reactor->doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = INTERRUPT};
+    int error = (int)earlier(reactor->epoll, reactor->doorbell);
+    if (error >= 0)
+        error = (int)sys(SYS_epoll_ctl, reactor->epoll, EPOLL_CTL_ADD, reactor->doorbell, &event);
+    if (error)
+        cogo_reactor_forget(reactor);
+    else
+        *opened = reactor;
+    return error;
+}
+
+static void evict(struct descriptor *entry, void *reactor)
+{
+    spin_lock(&entry->lock);
+    if (entry->reactor == reactor)
+        entry->reactor = NULL;
+    spin_unlock(&entry->lock);
+}
+
+/* The visit also waits out a plain thread that is closing a descriptor. */
+static void close_reactor(struct reactor *reactor)
+{
+    cogo_descriptors_visit(evict, reactor);
+    cogo_reactor_forget(reactor);
+}
+
+/* Before Linux 5.11 only ppoll has a timeout finer than a millisecond. */
+static long wait_without_pwait2(struct reactor *reactor, struct timespec *timeout,
+                                struct poll_batch *batch)
+{
+    struct pollfd epoll = {.fd = reactor->epoll, .events = POLLIN};
+    if (sys(SYS_ppoll, &epoll, 1, timeout) <= 0)
+        return 0;
+    return sys(SYS_epoll_pwait, reactor->epoll, batch->events, ARRAY_LENGTH(batch->events), 0);
+}
+
+static long collect(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
+{
+    size_t room = ARRAY_LENGTH(batch->events);
+    if (deadline <= 0 || deadline == NEVER)
+        return sys(SYS_epoll_pwait, reactor->epoll, batch->events, room, deadline > 0 ? -1 : 0);
+    struct timespec left;
+    time_left(deadline, &left);
+    if (!load_relaxed(&reactor->lacks_pwait2)) {
+        long count = sys(SYS_epoll_pwait2, reactor->epoll, batch->events, room, &left);
+        if (count != -ENOSYS && count != -EPERM)
+            return count;
+        store_relaxed(&reactor->lacks_pwait2, true);
+    }
+    return wait_without_pwait2(reactor, &left, batch);
+}
+
+static void wait_for_events(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
+{
+    long count = collect(reactor, deadline, batch);
+    if (count == -EBADF || count == -EINVAL)
+        cogo_fatal(NULL, "the program has closed the runtime's epoll descriptor");
+    batch->count = count > 0 ? (int)count : 0;
+}
+
+static void claim_waiters(struct descriptor *entry, uint32_t events, struct task_list *claimed)
+{
+    if (events & (ALWAYS_REPORTED | EPOLLRDHUP | EPOLLPRI))
+        store_relaxed(&entry->eventful, true);
+    spin_lock(&entry->lock);
+    if (events & (ALWAYS_REPORTED | READ_EVENTS))
+        count_up(&entry->edges[READING], 1);
+    if (events & (ALWAYS_REPORTED | EPOLLOUT))
+        count_up(&entry->edges[WRITING], 1);
+    struct cogo_waiter *others = NULL;
+    for (struct cogo_waiter *waiter; (waiter = entry->waiters);) {
+        waitq_remove(&entry->waiters, waiter);
+        if (!(events & (ALWAYS_REPORTED | (uint32_t)waiter->flags)))
+            waitq_push(&others, waiter);
+        else if (wait_claim(waiter->task, waiter->outcome))
+            task_list_push(claimed, waiter->task);
+    }
+    entry->waiters = others;
+    spin_unlock(&entry->lock);
+}
+
+/* An event left over from the number's last file only makes somebody try again. */
+static void dispatch(const struct poll_batch *batch)
+{
+    struct task_list claimed = {0};
+    for (int i = 0; i < batch->count; i++) {
+        int fd = batch->events[i].data.fd;
+        struct descriptor *entry = fd == INTERRUPT ? NULL : cogo_descriptor_find(fd);
+        if (entry)
+            claim_waiters(entry, batch->events[i].events, &claimed);
+    }
+    for (co_task *task; (task = task_list_pop(&claimed));)
+        cogo_wait_wake_in_turn(task);
+}
+
+static void interrupt(struct reactor *reactor)
+{
+    uint64_t one = 1;
+    sys(SYS_write, reactor->doorbell, &one, sizeof one);
+}
+
+static int descriptor_if_used(struct reactor *reactor)
+{
+    return load_relaxed(&reactor->registered) ? reactor->epoll : -1;
+}
+
+const struct poller cogo_epoll_poller = {
+    .open = open_reactor,
+    .close = close_reactor,
+    .wait = wait_for_events,
+    .dispatch = dispatch,
+    .interrupt = interrupt,
+    .descriptor = descriptor_if_used,
+};

@@ -1,0 +1,42 @@
+/* The loop behind every call on one descriptor: try without blocking, park, try again. */
+#pragma once
+
+#include "io/watch.h"
+
+struct io_call {
+    struct watch watch;
+    co_task *self;
+    int64_t deadline; /* with the caller's limit in it */
+    /* Optional. Runs before each park and may shorten the deadline. Returns 0 to go on and wait,
+     * or else the call's result. */
+    long (*would_block)(struct io_call *call);
+};
+
+/* Spends budget and opens the watch. Returns 0, -ECANCELED, -EBADF or -ENOMEM. */
+int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline);
+
+/* Makes system calls that do not block, and returns -EAGAIN if one would have. It runs with the
+ * descriptor entered, so it must not switch tasks. */
+typedef long io_attempt(struct io_call *call, void *arg);
+
+/* Returns the first result other than -EAGAIN and -EINTR, or -ETIMEDOUT, -ECANCELED or -EBADF. */
+long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg);
+
+/* One park, after watch_sample and a failed try. Returns 0 to try again, or an error. */
+long cogo_io_wait(struct io_call *call);
+
+static inline int io_fd(const struct io_call *call)
+{
+    return call->watch.entry->fd;
+}
+
+static inline enum direction io_direction(const struct io_call *call)
+{
+    return call->watch.events == EPOLLOUT ? WRITING : READING;
+}
+
+/* Whether poll reports anything for the call's direction, errors included. */
+bool cogo_io_is_ready(const struct io_call *call);
+
+/* Asks the kernel what kind of file it is, and remembers that. */
+enum descriptor_kind cogo_io_classify(struct descriptor *entry);

@@ -1,0 +1,141 @@
+#include "io/watch.h"
+
+#include "base/memory.h"
+#include "io/lifetime.h"
+#include "io/reactor.h"
+
+/* Checks fall on multiples of this, from one to two of them after the wait began, so that many
+ * idle connections cost one wake-up. */
+#define CHECK_PERIOD (INT64_C(1) << 28)
+
+enum { QUEUED, READY, STRAYS_TO_MOVE = 3, POLLED_ON_STACK = 8 };
+
+/* Spares come and go, so their tasks use a worker's reactor. */
+static struct reactor *choose_reactor(struct descriptor *entry, struct worker *worker, bool pinned)
+{
+    if (!entry->reactor)
+        return cogo_scheduler.workers[worker->index % cogo_scheduler.config.workers].reactor;
+    if (entry->reactor == worker->reactor || worker->spare || entry->waiters) {
+        entry->strays = 0;
+        return entry->reactor;
+    }
+    return pinned || ++entry->strays >= STRAYS_TO_MOVE ? worker->reactor : entry->reactor;
+}
+
+/* The registration has vanished, so the number was closed and reused unseen. The caller is taken
+ * to mean the new file, and the other waiters the old one. */
+static void adopt_new_file(struct watch *watch, struct task_list *claimed)
+{
+    uint64_t use =
+        atomic_fetch_add_explicit(&watch->entry->use, USE_GENERATION, memory_order_relaxed);
+    if (use / USE_GENERATION == watch->generation)
+        watch->generation++;
+    cogo_descriptor_forget_file(watch->entry, claimed);
+}
+
+static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
+{
+    struct descriptor *entry = watch->entry;
+    struct reactor *reactor = choose_reactor(entry, current_worker(), self->pins);
+    /* Readers want every sign that more than data has arrived: see drained_at. */
+    uint32_t wanted =
+        watch->events & EPOLLIN ? watch->events | EPOLLRDHUP | EPOLLPRI : watch->events;
+    uint32_t interest = entry->reactor ? entry->interest | wanted : wanted;
+    if (reactor != entry->reactor) {
+        cogo_reactor_unregister(entry);
+        entry->strays = 0;
+    }
+    bool known = entry->reactor != NULL;
+    bool complete = known && interest == entry->interest;
+    if (complete && watch->trust != TRUST_EXPIRED)
+        return 0;
+    watch->trust = TRUST_CHECKED;
+    int error = cogo_reactor_register(reactor, entry, EPOLL_CTL_ADD, interest);
+    if (!error && known)
+        adopt_new_file(watch, claimed);
+    if (error == -EEXIST)
+        error = complete ? 0 : cogo_reactor_register(reactor, entry, EPOLL_CTL_MOD, interest);
+    return error == -EPERM ? 0 : error;
+}
+
+/* Returns QUEUED, READY or a negative errno value. */
+static int enqueue(co_task *self, struct watch *watch)
+{
+    struct descriptor *entry = watch->entry;
+    struct task_list claimed = {0};
+    watch->waiter->task = self;
+    watch->waiter->flags = (int)watch->events;
+    spin_lock(&entry->lock);
+    int result = watch_is_closed(watch) || watch_edges(watch) != watch->sample ? READY : QUEUED;
+    if (result == QUEUED && self->kind != TASK_THREAD)
+        result = ensure_registered(self, watch, &claimed);
+    if (result == QUEUED)
+        waitq_push(&entry->waiters, watch->waiter);
+    spin_unlock(&entry->lock);
+    cogo_wait_wake_all(claimed);
+    return result;
+}
+
+static int park_thread(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+{
+    struct pollfd few_descriptors[POLLED_ON_STACK + 1];
+    int few_outcomes[POLLED_ON_STACK] = {0};
+    struct pollfd *descriptors = few_descriptors;
+    int *outcomes = few_outcomes;
+    if (count > POLLED_ON_STACK) {
+        descriptors = cogo_alloc((count + 1) * (sizeof *descriptors + sizeof *outcomes));
+        if (!descriptors)
+            return cogo_wait_abandon(self, -ENOMEM);
+        outcomes = (int *)(descriptors + count + 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        descriptors[i] = (struct pollfd){watches[i].entry->fd, (short)watches[i].events, 0};
+        outcomes[i] = watches[i].waiter->outcome;
+    }
+    int outcome = cogo_thread_park_polling(self, descriptors, outcomes, count, deadline);
+    if (descriptors != few_descriptors)
+        cogo_free(descriptors);
+    return outcome;
+}
+
+static int park_task(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+{
+    struct watch *doubted = watches;
+    while (doubted < watches + count && doubted->trust != TRUST_FOR_NOW)
+        doubted++;
+    int64_t check = (current_worker()->now / CHECK_PERIOD + 2) * CHECK_PERIOD;
+    if (doubted == watches + count || deadline <= check)
+        return cogo_wait_park(self, deadline);
+    int outcome = cogo_wait_park(self, check);
+    if (outcome != -ETIMEDOUT && outcome != -ENOMEM)
+        return outcome;
+    for (struct watch *watch = doubted; watch < watches + count; watch++)
+        if (watch->trust == TRUST_FOR_NOW)
+            watch->trust = TRUST_EXPIRED;
+    return doubted->waiter->outcome;
+}
+
+int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+{
+    size_t queued = 0;
+    int result = QUEUED;
+    while (queued < count && (result = enqueue(self, &watches[queued])) == QUEUED)
+        queued++;
+
+    int outcome;
+    if (result != QUEUED)
+        outcome = cogo_wait_abandon(self, result < 0 ? result : watches[queued].waiter->outcome);
+    else if (self->kind == TASK_THREAD)
+        outcome = park_thread(self, watches, count, deadline);
+    else
+        outcome = park_task(self, watches, count, deadline);
+
+    if (self->kind == TASK_THREAD)
+        cogo_thread_end_polling(self);
+    for (struct watch *watch = watches; watch < watches + queued; watch++) {
+        spin_lock(&watch->entry->lock);
+        waitq_remove(&watch->entry->waiters, watch->waiter);
+        spin_unlock(&watch->entry->lock);
+    }
+    return outcome;
+}

@@ -1,0 +1,57 @@
+public_includes = include_directories('../include')
+private_includes = include_directories('.')
+
+threads_dep = dependency('threads')
+urcu_dep = dependency('liburcu-bp')
+
+core_sources = files('cores.c', 'runtime.c', 'settings.c')
+foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'inspect']
+  subdir(room)
+endforeach
+
+hook_sources = []
+if fs.exists('io/hooks/meson.build')
+  subdir('io/hooks')
+endif
+
+library_settings = {
+  'include_directories': [public_includes, private_includes],
+  'dependencies': [threads_dep, urcu_dep],
+  'gnu_symbol_visibility': 'hidden',
+  'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt'],
+}
+
+# Lazy binding needs kilobytes of a task's stack. The library stays loaded once it has been, as its
+# fork handlers and other threads' records point into it.
+shared_settings = {
+  'version': meson.project_version(),
+  'link_args': ['-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  'install': true,
+}
+
+core_archive = static_library('cogo-core', core_sources, pic: true, install: true,
+                              kwargs: library_settings)
+core_objects = core_archive.extract_all_objects(recursive: false)
+full_archive = static_library('cogo', hook_sources, objects: core_objects, pic: true, install: true,
+                              kwargs: library_settings)
+core_library = shared_library('cogo-core', objects: core_objects,
+                              kwargs: library_settings + shared_settings)
+full_library = shared_library('cogo', objects: full_archive.extract_all_objects(recursive: true),
+                              kwargs: library_settings + shared_settings)
+
+cogo_dep = declare_dependency(link_with: full_library, include_directories: public_includes,
+                              dependencies: threads_dep)
+cogo_core_dep = declare_dependency(link_with: core_library, include_directories: public_includes,
+                                   dependencies: threads_dep)
+# For tests of one part by itself.
+cogo_internal_dep = declare_dependency(link_with: core_archive,
+                                       include_directories: [public_includes, private_includes],
+                                       dependencies: [threads_dep, urcu_dep])
+meson.override_dependency('cogo', cogo_dep)
+meson.override_dependency('cogo-core', cogo_core_dep)
+
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
+                   description: 'Go-like tasks for C, with hooks that make blocking calls park')
+pkgconfig.generate(core_library, name: 'cogo-core', libraries: ['-pthread'],
+                   description: 'Go-like tasks for C, without hooks')

@@ -1,0 +1,217 @@
+/* Starting and stopping, and the child's side of fork.
+ *
+ *   STOPPED -> RUNNING -> STOPPING (no spawns; all tasks cancelled) -> EXITING (no tasks) ->
+ * STOPPED
+ *
+ * Every store to the phase is seq_cst, and pairs with outsider_enter. */
+#include "base/futex.h"
+#include "base/memory.h"
+#include "io/reactor.h"
+#include "sched/monitor.h"
+#include "sched/outsiders.h"
+#include "sched/overflow.h"
+#include "sched/pool.h"
+#include "sched/run_queue.h"
+#include "settings.h"
+
+#include <limits.h>
+#include <sys/sysinfo.h>
+
+/* Held to change the phase, but not while waiting for tasks to end. */
+static struct thread_lock transitions;
+static uint64_t completed_stops;
+
+static enum runtime_phase phase(void)
+{
+    return (enum runtime_phase)atomic_load(&cogo_scheduler.phase);
+}
+
+/* Frees whatever has been set up. There are no tasks. */
+static void tear_down(void)
+{
+    atomic_store(&cogo_scheduler.phase, PHASE_EXITING);
+    outsiders_wait_out();
+    cogo_monitor_stop();
+    FOR_EACH_WORKER (worker)
+        cogo_idle_kick(worker);
+    FOR_EACH_WORKER (worker)
+        cogo_worker_join(worker);
+    cogo_pool_drain();
+    cogo_monitor_free();
+    FOR_EACH_WORKER (worker)
+        cogo_worker_close(worker);
+    store_relaxed(&cogo_scheduler.worker_count, 0);
+    cogo_free(cogo_scheduler.workers);
+    cogo_scheduler.workers = NULL;
+
+    cogo_stack_cache_flush(&cogo_outsiders.supplies.stacks);
+    cogo_outsiders.supplies = (struct supplies){0};
+    cogo_stacks_trim_all();
+    cogo_records_trim();
+    cogo_shared_stacks_unmap();
+    cogo_overflow_uninstall();
+    atomic_store(&cogo_scheduler.phase, PHASE_STOPPED);
+}
+
+static int set_up(void)
+{
+    const co_config *config = &cogo_scheduler.config;
+    int most = config->workers + config->spares;
+    cogo_scheduler.stack_class = stack_class_for(config->stack_size);
+    cogo_scheduler.poller = &cogo_epoll_poller;
+    pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
+    cogo_overflow_install();
+
+    int error = cogo_latch_setup();
+    if (error)
+        return error;
+    cogo_scheduler.workers = cogo_alloc_aligned((size_t)most * sizeof(struct worker));
+    error =
+        cogo_scheduler.workers ? cogo_shared_stacks_map(most, config->shared_stack_size) : -ENOMEM;
+    for (int i = 0; !error && i < config->workers; i++) {
+        error = cogo_worker_open(&cogo_scheduler.workers[i]);
+        store_relaxed(&cogo_scheduler.worker_count, i + !error);
+    }
+    for (int i = 0; !error && i < config->workers; i++)
+        error = cogo_worker_hire(&cogo_scheduler.workers[i]);
+    return error ? error : cogo_monitor_start();
+}
+
+static int start(const co_config *config)
+{
+    /* The call fails on a machine with more cores than the set holds; then none is bound. */
+    cpu_set_t *cores = &cogo_scheduler.cores;
+    bool known = !sched_getaffinity(0, sizeof *cores, cores);
+    if (!cogo_settings_resolve(config, known ? CPU_COUNT(cores) : get_nprocs(),
+                               &cogo_scheduler.config))
+        return -EINVAL;
+    cogo_scheduler.config.bind_workers &= known;
+    int error = set_up();
+    if (error)
+        tear_down();
+    else
+        atomic_store(&cogo_scheduler.phase, PHASE_RUNNING);
+    return error;
+}
+
+int co_start(const co_config *config)
+{
+    int saved = errno;
+    thread_lock(&transitions);
+    int error = phase() == PHASE_RUNNING ? -EALREADY : -ESHUTDOWN;
+    if (phase() == PHASE_STOPPED)
+        error = start(config);
+    thread_unlock(&transitions);
+    errno = saved;
+    return error;
+}
+
+static void cancel_record(co_task *task, void *unused)
+{
+    (void)unused;
+    cogo_wait_cancel(task);
+}
+
+static void begin_stopping(void)
+{
+    atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
+    outsiders_wait_out();
+    cogo_fence_all_threads();
+    FOR_EACH_WORKER (worker)
+        cogo_latch_wait_for_owner(&worker->latch);
+    cogo_records_visit(cancel_record, NULL);
+}
+
+static bool all_tasks_have_ended(void)
+{
+    uint64_t live = load_relaxed(&cogo_outsiders.supplies.spawns);
+    /* Acquire: pairs with the release that counts a task as finished. */
+    FOR_EACH_WORKER (worker)
+        live += load_relaxed(&worker->supplies.spawns) -
+                atomic_load_explicit(&worker->finishes, memory_order_acquire);
+    return !live;
+}
+
+/* Under the lock, which it drops to wait. Another caller may complete the stop meanwhile. */
+static int finish_stopping(int64_t deadline)
+{
+    _Atomic uint32_t *progress = &cogo_scheduler.stop_progress;
+    uint64_t stops = completed_stops;
+    for (bool in_time = true; stops == completed_stops;) {
+        /* Acquire: pairs with the increment of a worker that has run dry. */
+        uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
+        if (all_tasks_have_ended()) {
+            tear_down();
+            completed_stops++;
+            count_up(progress, 1);
+            futex_wake(progress, INT_MAX);
+        } else if (!in_time) {
+            return -ETIMEDOUT;
+        } else {
+            thread_unlock(&transitions);
+            in_time = futex_wait(progress, seen, deadline);
+            thread_lock(&transitions);
+        }
+    }
+    return 0;
+}
+
+int co_stop(co_deadline deadline)
+{
+    if (current_worker())
+        return -EDEADLK;
+    int saved = errno;
+    thread_lock(&transitions);
+    if (phase() == PHASE_RUNNING)
+        begin_stopping();
+    int error =
+        phase() == PHASE_STOPPING ? finish_stopping(wait_deadline(wait_self(), deadline)) : 0;
+    thread_unlock(&transitions);
+    errno = saved;
+    return error;
+}
+
+int co_worker_count(void)
+{
+    int count = phase_has_workers(outsider_enter()) ? cogo_scheduler.config.workers : 0;
+    outsider_leave();
+    return count;
+}
+
+static void before_fork(void)
+{
+    thread_lock(&transitions);
+    cogo_descriptors_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+    cogo_descriptors_after_fork(false);
+    thread_unlock(&transitions);
+}
+
+/* The child's one thread is a plain thread, even if it is on a task's stack. The parent's tasks and
+ * stacks are abandoned rather than freed: other threads were changing them at the fork. */
+static void after_fork_in_child(void)
+{
+    cogo_descriptors_after_fork(true);
+    FOR_EACH_WORKER (worker)
+        cogo_reactor_forget(worker->reactor);
+    cogo_monitor_free();
+    cogo_thread_worker = NULL;
+    cogo_fork_epoch++;
+    cogo_scheduler = (struct scheduler){0};
+    cogo_outsiders = (struct outsiders){0};
+    cogo_idle = (struct idle_workers){0};
+    store_relaxed(&cogo_shared_region.size, 0);
+    cogo_global_forget();
+    cogo_records_forget();
+    cogo_stacks_forget();
+    cogo_pool_forget();
+    thread_unlock(&transitions);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,131 @@
+/* Newest-first order keeps a fork-join tree down to a few warm stacks, but would starve old work.
+ * So time is cut into rounds, and tasks that have waited through a whole round go first: the oldest
+ * in the deque, and then all such in the queue. The deque's turns end when one of them spawns, as
+ * each would otherwise open another branch of the tree. */
+#include "sched/fairness.h"
+
+#include "sched/run_queue.h"
+#include "sched/timers.h"
+
+#define ROUND MILLISECOND
+#define POLL_PERIOD (500 * MICROSECOND)
+/* Moving a task moves its cache lines and its descriptors, so a short backlog is not shared. */
+#define BACKLOG_TO_SHARE (500 * MICROSECOND)
+
+enum { DEQUE_TURNS = 1024, SHARED_AT_ONCE = 1024 };
+
+static void collect_events(struct worker *worker)
+{
+    const struct poller *poller = cogo_scheduler.poller;
+    if (poller->descriptor(worker->reactor) < 0)
+        return;
+    struct poll_batch batch;
+    poller->wait(worker->reactor, 0, &batch);
+    poller->dispatch(&batch);
+}
+
+/* The queue is private, so its owner hands half of it to a worker that has nothing. */
+static void share_backlog(struct worker *worker, struct fairness *fairness)
+{
+    if (queue_length(worker) < 2 || worker->now - fairness->busy_since < BACKLOG_TO_SHARE ||
+        worker->now < fairness->next_share ||
+        !(load_relaxed(&cogo_idle.count) + load_relaxed(&cogo_idle.searchers)))
+        return;
+    struct task_list half = {0};
+    latch_enter(&worker->latch);
+    cogo_queue_extract(worker, SHARED_AT_ONCE, 2, &half);
+    latch_leave(&worker->latch);
+    fairness->next_share = worker->now + (half.first ? BACKLOG_TO_SHARE / 2 : ROUND);
+    if (!half.first)
+        return;
+    struct worker *taker = cogo_idle_recruit();
+    if (taker && !taker->spare) {
+        cogo_inbox_send_all(taker, half);
+        return;
+    }
+    cogo_global_push_all(half);
+    if (taker)
+        cogo_idle_kick(taker);
+}
+
+/* A dismissed spare keeps only what is pinned to it. */
+static void shed_tasks(struct worker *worker)
+{
+    struct task_list tasks = {0};
+    latch_enter(&worker->latch);
+    run_next_demote(worker);
+    for (co_task *task; (task = deque_pop(&worker->deque));)
+        task_list_push(&tasks, task);
+    cogo_queue_extract(worker, SHARED_AT_ONCE, 1, &tasks);
+    latch_leave(&worker->latch);
+    cogo_global_push_all(tasks);
+}
+
+static void begin_round(struct worker *worker, struct fairness *fairness)
+{
+    int64_t bottom = load_relaxed(&worker->deque.bottom);
+    int64_t top = load_relaxed(&worker->deque.top);
+    if (top < bottom && top < fairness->deque_mark)
+        fairness->deque_turns = DEQUE_TURNS;
+    fairness->deque_bottom = fairness->deque_mark = bottom;
+    fairness->queue_turns = (int64_t)(fairness->queue_mark - load_relaxed(&worker->dequeued));
+    fairness->queue_mark = load_relaxed(&worker->queued);
+}
+
+static co_task *take_overdue(struct worker *worker, struct fairness *fairness)
+{
+    co_task *task = NULL;
+    if (fairness->deque_turns > 0 && load_relaxed(&worker->deque.bottom) <= fairness->deque_bottom)
+        task = cogo_deque_steal(&worker->deque);
+    fairness->deque_turns = task ? fairness->deque_turns - 1 : 0;
+    if (!task && fairness->queue_turns > 0) {
+        task = queue_pop(worker);
+        fairness->queue_turns = task ? fairness->queue_turns - 1 : 0;
+    }
+    return task;
+}
+
+static co_task *choose(struct worker *worker, struct fairness *fairness)
+{
+    /* A round starts only after the last one's turns, so the usual order gets its share too. */
+    bool owing = fairness->deque_turns > 0 || fairness->queue_turns > 0;
+    if (owing || worker->now >= fairness->next_round) {
+        if (!owing)
+            begin_round(worker, fairness);
+        fairness->next_round = worker->now + ROUND;
+        co_task *task = take_overdue(worker, fairness);
+        if (task) {
+            store_relaxed(&worker->switches.left, 0);
+            return task;
+        }
+    }
+    /* Two tasks that wake each other would hold run_next for ever. */
+    uint64_t dequeued = load_relaxed(&worker->dequeued);
+    if (dequeued == fairness->dequeued_before && worker->queue.first &&
+        !deque_length(&worker->deque))
+        run_next_demote(worker);
+    fairness->dequeued_before = dequeued;
+    return NULL;
+}
+
+co_task *cogo_upkeep(struct worker *worker, struct fairness *fairness)
+{
+    int64_t now = worker->now = clock_now();
+    pace_restart(&worker->switches, now);
+    cogo_timers_fire(worker, now);
+    if (now - fairness->polled_at >= POLL_PERIOD) {
+        fairness->polled_at = now;
+        collect_events(worker);
+    }
+    if (worker_is_dismissed(worker)) {
+        shed_tasks(worker);
+    } else {
+        cogo_global_take(worker);
+        share_backlog(worker, fairness);
+    }
+    latch_enter(&worker->latch);
+    inbox_collect(worker);
+    co_task *task = choose(worker, fairness);
+    latch_leave(&worker->latch);
+    return task;
+}

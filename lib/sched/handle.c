@@ -1,0 +1,103 @@
+#include "sched/handle.h"
+
+#include "base/memory.h"
+#include "sched/wait.h"
+
+void cogo_handle_finish(co_task *task, void *result)
+{
+    struct task_list joiners = {0};
+    spin_lock(&task->lock);
+    task->value = result;
+    task_move(task, TASK_RUNNING, TASK_DONE);
+    waitq_claim_all(&task->joiners, &joiners);
+    spin_unlock(&task->lock);
+    cogo_wait_wake_all(joiners);
+    co_detach(task);
+}
+
+static void forget_name(co_task *task)
+{
+    spin_lock(&task->lock);
+    char *name = task->name;
+    task->name = NULL;
+    spin_unlock(&task->lock);
+    cogo_free(name);
+}
+
+void co_detach(co_task *task)
+{
+    if (!task)
+        return;
+    /* Acq_rel: pairs with itself, so that every use of a handle precedes the record's reuse. */
+    uint32_t before = atomic_fetch_sub_explicit(&task->references, 1, memory_order_acq_rel);
+    if (before > 1)
+        return;
+    if (load_relaxed(&task->state) != TASK_DONE)
+        cogo_fatal(task, "its handle was released more often than it was retained");
+    if (task->name)
+        forget_name(task);
+    struct worker *worker = current_worker();
+    if (!worker) {
+        cogo_record_release_uncached(task);
+        return;
+    }
+    task_move(task, TASK_DONE, TASK_FREE);
+    record_release(&worker->supplies.records, task);
+}
+
+co_task *co_task_retain(co_task *task)
+{
+    if (task)
+        atomic_fetch_add_explicit(&task->references, 1, memory_order_relaxed);
+    return task;
+}
+
+static int await_end(co_task *self, co_task *task, int64_t deadline)
+{
+    bool late = deadline_has_passed(deadline);
+    spin_lock(&task->lock);
+    bool done = load_relaxed(&task->state) == TASK_DONE;
+    if (done || late) {
+        spin_unlock(&task->lock);
+        return done ? 0 : -ETIMEDOUT;
+    }
+    wait_enqueue(self, &task->joiners, WAIT_JOIN, task, true);
+    spin_unlock(&task->lock);
+    int outcome = cogo_wait_park(self, deadline);
+    if (outcome < 0) {
+        spin_lock(&task->lock);
+        waitq_remove(&task->joiners, &self->waiter);
+        spin_unlock(&task->lock);
+    }
+    return outcome;
+}
+
+int co_join(co_task *task, void **result, co_deadline deadline)
+{
+    if (!task)
+        return -EINVAL;
+    co_task *self = wait_gate();
+    if (!self)
+        return -ECANCELED;
+    if (self == task)
+        return -EDEADLK;
+    int error = await_end(self, task, wait_deadline(self, deadline));
+    if (error)
+        return error;
+    if (result)
+        *result = task->value;
+    co_detach(task);
+    return 0;
+}
+
+void co_cancel(co_task *task)
+{
+    if (!task)
+        return;
+    cogo_wait_cancel(task);
+    spin_lock(&task->lock);
+    for (struct attachment *each = task->attachments; each; each = each->next)
+        if (each->kind->cancel)
+            each->kind->cancel(each);
+    spin_unlock(&task->lock);
+}

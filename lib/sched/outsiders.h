@@ -1,0 +1,37 @@
+/* Threads that use the runtime without being part of it. Between enter and leave they keep its
+ * workers from being freed, if the phase that they found was not PHASE_STOPPED or PHASE_EXITING. */
+#pragma once
+
+#include "sched/worker.h"
+
+struct outsiders {
+    CACHE_ALIGNED _Atomic int inside;
+    struct spinlock lock; /* guards the supplies */
+    struct supplies supplies;
+};
+
+extern HIDDEN struct outsiders cogo_outsiders;
+
+static inline enum runtime_phase outsider_enter(void)
+{
+    /* Seq_cst, twice: the stopper sets the phase and then reads the count. */
+    atomic_fetch_add(&cogo_outsiders.inside, 1);
+    return (enum runtime_phase)atomic_load(&cogo_scheduler.phase);
+}
+
+static inline void outsider_leave(void)
+{
+    /* Release: pairs with the load in outsiders_wait_out. */
+    atomic_fetch_sub_explicit(&cogo_outsiders.inside, 1, memory_order_release);
+}
+
+static inline bool phase_has_workers(enum runtime_phase phase)
+{
+    return phase == PHASE_RUNNING || phase == PHASE_STOPPING;
+}
+
+static inline void outsiders_wait_out(void)
+{
+    for (unsigned attempts = 0; atomic_load(&cogo_outsiders.inside);)
+        cogo_backoff(&attempts);
+}

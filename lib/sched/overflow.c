@@ -1,0 +1,90 @@
+#include "sched/overflow.h"
+
+#include "sched/shared_stack.h"
+
+/* The kernel faults without an address when a signal's frame does not fit. */
+enum { SIGNAL_FRAME = 16 << 10 };
+
+static struct sigaction previous;
+
+static bool hit_guard(const char *bottom, const siginfo_t *info, const ucontext_t *interrupted)
+{
+    uintptr_t guard = (uintptr_t)bottom - STACK_GUARD;
+    if (info->si_code == SI_KERNEL)
+        return cpu_interrupted_stack(interrupted) - guard < STACK_GUARD + SIGNAL_FRAME;
+    return info->si_code > 0 && (uintptr_t)info->si_addr - guard < STACK_GUARD;
+}
+
+static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted)
+{
+    struct worker *worker = current_worker();
+    /* During a switch the stack is still that of the task that is leaving. */
+    co_task *suspects[] = {worker ? running_task(worker) : NULL, worker ? worker->departed : NULL};
+    for (size_t i = 0; i < ARRAY_LENGTH(suspects) && suspects[0]; i++) {
+        co_task *task = suspects[i];
+        if (!task || !load_relaxed(&task->on_stack) || load_relaxed(&task->worker) != worker)
+            continue;
+        bool shared = task->kind == TASK_SHARED && !task->nested;
+        stack_id stack = task->nested ? task->nested->stack : task->stack;
+        if (!shared && !stack)
+            continue;
+        size_t size =
+            (shared ? cogo_shared_region.stride : stack_slab(stack)->stride) - STACK_GUARD;
+        if (!hit_guard(shared ? shared_stack_top(worker) - size : stack_bottom(stack), info,
+                       interrupted))
+            continue;
+        struct line line;
+        cogo_line_begin(&line);
+        cogo_line_add_task(&line, task);
+        cogo_line_add(&line, ": stack overflow beyond ");
+        cogo_line_add_number(&line, size >> 10);
+        cogo_line_add(&line, shared ? " KiB; raise co_config.shared_stack_size or "
+                                      "COGO_SHARED_STACK_SIZE"
+                                    : " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
+        cogo_line_print(&line);
+        return true;
+    }
+    return false;
+}
+
+static void on_fault(int signal, siginfo_t *info, void *interrupted)
+{
+    struct sigaction next = previous;
+    bool sent = info->si_code <= 0;
+    if (report_overflow(info, interrupted) || next.sa_handler == SIG_DFL ||
+        (next.sa_handler == SIG_IGN && !sent)) {
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        /* A real fault happens again on return, and leaves its own address in the core file. */
+        if (sent || info->si_code == SI_KERNEL)
+            (void)raise(signal);
+        return;
+    }
+    if ((unsigned)next.sa_flags & SA_RESETHAND)
+        previous = (struct sigaction){.sa_handler = SIG_DFL};
+    if (next.sa_handler == SIG_IGN)
+        return;
+    if (next.sa_flags & SA_SIGINFO)
+        next.sa_sigaction(signal, info, interrupted);
+    else
+        next.sa_handler(signal);
+}
+
+void cogo_overflow_install(void)
+{
+    struct sigaction present;
+    sigaction(SIGSEGV, NULL, &present);
+    if (present.sa_sigaction == on_fault)
+        return;
+    previous = present;
+    present.sa_sigaction = on_fault;
+    present.sa_flags = SA_SIGINFO | SA_ONSTACK | (previous.sa_flags & (SA_NODEFER | SA_RESTART));
+    sigaction(SIGSEGV, &present, NULL);
+}
+
+void cogo_overflow_uninstall(void)
+{
+    struct sigaction present;
+    sigaction(SIGSEGV, NULL, &present);
+    if (present.sa_sigaction == on_fault)
+        sigaction(SIGSEGV, &previous, NULL);
+}

@@ -1,0 +1,95 @@
+/* A visitor takes no other lock before it ends its visit: the owner may hold one while it waits. */
+#include "sched/rescue.h"
+
+#include "sched/run_queue.h"
+#include "sched/steal.h"
+
+#define LINGERING (5 * MICROSECOND)
+
+enum { STOLEN_PER_VISIT = 1024 };
+
+static bool begin_visit(struct worker *worker)
+{
+    if (!cogo_latch_visit(&worker->latch))
+        return false;
+    if (!load_relaxed(&worker->resting))
+        return true;
+    latch_end_visit(&worker->latch);
+    return false;
+}
+
+/* Busy workers look at the global queue, but never at another's deque. */
+static void empty_deque(struct worker *worker)
+{
+    struct task_list tasks = {0};
+    co_task *task;
+    for (int i = 0; i < STOLEN_PER_VISIT && (task = cogo_deque_steal(&worker->deque)); i++)
+        task_list_push(&tasks, task);
+    cogo_global_push_all(tasks);
+}
+
+bool cogo_rescue(struct worker *worker, bool has_events, uint64_t *queued)
+{
+    if (load_relaxed(&worker->stuck) && cogo_global_length() < STOLEN_PER_VISIT)
+        empty_deque(worker);
+    if (!has_events && !load_relaxed(&worker->run_next) && !load_relaxed(&worker->inbox) &&
+        (!queue_length(worker) || load_relaxed(&worker->queued) == *queued))
+        return true;
+    if (!begin_visit(worker))
+        return false;
+    struct task_list tasks = {0};
+    struct poll_batch batch;
+    batch.count = 0;
+    run_next_demote(worker);
+    inbox_collect(worker);
+    cogo_queue_extract(worker, INT64_MAX, 1, &tasks);
+    *queued = load_relaxed(&worker->queued);
+    if (has_events)
+        cogo_scheduler.poller->wait(worker->reactor, 0, &batch);
+    latch_end_visit(&worker->latch);
+    cogo_global_push_all(tasks);
+    cogo_scheduler.poller->dispatch(&batch);
+    return true;
+}
+
+void cogo_rescue_lingering(struct worker *worker)
+{
+    uint64_t ticks = load_relaxed(&worker->ticks);
+    if (!load_relaxed(&worker->run_next))
+        return;
+    for (int64_t until = clock_now() + LINGERING; clock_now() < until;)
+        cpu_relax();
+    if (load_relaxed(&worker->ticks) != ticks || !begin_visit(worker))
+        return;
+    co_task *task = load_relaxed(&worker->run_next);
+    bool lingers = task && !task->pins && load_relaxed(&worker->ticks) == ticks;
+    if (lingers) {
+        store_relaxed(&worker->run_next, NULL);
+        store_relaxed(&worker->eager_wakes, EAGER_WAKES);
+    }
+    latch_end_visit(&worker->latch);
+    if (lingers)
+        cogo_global_push(task);
+}
+
+void cogo_report_hog(struct worker *worker)
+{
+    count_up(&worker->hogs, 1);
+    if (!cogo_scheduler.config.report_hogs || !cogo_latch_visit(&worker->latch))
+        return;
+    /* While we visit, the task cannot end far enough for its record to be used again. */
+    struct line line;
+    co_task *task = running_task(worker);
+    bool named = task && spin_trylock(&task->lock);
+    if (named) {
+        cogo_line_begin(&line);
+        cogo_line_add_task(&line, task);
+        spin_unlock(&task->lock);
+    }
+    latch_end_visit(&worker->latch);
+    if (!named)
+        return;
+    cogo_line_add(&line, " hogs or blocks worker ");
+    cogo_line_add_number(&line, (uint64_t)worker->index);
+    cogo_line_print(&line);
+}

@@ -1,0 +1,125 @@
+#include "sched/run_queue.h"
+
+enum { GLOBAL_BATCH = 256 };
+
+static struct global_queue {
+    CACHE_ALIGNED _Atomic int64_t length; /* seq_cst: see idle.h */
+    struct spinlock lock;
+    struct task_list tasks;
+} global;
+
+static void push_chain(struct worker *worker, co_task *newest, co_task *oldest)
+{
+    co_task *top = load_relaxed(&worker->inbox);
+    /* Seq_cst: pairs with the exchange in cogo_inbox_drain, and with `sleeping` as idle.h says. */
+    do
+        oldest->next = top;
+    while (!atomic_compare_exchange_weak(&worker->inbox, &top, newest));
+    cogo_idle_kick(worker);
+}
+
+static co_task *reverse(co_task *task)
+{
+    co_task *reversed = NULL;
+    for (co_task *next; task; task = next) {
+        next = task->next;
+        task->next = reversed;
+        reversed = task;
+    }
+    return reversed;
+}
+
+void cogo_inbox_send(struct worker *worker, co_task *task)
+{
+    push_chain(worker, task, task);
+}
+
+void cogo_inbox_send_all(struct worker *worker, struct task_list tasks)
+{
+    push_chain(worker, reverse(tasks.first), tasks.first);
+}
+
+void cogo_inbox_drain(struct worker *worker)
+{
+    /* Acquire: pairs with the CAS in push_chain. */
+    co_task *task = reverse(atomic_exchange_explicit(&worker->inbox, NULL, memory_order_acquire));
+    for (co_task *next; task; task = next) {
+        next = task->next;
+        queue_push(worker, task);
+    }
+}
+
+void cogo_queue_extract(struct worker *worker, int64_t most, int step, struct task_list *into)
+{
+    co_task *kept = NULL;
+    int movable = 0;
+    for (co_task **link = &worker->queue.first, *task; most-- && (task = *link);) {
+        if (task->pins || ++movable % step) {
+            kept = task;
+            link = &task->next;
+            continue;
+        }
+        *link = task->next;
+        if (!*link)
+            worker->queue.last = kept;
+        count_up(&worker->dequeued, 1);
+        task_list_push(into, task);
+    }
+}
+
+void cogo_global_push(co_task *task)
+{
+    task->next = NULL;
+    cogo_global_push_all((struct task_list){task, task});
+}
+
+void cogo_global_push_all(struct task_list tasks)
+{
+    int64_t count = 0;
+    for (co_task *task = tasks.first; task; task = task->next)
+        count++;
+    if (!count)
+        return;
+    spin_lock(&global.lock);
+    *(global.tasks.first ? &global.tasks.last->next : &global.tasks.first) = tasks.first;
+    global.tasks.last = tasks.last;
+    atomic_fetch_add(&global.length, count);
+    spin_unlock(&global.lock);
+    idle_notify();
+}
+
+bool cogo_global_take(struct worker *worker)
+{
+    if (!load_relaxed(&global.length))
+        return false;
+    latch_enter(&worker->latch);
+    spin_lock(&global.lock);
+    int64_t workers = cogo_scheduler.config.workers;
+    int64_t count = earlier((load_relaxed(&global.length) + workers - 1) / workers, GLOBAL_BATCH);
+    for (int64_t i = 0; i < count; i++)
+        queue_push(worker, task_list_pop(&global.tasks));
+    atomic_fetch_sub(&global.length, count);
+    spin_unlock(&global.lock);
+    latch_leave(&worker->latch);
+    return count > 0;
+}
+
+int64_t cogo_global_length(void)
+{
+    return atomic_load(&global.length);
+}
+
+void cogo_global_forget(void)
+{
+    global = (struct global_queue){0};
+}
+
+bool cogo_work_is_on_offer(void)
+{
+    if (cogo_global_length())
+        return true;
+    FOR_EACH_WORKER (worker)
+        if (deque_length(&worker->deque))
+            return true;
+    return false;
+}

@@ -1,0 +1,89 @@
+/* Where runnable tasks wait for a worker. None of this can fail.
+ *
+ *   run_next   the task that the running one woke last; only the monitor takes it away
+ *   deque      new tasks and displaced ones, newest first; other workers steal the oldest
+ *   queue      tasks that yielded, were woken by an event, or are pinned, oldest first
+ *   inbox      tasks that another thread sent to this worker; moves to the queue
+ *   global     tasks for any worker, from plain threads and from stuck workers
+ *
+ * A worker takes from the first three in that order. fairness.c bounds how long that starves. */
+#pragma once
+
+#include "sched/idle.h"
+
+/* These are for the owner inside the latch, or a visitor. */
+static inline void queue_push(struct worker *worker, co_task *task)
+{
+    task_list_push(&worker->queue, task);
+    count_up(&worker->queued, 1);
+}
+
+static inline co_task *queue_pop(struct worker *worker)
+{
+    co_task *task = task_list_pop(&worker->queue);
+    if (task)
+        count_up(&worker->dequeued, 1);
+    return task;
+}
+
+static inline void run_next_demote(struct worker *worker)
+{
+    co_task *task = load_relaxed(&worker->run_next);
+    if (task) {
+        store_relaxed(&worker->run_next, NULL);
+        queue_push(worker, task);
+    }
+}
+
+void cogo_inbox_drain(struct worker *worker);
+
+static inline void inbox_collect(struct worker *worker)
+{
+    if (load_relaxed(&worker->inbox))
+        cogo_inbox_drain(worker);
+}
+
+/* A glance, for anyone. */
+static inline int64_t queue_length(struct worker *worker)
+{
+    return (int64_t)(load_relaxed(&worker->queued) - load_relaxed(&worker->dequeued));
+}
+
+/* For the owner inside the latch, who calls idle_notify afterwards if this returns true. */
+static inline bool run_queue_offer(struct worker *worker, co_task *task)
+{
+    if (likely(!task->pins && deque_push(&worker->deque, task)))
+        return true;
+    queue_push(worker, task);
+    return false;
+}
+
+/* For the owner inside the latch. */
+ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
+{
+    co_task *task = load_relaxed(&worker->run_next);
+    if (task) {
+        store_relaxed(&worker->run_next, NULL);
+        return task;
+    }
+    task = deque_pop(&worker->deque);
+    return task ? task : queue_pop(worker);
+}
+
+/* Moves unpinned tasks from among the first `most` of the queue to `into`: every `step`th one.
+ * For the owner inside the latch, or a visitor. */
+void cogo_queue_extract(struct worker *worker, int64_t most, int step, struct task_list *into);
+
+/* For anyone. Safe in a signal handler. */
+void cogo_inbox_send(struct worker *worker, co_task *task);
+void cogo_inbox_send_all(struct worker *worker, struct task_list tasks);
+
+void cogo_global_push(co_task *task);
+void cogo_global_push_all(struct task_list tasks);
+/* Moves the worker's share to its queue. For the owner, outside the latch. */
+bool cogo_global_take(struct worker *worker);
+int64_t cogo_global_length(void);
+void cogo_global_forget(void);
+
+/* Whether a worker without work could get some from the global queue or from a deque. */
+bool cogo_work_is_on_offer(void);

@@ -1,0 +1,66 @@
+#include "sched/shared_stack.h"
+
+#include "base/memory.h"
+#include "base/sys.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+struct shared_region cogo_shared_region;
+
+int cogo_shared_stacks_map(int count, size_t size)
+{
+    size_t stride = (size + STACK_GUARD - 1) / STACK_GUARD * STACK_GUARD + STACK_GUARD;
+    size_t total = (size_t)count * stride;
+    char *start = cogo_map_stacks(total);
+    if (!start)
+        return -ENOMEM;
+    for (char *guard = start; guard < start + total; guard += stride) {
+        if (sys(SYS_mprotect, guard, STACK_GUARD, PROT_NONE)) {
+            cogo_unmap(start, total);
+            return -ENOMEM;
+        }
+    }
+    cogo_shared_region.stride = stride;
+    store_relaxed(&cogo_shared_region.start, (uintptr_t)start);
+    store_relaxed(&cogo_shared_region.size, total);
+    return 0;
+}
+
+void cogo_shared_stacks_unmap(void)
+{
+    size_t size = load_relaxed(&cogo_shared_region.size);
+    store_relaxed(&cogo_shared_region.size, 0);
+    if (size)
+        cogo_unmap((void *)load_relaxed(&cogo_shared_region.start), size);
+}
+
+static bool copy_out(co_task *task, const char *top)
+{
+    const char *live = shared_stack_live_bytes(task, task->context);
+    size_t size = (size_t)(top - live);
+    struct saved_stack *saved = task->saved;
+    /* One deep call should not cost its memory for the rest of the task's life. */
+    if (!saved || saved->capacity < size || saved->capacity > 4 * size + 4096) {
+        saved = cogo_alloc(sizeof *saved + size);
+        if (!saved)
+            return false;
+        saved->capacity = (uint32_t)size;
+        cogo_free(task->saved);
+        task->saved = saved;
+    }
+    saved->size = (uint32_t)size;
+    memcpy(saved->bytes, live, size);
+    return true;
+}
+
+bool cogo_shared_stack_occupy(struct worker *worker, co_task *task)
+{
+    char *top = shared_stack_top(worker);
+    if (worker->shared_occupant && !copy_out(worker->shared_occupant, top))
+        return false;
+    worker->shared_occupant = task;
+    if (task->saved)
+        memcpy(top - task->saved->size, task->saved->bytes, task->saved->size);
+    return true;
+}

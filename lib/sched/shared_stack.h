@@ -1,0 +1,50 @@
+/* Shared stacks: one per worker. The bytes of the task that ran on it last stay there until
+ * another needs it, and only then are the live ones copied out. */
+#pragma once
+
+#include "sched/worker.h"
+
+/* What a task had on the shared stack, up to its top. */
+struct saved_stack {
+    uint32_t capacity;
+    uint32_t size;
+    char bytes[];
+};
+
+/* All shared stacks lie in one mapping, each above its guard. Zero while there is none. */
+struct shared_region {
+    _Atomic uintptr_t start;
+    _Atomic size_t size;
+    size_t stride;
+};
+
+extern HIDDEN struct shared_region cogo_shared_region;
+
+/* If so, the address means something only while the task that it belongs to runs. */
+static inline bool in_shared_stack(const void *address)
+{
+    return (uintptr_t)address - load_relaxed(&cogo_shared_region.start) <
+           load_relaxed(&cogo_shared_region.size);
+}
+
+static inline char *shared_stack_top(const struct worker *worker)
+{
+    return (char *)load_relaxed(&cogo_shared_region.start) +
+           (size_t)(worker->index + 1) * cogo_shared_region.stride;
+}
+
+/* The lowest live byte on a task's own stack, given the lowest on the stack that it is on. */
+static inline char *shared_stack_live_bytes(const co_task *task, context lowest)
+{
+    for (const struct nested_stack *nested = task->nested; nested; nested = nested->outer)
+        lowest = nested->resumer;
+    return lowest;
+}
+
+/* Returns 0 or -ENOMEM. */
+int cogo_shared_stacks_map(int count, size_t size);
+void cogo_shared_stacks_unmap(void);
+
+/* From the scheduler: makes `task` the occupant. Returns false if there is no memory to save the
+ * present one. */
+bool cogo_shared_stack_occupy(struct worker *worker, co_task *task);

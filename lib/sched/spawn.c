@@ -1,0 +1,195 @@
+#include "sched/spawn.h"
+
+#include "base/memory.h"
+#include "sched/outsiders.h"
+#include "sched/placement.h"
+#include "sched/run_queue.h"
+#include "sched/wait.h"
+
+#include <string.h>
+
+static bool attr_is_valid(const co_attr *attr)
+{
+    const co_config *config = &cogo_scheduler.config;
+    for (size_t i = 0; i < ARRAY_LENGTH(attr->reserved); i++)
+        if (attr->reserved[i])
+            return false;
+    return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
+           attr->worker >= 0 && attr->worker <= config->workers;
+}
+
+/* The caller holds the supplies. Returns NULL if memory is short. */
+ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_request *request)
+{
+    const co_attr *attr = request->attr;
+    bool shared = attr && attr->shared_stack;
+    unsigned stack_class =
+        attr && attr->stack_size ? stack_class_for(attr->stack_size) : cogo_scheduler.stack_class;
+    co_task *task = record_take(&supplies->records);
+    if (unlikely(!task))
+        return NULL;
+    if (!shared && unlikely(!stack_reserve(&supplies->stacks, stack_class))) {
+        record_release(&supplies->records, task);
+        return NULL;
+    }
+    task->float_modes = cpu_float_modes();
+    task->kind = shared ? TASK_SHARED : TASK_PRIVATE;
+    task->stack_class = (uint8_t)stack_class;
+    task->resident = false;
+    task->fixed = attr && attr->worker;
+    task->migrate_in_hooks = attr && attr->migrate_in_hooks;
+    task->hooks_off = false;
+    task->pins = task->fixed;
+    task->shields = task->limit_masks = task->thread_locks = 0;
+    task->limit = NEVER;
+    task->fn = request->fn;
+    task->value = request->arg;
+    task->saved = NULL;
+    task->nested = NULL;
+    task->spawn_site = request->site;
+    store_relaxed(&task->worker, NULL);
+    store_relaxed(&task->on_stack, false);
+    store_relaxed(&task->cancelled, false);
+    store_relaxed(&task->references, request->handle ? 2 : 1);
+    task_move(task, TASK_FREE, TASK_NEW);
+    count_up(&supplies->spawns, 1);
+    return task;
+}
+
+static void launch(struct worker *worker, co_task *task, const co_attr *attr)
+{
+    if (attr && attr->worker) {
+        struct worker *target = &cogo_scheduler.workers[attr->worker - 1];
+        store_relaxed(&task->worker, target);
+        resident_add(task);
+        cogo_inbox_send(target, task);
+    } else if (worker) {
+        latch_enter(&worker->latch);
+        run_queue_offer(worker, task);
+        latch_leave(&worker->latch);
+        idle_notify();
+    } else {
+        cogo_global_push(task);
+    }
+}
+
+/* The stopper sets the phase and then waits out the latches and the outsiders, so a task is either
+ * refused or complete by the time that it cancels all of them. */
+static bool spawns_are_refused(void)
+{
+    return load_relaxed(&cogo_scheduler.phase) != PHASE_RUNNING;
+}
+
+static int create_on(struct worker *worker, const struct spawn_request *request, co_task **task)
+{
+    if (worker)
+        latch_enter(&worker->latch);
+    else
+        spin_lock(&cogo_outsiders.lock);
+    bool refused = spawns_are_refused();
+    *task = refused ? NULL : create(worker ? &worker->supplies : &cogo_outsiders.supplies, request);
+    if (worker)
+        latch_leave(&worker->latch);
+    else
+        spin_unlock(&cogo_outsiders.lock);
+    if (*task)
+        return 0;
+    return refused ? -ESHUTDOWN : -ENOMEM;
+}
+
+static int spawn_on(struct worker *worker, const struct spawn_request *request)
+{
+    const co_attr *attr = request->attr;
+    if (attr && !attr_is_valid(attr))
+        return -EINVAL;
+    char *name = NULL;
+    if (attr && attr->name && *attr->name) {
+        size_t size = strlen(attr->name) + 1;
+        name = cogo_alloc(size);
+        if (!name)
+            return -ENOMEM;
+        memcpy(name, attr->name, size);
+    }
+    co_task *task;
+    int error = create_on(worker, request, &task);
+    if (error) {
+        cogo_free(name);
+        return error;
+    }
+    if (name) {
+        spin_lock(&task->lock);
+        task->name = name;
+        spin_unlock(&task->lock);
+    }
+    if (request->handle)
+        *request->handle = task;
+    if (request->adopt)
+        request->adopt(task, request->adopter);
+    launch(worker, task, attr);
+    return 0;
+}
+
+static int spawn_from_outside(const struct spawn_request *request)
+{
+    for (;;) {
+        /* Only a glance, so that a stream of refused spawns cannot keep the stopper waiting. */
+        if (load_relaxed(&cogo_scheduler.phase) >= PHASE_STOPPING)
+            return -ESHUTDOWN;
+        enum runtime_phase phase = outsider_enter();
+        int error = phase == PHASE_RUNNING ? spawn_on(NULL, request) : -ESHUTDOWN;
+        outsider_leave();
+        if (phase != PHASE_STOPPED)
+            return error;
+        error = co_start(NULL);
+        if (error && error != -EALREADY)
+            return error;
+    }
+}
+
+int cogo_spawn(const struct spawn_request *request)
+{
+    if (!request->fn)
+        return -EINVAL;
+    check_object_wait(request->arg, "the argument of a spawn");
+    struct worker *worker = current_worker();
+    return worker ? spawn_on(worker, request) : spawn_from_outside(request);
+}
+
+static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn fn, void *arg,
+                                     const void *site)
+{
+    return cogo_spawn(
+        &(struct spawn_request){.handle = task, .attr = attr, .fn = fn, .arg = arg, .site = site});
+}
+
+/* The usual case, with no attributes, in a single section of the latch. */
+ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!worker || !fn || in_shared_stack(arg)))
+        return spawn_in_general(handle, NULL, fn, arg, site);
+    latch_enter(&worker->latch);
+    struct spawn_request request = {.handle = handle, .fn = fn, .arg = arg, .site = site};
+    co_task *task = spawns_are_refused() ? NULL : create(&worker->supplies, &request);
+    if (unlikely(!task)) {
+        latch_leave(&worker->latch);
+        return spawns_are_refused() ? -ESHUTDOWN : -ENOMEM;
+    }
+    if (handle)
+        *handle = task;
+    run_queue_offer(worker, task);
+    latch_leave(&worker->latch);
+    idle_notify();
+    return 0;
+}
+
+int co_spawn(co_task **task, const co_attr *attr, co_fn fn, void *arg)
+{
+    const void *site = __builtin_return_address(0);
+    return attr ? spawn_in_general(task, attr, fn, arg, site) : spawn_plain(task, fn, arg, site);
+}
+
+int co_go(co_fn fn, void *arg)
+{
+    return spawn_plain(NULL, fn, arg, __builtin_return_address(0));
+}

@@ -1,0 +1,17 @@
+/* Creating tasks. */
+#pragma once
+
+#include "sched/task.h"
+
+struct spawn_request {
+    co_task **handle;    /* optional */
+    const co_attr *attr; /* optional */
+    co_fn fn;
+    void *arg;
+    const void *site; /* the caller's return address */
+    /* Optional. Sees the new task before it can run, once nothing can fail. It must not wait. */
+    void (*adopt)(co_task *task, void *adopter);
+    void *adopter;
+};
+
+int cogo_spawn(const struct spawn_request *request);

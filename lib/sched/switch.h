@@ -1,0 +1,11 @@
+/* Moving a worker from one task to the next. */
+#pragma once
+
+#include "sched/worker.h"
+
+/* From the scheduler: runs a task that it has picked. Returns when some task comes back to the
+ * scheduler, perhaps with another in `chosen`. */
+void cogo_switch_from_scheduler(struct worker *worker, co_task *task);
+
+/* Ends the calling task with `result`, without unwinding its stack. */
+NORETURN void cogo_task_exit(void *result);

@@ -1,0 +1,169 @@
+/* The task record, and its states.
+ *
+ *   FREE -> NEW -> RUNNING -> DONE -> FREE        RUNNING -> READY -> RUNNING     (a yield)
+ *                                                 RUNNING -> WAITING -> READY     (a wait)
+ *
+ * A NEW or READY task is in exactly one run queue, or in the hands of whoever is putting it there.
+ * That can be so before it has left its stack: nobody resumes it while `on_stack` is set.
+ *
+ * Records come from chunks that last until the runtime stops, so any of them may be read at any
+ * time, whatever has become of its task. A plain thread that waits has a record too. */
+#pragma once
+
+#include "arch/context.h"
+#include "base/line.h"
+#include "base/spinlock.h"
+#include "sched/stack.h"
+
+#include <cogo/task.h>
+
+enum task_state {
+    TASK_FREE,
+    TASK_NEW,
+    TASK_READY,
+    TASK_RUNNING,
+    TASK_DONE,
+    TASK_WAITING,
+    TASK_WAITING_CANCELLABLE,
+};
+
+enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD };
+
+/* One task's place in one wait queue. It never lies in a shared stack. */
+struct cogo_waiter {
+    struct cogo_waiter *next, *previous; /* under the queue's lock; next is NULL off the queue */
+    co_task *task;
+    void *data;  /* for the object that owns the queue */
+    int outcome; /* what the park returns if this waiter is claimed: 0 or more */
+    int flags;   /* for the object that owns the queue */
+};
+
+/* State that few tasks have, such as task-local values, hangs off the record in these. */
+struct attachment {
+    struct attachment *next;
+    const struct attachment_kind *kind;
+};
+
+struct attachment_kind {
+    /* Runs in the task as it ends, newest first, and may wait. The attachment is still attached,
+     * and the function must detach it. */
+    void (*finish)(co_task *task, struct attachment *attachment);
+    /* Optional. Runs in the canceller, under the task's lock, and must not wait. */
+    void (*cancel)(struct attachment *attachment);
+};
+
+/* A stack that a task has moved to without the scheduler, as a generator does. */
+struct nested_stack {
+    struct nested_stack *outer;
+    context resumer; /* where the outer stack was left */
+    stack_id stack;
+};
+
+/* Unless noted, a field belongs to the task itself while it runs, and else to whoever holds it. */
+struct co_task {
+    union {
+        context context;
+        uint64_t float_modes; /* while NEW */
+    };
+    co_task *next;                   /* in a run queue, a wake list or a free list */
+    _Atomic(struct worker *) worker; /* where it runs or last ran; anyone may glance */
+    _Atomic uint8_t state;
+    _Atomic bool on_stack;
+    _Atomic bool cancelled;
+    uint8_t kind;
+    uint8_t stack_class;
+    bool resident : 1; /* counted in its worker's `residents` */
+    bool fixed : 1;    /* holds one pin for life */
+    bool migrate_in_hooks : 1;
+    bool hooks_off : 1;
+    _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
+    _Atomic uint8_t reason;
+    uint16_t pins;
+    uint16_t shields;
+    uint16_t limit_masks;  /* shields begun since the limit was set */
+    uint16_t thread_locks; /* libc locks held: it is never made to yield with one */
+    int64_t limit;
+    int outcome;                   /* written by whoever claims the wait */
+    uint32_t timer_index;          /* under the lock of the heap that holds the timer */
+    _Atomic uint16_t timer_worker; /* that heap's worker, from 1; 0 with no timer */
+    struct spinlock lock;          /* never reinitialised */
+    _Atomic uint32_t references;
+    struct cogo_waiter waiter; /* for waits on a single object */
+    _Atomic(const void *) awaited;
+
+    co_fn fn;
+    void *value; /* the argument, then room for a small item in transit, then the result */
+    union {
+        stack_id stack;
+        struct saved_stack *saved; /* of a shared-stack task */
+    };
+    struct nested_stack *nested;
+    uint64_t id;
+    const void *spawn_site;
+    void *fiber; /* a sanitizer's */
+
+    /* Changed under `lock`, which others need to read them. */
+    char *name;
+    struct attachment *attachments;
+    struct cogo_waiter *joiners;
+};
+
+/* Changes in a child of fork, so that the waiters inherited from the parent can't be claimed. */
+extern HIDDEN uint8_t cogo_fork_epoch;
+
+/* Adds `task "name" (id 7)`, or `a plain thread`. The caller keeps the name from being freed. */
+void cogo_line_add_task(struct line *line, const co_task *task);
+/* Reports a bug and aborts. `task` may be NULL. */
+COLD NORETURN void cogo_fatal(const co_task *task, const char *cause);
+
+/* Every change of state but a claim, which wait.h makes with a CAS, goes through here. */
+ALWAYS_INLINE void task_move_ordered(co_task *task, enum task_state from, enum task_state to,
+                                     memory_order order)
+{
+    if (unlikely(load_relaxed(&task->state) != from))
+        cogo_fatal(task, "illegal change of state: a wait began inside another, or memory is "
+                         "corrupt");
+    atomic_store_explicit(&task->state, (uint8_t)to, order);
+}
+
+ALWAYS_INLINE void task_move(co_task *task, enum task_state from, enum task_state to)
+{
+    task_move_ordered(task, from, to, memory_order_relaxed);
+}
+
+/* Only for the task itself, or under its lock. */
+static inline struct attachment *task_attachment(const co_task *task,
+                                                 const struct attachment_kind *kind)
+{
+    struct attachment *attachment = task->attachments;
+    while (attachment && attachment->kind != kind)
+        attachment = attachment->next;
+    return attachment;
+}
+
+/* Only for the task itself, or for its spawner before it is launched. */
+void cogo_task_attach(co_task *task, struct attachment *attachment);
+void cogo_task_detach(co_task *task, struct attachment *attachment);
+
+/* A first-in, first-out list through `next`. Valid when zeroed. */
+struct task_list {
+    co_task *first, *last;
+};
+
+static inline void task_list_push(struct task_list *list, co_task *task)
+{
+    task->next = NULL;
+    if (list->first)
+        list->last->next = task;
+    else
+        list->first = task;
+    list->last = task;
+}
+
+static inline co_task *task_list_pop(struct task_list *list)
+{
+    co_task *task = list->first;
+    if (task)
+        list->first = task->next;
+    return task;
+}

@@ -1,0 +1,106 @@
+#include "sched/thread_wait.h"
+
+#include "base/futex.h"
+#include "base/thread.h"
+#include "sched/wait.h"
+
+#include <sys/eventfd.h>
+
+enum { AWAKE, ASLEEP, WOKEN, SPINS_BEFORE_SLEEP = 100 };
+
+struct thread_task {
+    co_task task;
+    _Atomic uint32_t signal;
+    int doorbell; /* an eventfd during a polling wait, else 0, which is never one of ours */
+};
+
+static THREAD_LOCAL struct thread_task this_thread = {
+    .task = {.kind = TASK_THREAD, .state = TASK_RUNNING, .limit = NEVER}};
+
+co_task *cogo_thread_task(void)
+{
+    return &this_thread.task;
+}
+
+/* Returns false if the deadline came first. */
+static bool await_wake(struct thread_task *thread, int64_t deadline)
+{
+    for (int i = 0; i < SPINS_BEFORE_SLEEP && load_relaxed(&thread->signal) == AWAKE; i++)
+        cpu_relax();
+    for (;;) {
+        uint32_t seen = AWAKE;
+        /* Acquire: pairs with the exchange in cogo_thread_wake. */
+        atomic_compare_exchange_strong_explicit(&thread->signal, &seen, ASLEEP,
+                                                memory_order_acquire, memory_order_acquire);
+        if (seen == WOKEN)
+            return true;
+        if (!futex_wait(&thread->signal, ASLEEP, deadline))
+            return false;
+    }
+}
+
+static int resume(struct thread_task *thread)
+{
+    store_relaxed(&thread->signal, AWAKE);
+    task_move(&thread->task, TASK_READY, TASK_RUNNING);
+    return thread->task.outcome;
+}
+
+/* Ends the wait with `outcome`, unless somebody else has claimed it and is about to wake us. */
+static int give_up(struct thread_task *thread, int outcome)
+{
+    if (!wait_claim(&thread->task, outcome))
+        await_wake(thread, NEVER);
+    return resume(thread);
+}
+
+int cogo_thread_park(co_task *self, int64_t deadline)
+{
+    struct thread_task *thread = container_of(self, struct thread_task, task);
+    return await_wake(thread, deadline) ? resume(thread) : give_up(thread, -ETIMEDOUT);
+}
+
+void cogo_thread_wake(co_task *task)
+{
+    struct thread_task *thread = container_of(task, struct thread_task, task);
+    uint64_t one = 1;
+    if (thread->doorbell)
+        sys(SYS_write, thread->doorbell, &one, sizeof one);
+    /* Release: pairs with await_wake. After it the thread may be gone. */
+    if (atomic_exchange_explicit(&thread->signal, WOKEN, memory_order_release) == ASLEEP)
+        futex_wake(&thread->signal, 1);
+}
+
+int cogo_thread_prepare_polling(co_task *self)
+{
+    int doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC));
+    if (doorbell < 0)
+        return doorbell;
+    container_of(self, struct thread_task, task)->doorbell = doorbell;
+    return 0;
+}
+
+int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const int *outcomes,
+                             size_t count, int64_t deadline)
+{
+    struct thread_task *thread = container_of(self, struct thread_task, task);
+    descriptors[count] = (struct pollfd){.fd = thread->doorbell, .events = POLLIN};
+    long ready;
+    struct timespec left;
+    do
+        ready = sys(SYS_ppoll, descriptors, count + 1, time_left(deadline, &left));
+    while (ready == -EINTR);
+
+    int outcome = ready < 0 ? (int)ready : -ETIMEDOUT;
+    for (size_t i = count; ready > 0 && i--;)
+        if (descriptors[i].revents)
+            outcome = outcomes[i];
+    return give_up(thread, outcome);
+}
+
+void cogo_thread_end_polling(co_task *self)
+{
+    struct thread_task *thread = container_of(self, struct thread_task, task);
+    sys(SYS_close, thread->doorbell);
+    thread->doorbell = 0;
+}

@@ -1,0 +1,19 @@
+/* How a plain thread parks: on a futex, or in ppoll if it also waits for descriptors. */
+#pragma once
+
+#include "sched/task.h"
+
+#include <poll.h>
+
+int cogo_thread_park(co_task *self, int64_t deadline);
+void cogo_thread_wake(co_task *task);
+
+/* Before wait_begin, for a thread that will park polling. Returns 0 or a negative errno value. */
+int cogo_thread_prepare_polling(co_task *self);
+/* Once that wait has ended, however it did. */
+void cogo_thread_end_polling(co_task *self);
+
+/* Parks, and also claims the wait with outcomes[i] once descriptors[i] is ready. The array has
+ * room for one more than `count`. */
+int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const int *outcomes,
+                             size_t count, int64_t deadline);

@@ -1,0 +1,78 @@
+#include "sched/timers.h"
+
+#include "sched/idle.h"
+#include "sched/wait.h"
+
+enum { FIRED_PER_LOCK = 64 };
+
+static uint16_t heap_number(const struct worker *worker)
+{
+    return (uint16_t)(worker->index + 1);
+}
+
+bool cogo_timer_arm(struct worker *worker, co_task *task, int64_t deadline)
+{
+    spin_lock(&worker->timers.lock);
+    bool added = cogo_timer_heap_add(&worker->timers, task, deadline);
+    if (added)
+        store_relaxed(&task->timer_worker, heap_number(worker));
+    spin_unlock(&worker->timers.lock);
+    return added;
+}
+
+void cogo_timer_withdraw(co_task *task)
+{
+    /* Acquire: pairs with the release in cogo_timers_fire. The loop follows a hand-over. */
+    for (uint16_t number;
+         (number = atomic_load_explicit(&task->timer_worker, memory_order_acquire));) {
+        struct timer_heap *heap = &cogo_scheduler.workers[number - 1].timers;
+        spin_lock(&heap->lock);
+        if (load_relaxed(&task->timer_worker) == number) {
+            cogo_timer_heap_remove(heap, task->timer_index);
+            store_relaxed(&task->timer_worker, 0);
+        }
+        spin_unlock(&heap->lock);
+    }
+}
+
+void cogo_timers_fire(struct worker *worker, int64_t now)
+{
+    struct timer_heap *heap = &worker->timers;
+    while (timers_are_due(worker, now)) {
+        struct task_list claimed = {0};
+        spin_lock(&heap->lock);
+        for (int i = 0; i < FIRED_PER_LOCK && timers_are_due(worker, now); i++) {
+            co_task *task = heap->slots[0].task;
+            cogo_timer_heap_remove(heap, 0);
+            if (wait_claim(task, -ETIMEDOUT))
+                task_list_push(&claimed, task);
+            /* Release: pairs with cogo_timer_withdraw. It comes after the claim, since a task that
+             * sees it skips the lock and may begin another wait. */
+            atomic_store_explicit(&task->timer_worker, 0, memory_order_release);
+        }
+        spin_unlock(&heap->lock);
+        for (co_task *task; (task = task_list_pop(&claimed));)
+            cogo_wait_wake_in_turn(task);
+    }
+}
+
+bool cogo_timers_hand_over(struct worker *spare)
+{
+    struct worker *heir = &cogo_scheduler.workers[0];
+    struct timer_heap *from = &spare->timers;
+    spin_lock(&from->lock);
+    spin_lock(&heir->timers.lock);
+    bool room = cogo_timer_heap_reserve(&heir->timers, from->count);
+    while (room && from->count) {
+        struct timer_slot slot = from->slots[from->count - 1];
+        cogo_timer_heap_remove(from, from->count - 1);
+        cogo_timer_heap_add(&heir->timers, slot.task, slot.deadline);
+        store_relaxed(&slot.task->timer_worker, heap_number(heir));
+    }
+    /* A seq_cst write of the same value: pairs with the heir's load after it sets `sleeping`. */
+    atomic_fetch_add(&heir->timers.earliest, 0);
+    spin_unlock(&heir->timers.lock);
+    spin_unlock(&from->lock);
+    cogo_idle_kick(heir);
+    return room;
+}

@@ -1,0 +1,35 @@
+/* The rare turns that a wait can take. */
+#include "sched/wait.h"
+
+#include <stdlib.h>
+
+int cogo_wait_abandon(co_task *self, int outcome)
+{
+    if (!wait_claim(self, outcome))
+        return cogo_wait_park(self, NEVER);
+    task_move(self, TASK_READY, TASK_RUNNING);
+    return outcome;
+}
+
+/* Two tasks on one shared stack use the same addresses, so this can only tell by the depth. */
+static bool is_callers_own(const co_task *self, const char *object)
+{
+    return self->kind == TASK_SHARED && object < shared_stack_top(load_relaxed(&self->worker)) &&
+           object >= shared_stack_live_bytes(self, __builtin_frame_address(0));
+}
+
+void cogo_check_shared_object(const void *object, const char *what, bool waiting)
+{
+    co_task *self = wait_self();
+    if (!waiting && is_callers_own(self, object))
+        return;
+    struct line line;
+    cogo_line_begin(&line);
+    cogo_line_add_task(&line, self);
+    cogo_line_add(&line, ": ");
+    cogo_line_add(&line, what);
+    cogo_line_add(&line, " lies in a shared stack, where no other task can reach it; make it "
+                         "static or allocate it");
+    cogo_line_print(&line);
+    abort();
+}

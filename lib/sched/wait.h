@@ -1,0 +1,224 @@
+/* The one way to wait, for tasks and plain threads alike.
+ *
+ *   co_task *self = wait_gate();            spend budget; fail if cancelled
+ *   lock the object; try the operation
+ *   wait_begin(self, ...);                  from here on the wait can be claimed
+ *   waitq_push(&object->waiters, waiter);   as many waiters as there are objects
+ *   unlock the object
+ *   outcome = cogo_wait_park(self, wait_deadline(self, deadline));
+ *   withdraw each waiter that was not the claimed one, under its object's lock
+ *
+ * An event, the deadline and cancellation race to claim the wait with one CAS. The winner must
+ * wake the task exactly once, and every wait_begin must be followed by a park. A waiter is claimed
+ * only under its object's lock, and withdrawn before the next wait begins, so a claim is never
+ * stale. The winner unlocks before it wakes, and the woken task does not touch the object again,
+ * so the object may be freed as soon as the wait returns. */
+#pragma once
+
+#include "sched/shared_stack.h"
+
+enum wait_reason {
+    WAIT_SLEEP,
+    WAIT_JOIN,
+    WAIT_SEND,
+    WAIT_RECEIVE,
+    WAIT_SELECT,
+    WAIT_GROUP,
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_CONDITION,
+    WAIT_SEMAPHORE,
+    WAIT_ONCE,
+    WAIT_SCOPE,
+    WAIT_TIMER,
+    WAIT_READABLE,
+    WAIT_WRITABLE,
+    WAIT_POLL,
+    WAIT_POOL,
+    WAIT_SIGNAL,
+    WAIT_CHILD,
+    WAIT_THREAD_LOCK,
+    WAIT_REASONS,
+};
+
+/* The record of the calling plain thread. */
+co_task *cogo_thread_task(void);
+
+/* The calling task, or the calling thread's record. */
+static inline co_task *wait_self(void)
+{
+    struct worker *worker = current_worker();
+    return likely(worker) ? running_task(worker) : cogo_thread_task();
+}
+
+/* Yields if the running task has used up its time slice. */
+void cogo_budget_spent(struct worker *worker);
+
+/* As wait_self, for the start of a call that can wait. It may switch. */
+ALWAYS_INLINE co_task *wait_spend_budget(void)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!worker))
+        return cogo_thread_task();
+    co_task *self = running_task(worker);
+    if (unlikely(pace_is_due(&worker->calls)))
+        cogo_budget_spent(worker);
+    return self;
+}
+
+static inline bool wait_is_cancelled(const co_task *self)
+{
+    /* Acquire: pairs with the store in cogo_wait_cancel. */
+    return unlikely(atomic_load_explicit(&self->cancelled, memory_order_acquire)) && !self->shields;
+}
+
+/* The start of a cancellable call: the caller's record, or NULL if it must give -ECANCELED. */
+ALWAYS_INLINE co_task *wait_gate(void)
+{
+    co_task *self = wait_spend_budget();
+    return wait_is_cancelled(self) ? NULL : self;
+}
+
+/* The deadline, tightened by the caller's limit. */
+static inline int64_t wait_deadline(const co_task *self, co_deadline deadline)
+{
+    return self->limit_masks ? deadline.ns : earlier(deadline.ns, self->limit);
+}
+
+static inline bool deadline_has_passed(int64_t deadline)
+{
+    return deadline != NEVER && (deadline <= 0 || deadline <= clock_now());
+}
+
+/* `object` is what dumps show. Pins must not change between here and the park. */
+ALWAYS_INLINE void wait_begin(co_task *self, enum wait_reason reason, const void *object,
+                              bool cancellable)
+{
+    store_relaxed(&self->reason, (uint8_t)reason);
+    store_relaxed(&self->awaited, object);
+    store_relaxed(&self->epoch, cogo_fork_epoch);
+    /* Seq_cst: the park then reads `cancelled`, while cogo_wait_cancel sets that and then reads
+     * the state, so one sees the other. Other claimers are ordered by their object's lock. */
+    if (cancellable && !self->shields)
+        task_move_ordered(self, TASK_RUNNING, TASK_WAITING_CANCELLABLE, memory_order_seq_cst);
+    else
+        task_move(self, TASK_RUNNING, TASK_WAITING);
+}
+
+/* Returns the outcome of the claim: a waiter's, -ETIMEDOUT, -ECANCELED, or -ENOMEM if there is no
+ * room for the timer. The caller holds no lock, and may come back on another thread. */
+int cogo_wait_park(co_task *self, int64_t deadline);
+
+/* In place of the park, for a caller that has found a reason not to wait. Returns `outcome`, or
+ * that of somebody who has claimed the wait first. */
+int cogo_wait_abandon(co_task *self, int outcome);
+
+/* Tries to end a wait that is in state `waiting`. */
+static inline bool wait_claim_from(co_task *task, uint8_t waiting, int outcome)
+{
+    chaos_point();
+    /* Acquire: pairs with wait_begin, for a canceller, who holds no object's lock. What the winner
+     * writes reaches the task through the run queue. */
+    if (!atomic_compare_exchange_strong_explicit(&task->state, &waiting, TASK_READY,
+                                                 memory_order_acquire, memory_order_relaxed))
+        return false;
+    task->outcome = outcome;
+    return true;
+}
+
+/* Tries to end the task's wait. On success the caller must wake it. */
+static inline bool wait_claim(co_task *task, int outcome)
+{
+    uint8_t state = load_relaxed(&task->state);
+    return state >= TASK_WAITING && likely(load_relaxed(&task->epoch) == cogo_fork_epoch) &&
+           wait_claim_from(task, state, outcome);
+}
+
+/* Makes a claimed task run next on this worker if it can, as it is likely to want what the waker
+ * has just touched. The caller holds no spinlock. Never switches. */
+void cogo_wait_wake(co_task *task);
+/* The same for an event that no task caused: the task queues up on the worker where it last ran. */
+void cogo_wait_wake_in_turn(co_task *task);
+void cogo_wait_wake_all(struct task_list tasks);
+
+/* Marks a task cancelled, and ends its wait if that is cancellable. */
+void cogo_wait_cancel(co_task *task);
+
+/* Wait queues: circular lists of waiters, oldest first, NULL when empty, under the owner's lock. */
+
+static inline void waitq_push(struct cogo_waiter **queue, struct cogo_waiter *waiter)
+{
+    struct cogo_waiter *first = *queue;
+    if (!first) {
+        *queue = waiter->next = waiter->previous = waiter;
+        return;
+    }
+    waiter->next = first;
+    waiter->previous = first->previous;
+    first->previous->next = waiter;
+    first->previous = waiter;
+}
+
+/* Does nothing if the waiter is off the queue already. */
+static inline void waitq_remove(struct cogo_waiter **queue, struct cogo_waiter *waiter)
+{
+    if (!waiter->next)
+        return;
+    if (waiter->next == waiter) {
+        *queue = NULL;
+    } else {
+        waiter->previous->next = waiter->next;
+        waiter->next->previous = waiter->previous;
+        if (*queue == waiter)
+            *queue = waiter->next;
+    }
+    waiter->next = NULL;
+}
+
+/* Removes and claims the oldest waiter that can be claimed. Those whose wait has ended are
+ * dropped. The waiter stays valid until its task is woken. */
+static inline struct cogo_waiter *waitq_claim(struct cogo_waiter **queue)
+{
+    for (struct cogo_waiter *waiter; (waiter = *queue);) {
+        waitq_remove(queue, waiter);
+        if (wait_claim(waiter->task, waiter->outcome))
+            return waiter;
+    }
+    return NULL;
+}
+
+static inline void waitq_claim_all(struct cogo_waiter **queue, struct task_list *claimed)
+{
+    for (struct cogo_waiter *waiter; (waiter = waitq_claim(queue));)
+        task_list_push(claimed, waiter->task);
+}
+
+/* Begins a wait on a single queue, with the task's own waiter, whose outcome is 0. */
+ALWAYS_INLINE struct cogo_waiter *wait_enqueue(co_task *self, struct cogo_waiter **queue,
+                                               enum wait_reason reason, const void *object,
+                                               bool cancellable)
+{
+    struct cogo_waiter *waiter = &self->waiter;
+    waiter->task = self;
+    waiter->outcome = 0;
+    waiter->flags = 0;
+    wait_begin(self, reason, object, cancellable);
+    waitq_push(queue, waiter);
+    return waiter;
+}
+
+COLD void cogo_check_shared_object(const void *object, const char *what, bool waiting);
+
+/* Aborts if the object, which `what` names ("a mutex"), lies in another task's shared stack. */
+static inline void check_object_use(const void *object, const char *what)
+{
+    if (unlikely(in_shared_stack(object)))
+        cogo_check_shared_object(object, what, false);
+}
+
+/* Aborts if an object that is to be waited on, or lent to another task, lies in any. */
+static inline void check_object_wait(const void *object, const char *what)
+{
+    if (unlikely(in_shared_stack(object)))
+        cogo_check_shared_object(object, what, true);
+}

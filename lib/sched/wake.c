@@ -1,0 +1,91 @@
+/* Choosing the run queue for a task whose wait has been claimed. */
+#include "sched/outsiders.h"
+#include "sched/run_queue.h"
+#include "sched/thread_wait.h"
+#include "sched/wait.h"
+
+/* The task may end, and the runtime stop, as soon as it is queued. */
+static void wake_from_outside(co_task *task)
+{
+    outsider_enter();
+    if (task->pins)
+        cogo_inbox_send(load_relaxed(&task->worker), task);
+    else
+        cogo_global_push(task);
+    outsider_leave();
+}
+
+static NOINLINE void wake_elsewhere(struct worker *worker, co_task *task)
+{
+    if (task->kind == TASK_THREAD)
+        cogo_thread_wake(task);
+    else if (worker)
+        cogo_inbox_send(load_relaxed(&task->worker), task);
+    else
+        wake_from_outside(task);
+}
+
+static bool may_run_on(const struct worker *worker, const co_task *task)
+{
+    return worker && task->kind != TASK_THREAD &&
+           (!task->pins || load_relaxed(&task->worker) == worker);
+}
+
+static NOINLINE void offer_and_leave(struct worker *worker, co_task *task)
+{
+    bool offered = run_queue_offer(worker, task);
+    latch_leave(&worker->latch);
+    if (offered)
+        idle_notify();
+}
+
+void cogo_wait_wake(co_task *task)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!may_run_on(worker, task))) {
+        wake_elsewhere(worker, task);
+        return;
+    }
+    latch_enter(&worker->latch);
+    if (unlikely(load_relaxed(&worker->eager_wakes) > 0)) {
+        count_up(&worker->eager_wakes, -1);
+        offer_and_leave(worker, task);
+        return;
+    }
+    co_task *displaced = load_relaxed(&worker->run_next);
+    store_relaxed(&worker->run_next, task);
+    if (displaced)
+        offer_and_leave(worker, displaced);
+    else
+        latch_leave(&worker->latch);
+}
+
+void cogo_wait_wake_in_turn(co_task *task)
+{
+    struct worker *worker = current_worker();
+    struct worker *home = load_relaxed(&task->worker);
+    if (!may_run_on(worker, task) ||
+        (home != worker && !home->spare && !load_relaxed(&home->stuck))) {
+        wake_elsewhere(worker, task);
+        return;
+    }
+    latch_enter(&worker->latch);
+    queue_push(worker, task);
+    latch_leave(&worker->latch);
+}
+
+void cogo_wait_wake_all(struct task_list tasks)
+{
+    for (co_task *task; (task = task_list_pop(&tasks));)
+        cogo_wait_wake(task);
+}
+
+void cogo_wait_cancel(co_task *task)
+{
+    /* Seq_cst, twice: see wait_begin. */
+    atomic_store(&task->cancelled, true);
+    if (atomic_load(&task->state) == TASK_WAITING_CANCELLABLE &&
+        load_relaxed(&task->epoch) == cogo_fork_epoch &&
+        wait_claim_from(task, TASK_WAITING_CANCELLABLE, -ECANCELED))
+        cogo_wait_wake(task);
+}

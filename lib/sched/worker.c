@@ -1,0 +1,106 @@
+/* A worker's resources and its thread. */
+#include "sched/worker.h"
+
+#include "base/memory.h"
+#include "base/sanitizer.h"
+#include "base/thread.h"
+#include "sched/outsiders.h"
+#include "sched/scheduler.h"
+
+#include <stdio.h>
+
+enum { FIRST_DEQUE_CAPACITY = 256, SIGNAL_STACK_SIZE = 256 << 10 };
+
+struct scheduler cogo_scheduler;
+struct outsiders cogo_outsiders;
+/* Named in assembly, which link-time optimisation does not read. */
+__attribute__((used)) THREAD_LOCAL struct worker *cogo_thread_worker;
+
+/* Present when the program uses C++. */
+extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); // NOLINT
+
+int cogo_worker_open(struct worker *worker)
+{
+    worker->index = (int)(worker - cogo_scheduler.workers);
+    worker->spare = worker->index >= cogo_scheduler.config.workers;
+    worker->random = (uint32_t)worker->index * 2654435769U;
+    store_relaxed(&worker->timers.earliest, NEVER);
+    store_relaxed(&worker->resting, true);
+    worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
+    int error = worker->signal_stack && cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
+                    ? cogo_scheduler.poller->open(&worker->reactor)
+                    : -ENOMEM;
+    if (error)
+        cogo_worker_close(worker);
+    return error;
+}
+
+void cogo_worker_close(struct worker *worker)
+{
+    if (worker->reactor)
+        cogo_scheduler.poller->close(worker->reactor);
+    if (worker->signal_stack)
+        cogo_unmap(worker->signal_stack, SIGNAL_STACK_SIZE);
+    cogo_deque_destroy(&worker->deque);
+    cogo_free(worker->timers.slots);
+    cogo_stack_cache_flush(&worker->supplies.stacks);
+    *worker = (struct worker){0};
+}
+
+static void bind_to_core(const struct worker *worker)
+{
+    const cpu_set_t *cores = &cogo_scheduler.cores;
+    int skip = worker->index % CPU_COUNT(cores);
+    for (size_t core = 0; core < CPU_SETSIZE; core++) {
+        if (CPU_ISSET(core, cores) && !skip--) {
+            cpu_set_t one;
+            CPU_ZERO(&one);
+            CPU_SET(core, &one);
+            sched_setaffinity(0, sizeof one, &one);
+        }
+    }
+}
+
+static void *worker_main(void *arg)
+{
+    struct worker *worker = arg;
+    char name[32];
+    (void)snprintf(name, sizeof name, "cogo-%s-%d", worker->spare ? "spare" : "worker",
+                   worker->index);
+    cogo_thread_name(name);
+    if (cogo_scheduler.config.bind_workers && !worker->spare)
+        bind_to_core(worker);
+
+    struct exception_state no_exceptions = {0};
+    worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : &no_exceptions;
+    worker->errno_location = &errno;
+    worker->scheduler_fiber = sanitizer_this_fiber();
+    stack_t previous;
+    sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, &previous);
+    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
+
+    cogo_thread_worker = worker;
+    cogo_scheduler_run(worker);
+    cogo_thread_worker = NULL;
+    worker->exceptions = NULL;
+    sigaltstack(&previous, NULL);
+    return NULL;
+}
+
+int cogo_worker_hire(struct worker *worker)
+{
+    store_relaxed(&worker->role, ROLE_HIRED);
+    int error = cogo_thread_start(&worker->thread, worker_main, worker);
+    if (error)
+        store_relaxed(&worker->role, ROLE_ABSENT);
+    return error;
+}
+
+void cogo_worker_join(struct worker *worker)
+{
+    if (load_relaxed(&worker->role) == ROLE_ABSENT)
+        return;
+    pthread_join(worker->thread, NULL);
+    store_relaxed(&worker->role, ROLE_ABSENT);
+    store_relaxed(&worker->resting, true);
+}

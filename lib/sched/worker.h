@@ -1,0 +1,188 @@
+/* Workers, and the state that they share. A worker is a thread that runs tasks; between tasks, and
+ * only when there is more to do than pick the next, it runs on its own stack: the scheduler. */
+#pragma once
+
+#include "arch/cpu.h"
+#include "base/latch.h"
+#include "sched/deque.h"
+#include "sched/poller.h"
+#include "sched/records.h"
+#include "sched/timer_heap.h"
+
+#include <cogo/runtime.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+/* What a thread needs to spawn without a lock. */
+struct supplies {
+    _Atomic uint64_t spawns;
+    struct record_cache records;
+    struct stack_cache stacks;
+};
+
+/* Counts events down to the next look at the clock. The interval adapts to their rate, and the
+ * monitor zeroes the count in case the rate has dropped. */
+struct pace {
+    _Atomic int left;
+    int interval;
+    int64_t looked_at;
+};
+
+/* The C++ runtime's per-thread record of caught and uncaught exceptions. */
+struct exception_state {
+    void *words[2];
+};
+
+enum worker_role {
+    ROLE_ABSENT, /* no thread */
+    ROLE_HIRED,
+    ROLE_DISMISSED, /* a spare that runs only the tasks pinned to it */
+    ROLE_RETIRED,   /* a spare whose thread has ended, or is about to */
+};
+
+/* Anyone may glance at an atomic field. The comments say who writes. */
+struct worker {
+    /* The owner. */
+    _Atomic(co_task *) current; /* NULL in the scheduler */
+    co_task *departed;          /* the task whose stack the switch under way is leaving */
+    stack_id vacated;           /* or the stack of the one that has just ended */
+    void *vacated_fiber;
+    co_task *chosen; /* picked, but only the scheduler can run it */
+    int *errno_location;
+    struct exception_state *exceptions;
+    _Atomic uint64_t ticks; /* times that it has picked a task or found none */
+    struct pace switches, calls;
+    int no_switch; /* above 0 while hooks must not switch tasks */
+
+    /* The owner inside the latch, or the monitor on a visit. So are the cached stacks. */
+    struct latch latch;
+    _Atomic bool resting;        /* in its reactor, or about to be */
+    _Atomic int eager_wakes;     /* this many wake-ups skip run_next, so that they can be stolen */
+    _Atomic(co_task *) run_next; /* the task that the running one woke last */
+    struct task_list queue;      /* tasks that yielded, were woken by an event, or are pinned */
+    _Atomic uint64_t queued, dequeued;
+
+    /* The owner. */
+    context scheduler;
+    void *scheduler_fiber;
+    co_task *shared_occupant; /* whose bytes are on the shared stack */
+    int64_t now;              /* a recent time */
+    int64_t slice_began;
+    uint64_t slice_tick;
+    uint32_t random;
+    _Atomic uint64_t finishes, steals, sleeps;
+
+    /* Fixed while the thread runs. */
+    int index;
+    bool spare;
+    struct reactor *reactor;
+    pthread_t thread;
+    void *signal_stack;
+
+    /* Anyone. */
+    CACHE_ALIGNED _Atomic(co_task *) inbox; /* a stack of tasks that were sent here */
+    _Atomic bool sleeping;                  /* whoever clears it interrupts the reactor */
+    struct worker *next_idle, **idle_link; /* under the idle lock; idle_link is NULL off the list */
+    CACHE_ALIGNED _Atomic int residents;   /* tasks that are likely to stay: see placement.h */
+    _Atomic bool stuck;                    /* the monitor */
+    _Atomic uint64_t hogs;                 /* the monitor */
+    _Atomic int role;
+
+    CACHE_ALIGNED struct timer_heap timers;
+    struct deque deque;
+    CACHE_ALIGNED struct supplies supplies;
+};
+
+enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };
+
+struct scheduler {
+    /* Fixed while the runtime runs. In `config` every default is filled in. */
+    co_config config;
+    unsigned stack_class;
+    const struct poller *poller;
+    sigset_t signal_mask;
+    cpu_set_t cores;
+    struct worker *workers; /* config.workers of them, and then room for the spares */
+
+    _Atomic int worker_count; /* those that have been set up; spares are never counted out */
+    _Atomic int phase;
+    /* Bumped, as a futex, by a worker that runs dry while the runtime stops. */
+    _Atomic uint32_t stop_progress;
+};
+
+extern HIDDEN struct scheduler cogo_scheduler;
+extern HIDDEN THREAD_LOCAL struct worker *cogo_thread_worker;
+
+/* NULL on a plain thread. A task may be on another worker after any call that can wait. */
+static inline struct worker *current_worker(void)
+{
+    struct worker *worker;
+    CPU_READ_THREAD_LOCAL(worker, cogo_thread_worker);
+    return worker;
+}
+
+static inline co_task *running_task(struct worker *worker)
+{
+    return load_relaxed(&worker->current);
+}
+
+/* The calling task if libc may be left waiting while other tasks run on this thread, else NULL. */
+static inline co_task *switchable_task(void)
+{
+    struct worker *worker = current_worker();
+    if (!worker || worker->no_switch || load_relaxed(&worker->latch.owner_inside))
+        return NULL;
+    co_task *task = running_task(worker);
+    return task && load_relaxed(&task->state) == TASK_RUNNING ? task : NULL;
+}
+
+static inline int worker_count(void)
+{
+    /* Acquire: pairs with the release that counts a spare in once it is set up. */
+    return atomic_load_explicit(&cogo_scheduler.worker_count, memory_order_acquire);
+}
+
+#define FOR_EACH_WORKER(each)                                                                 \
+    for (struct worker *each = cogo_scheduler.workers, *each##_end = (each) + worker_count(); \
+         (each) < each##_end; (each)++)
+
+static inline bool worker_is_dismissed(struct worker *worker)
+{
+    return worker->spare && load_relaxed(&worker->role) == ROLE_DISMISSED;
+}
+
+/* A number below `bound`. */
+static inline uint32_t worker_random(struct worker *worker, uint32_t bound)
+{
+    worker->random = worker->random * 1664525U + 1013904223U;
+    return (uint32_t)((uint64_t)worker->random * bound >> 32);
+}
+
+/* Counts one event, and says whether to look at the clock. */
+static inline bool pace_is_due(struct pace *pace)
+{
+    int left = load_relaxed(&pace->left) - 1;
+    store_relaxed(&pace->left, left);
+    return left < 0;
+}
+
+static inline void pace_restart(struct pace *pace, int64_t now)
+{
+    enum { LONGEST_INTERVAL = 511 };
+    int64_t elapsed = now - pace->looked_at;
+    if (elapsed < 15 * MICROSECOND)
+        pace->interval = (2 * pace->interval + 1) & LONGEST_INTERVAL;
+    else if (elapsed > 60 * MICROSECOND)
+        pace->interval = elapsed > 250 * MICROSECOND ? 0 : pace->interval / 4;
+    pace->looked_at = now;
+    store_relaxed(&pace->left, pace->interval);
+}
+
+/* Sets a zeroed worker up, without a thread. Both return 0 or a negative errno value. */
+int cogo_worker_open(struct worker *worker);
+int cogo_worker_hire(struct worker *worker);
+/* Waits for the worker's thread, if it has one, which has been told to end or has retired. */
+void cogo_worker_join(struct worker *worker);
+void cogo_worker_close(struct worker *worker);

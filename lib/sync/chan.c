@@ -1,0 +1,141 @@
+#include "sync/chan.h"
+
+#include "base/memory.h"
+
+co_chan *co_chan_new(size_t item_size, size_t capacity)
+{
+    size_t size;
+    if (__builtin_mul_overflow(item_size, capacity, &size) || size > PTRDIFF_MAX - sizeof(co_chan))
+        return NULL;
+    co_chan *chan = cogo_alloc(sizeof *chan + size);
+    if (chan)
+        *chan = (co_chan){.references = 1, .item_size = item_size, .capacity = capacity};
+    return chan;
+}
+
+co_chan *co_chan_retain(co_chan *chan)
+{
+    if (chan)
+        atomic_fetch_add_explicit(&chan->references, 1, memory_order_relaxed);
+    return chan;
+}
+
+void co_chan_release(co_chan *chan)
+{
+    /* Acq_rel: pairs with itself, so that every use of the channel precedes the free. */
+    if (!chan || atomic_fetch_sub_explicit(&chan->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (unlikely(chan->senders || chan->receivers))
+        cogo_fatal(wait_self(), "a channel's last reference was released while it is waited on");
+    cogo_free(chan);
+}
+
+/* Called with the lock, which it drops. `item` is not in a shared stack. */
+ALWAYS_INLINE int wait_for_partner(co_chan *chan, co_task *self, bool sending, void *item,
+                                   int64_t deadline)
+{
+    struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
+    wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
+    spin_unlock(&chan->lock);
+    int outcome = cogo_wait_park(self, deadline);
+    if (likely(!outcome))
+        return self->waiter.flags & CHAN_WAITER_CLOSED ? -EPIPE : 0;
+    spin_lock(&chan->lock);
+    waitq_remove(queue, &self->waiter);
+    spin_unlock(&chan->lock);
+    return outcome;
+}
+
+/* The same for an item in a shared stack, which travels through the record or the heap. */
+static NOINLINE int wait_with_copy(co_chan *chan, co_task *self, bool sending, void *item,
+                                   int64_t deadline)
+{
+    size_t size = chan->item_size;
+    void *copy = size <= sizeof self->value ? (void *)&self->value : cogo_alloc(size);
+    if (!copy) {
+        spin_unlock(&chan->lock);
+        return -ENOMEM;
+    }
+    if (sending)
+        memcpy(copy, item, size);
+    int error = wait_for_partner(chan, self, sending, copy, deadline);
+    if (!sending && !error)
+        memcpy(item, copy, size);
+    if (copy != &self->value)
+        cogo_free(copy);
+    return error;
+}
+
+ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadline deadline)
+{
+    co_task *self = wait_gate();
+    if (unlikely(!self))
+        return -ECANCELED;
+    co_task *woken = NULL;
+    spin_lock(&chan->lock);
+    int error = sending ? chan_try_send(chan, item, &woken) : chan_try_recv(chan, item, &woken);
+    if (error != -EAGAIN) {
+        spin_unlock(&chan->lock);
+        if (woken)
+            cogo_wait_wake(woken);
+        return error;
+    }
+    int64_t until = wait_deadline(self, deadline);
+    if (deadline_has_passed(until)) {
+        spin_unlock(&chan->lock);
+        return -ETIMEDOUT;
+    }
+    if (unlikely(in_shared_stack(item)))
+        return wait_with_copy(chan, self, sending, item, until);
+    return wait_for_partner(chan, self, sending, item, until);
+}
+
+int co_chan_send(co_chan *chan, const void *item, co_deadline deadline)
+{
+    if (unlikely(!chan || (!item && chan->item_size)))
+        return -EINVAL;
+    return communicate(chan, true, (void *)item, deadline);
+}
+
+int co_chan_recv(co_chan *chan, void *item, co_deadline deadline)
+{
+    return likely(chan) ? communicate(chan, false, item, deadline) : -EINVAL;
+}
+
+static void turn_away(struct cogo_waiter **queue, struct task_list *claimed)
+{
+    for (struct cogo_waiter *waiter; (waiter = waitq_claim(queue));) {
+        waiter->flags |= CHAN_WAITER_CLOSED;
+        task_list_push(claimed, waiter->task);
+    }
+}
+
+int co_chan_close(co_chan *chan)
+{
+    if (!chan)
+        return -EINVAL;
+    struct task_list claimed = {0};
+    spin_lock(&chan->lock);
+    bool was_closed = chan->closed;
+    chan->closed = true;
+    turn_away(&chan->receivers, &claimed);
+    turn_away(&chan->senders, &claimed);
+    spin_unlock(&chan->lock);
+    cogo_wait_wake_all(claimed);
+    return was_closed ? -EPIPE : 0;
+}
+
+size_t co_chan_length(co_chan *chan)
+{
+    if (!chan)
+        return 0;
+    spin_lock(&chan->lock);
+    size_t length = chan->length;
+    spin_unlock(&chan->lock);
+    return length;
+}
+
+size_t co_chan_capacity(const co_chan *chan)
+{
+    return chan ? chan->capacity : 0;
+}

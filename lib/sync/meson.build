@@ -1,0 +1,5 @@
+core_sources += files(
+  'chan.c',
+  'mutex.c',
+  'waitgroup.c',
+)

@@ -1,0 +1,133 @@
+/* A running task may take a free mutex ahead of the waiters, which saves a switch for each lock.
+ * A woken waiter that loses goes back to the front. Once it has waited for a millisecond, the next
+ * unlock hands the mutex to it without freeing it. */
+#include "sync/mutex.h"
+
+#include "sched/wait.h"
+
+#define STARVING MILLISECOND
+
+enum { WANTS_HANDOFF = 1 };
+
+static _Atomic uint64_t *word_of(co_mutex *mutex)
+{
+    if (unlikely(!mutex))
+        cogo_fatal(wait_self(), "a mutex is NULL");
+    check_object_use(mutex, "a mutex");
+    return (_Atomic uint64_t *)&mutex->word;
+}
+
+static uint64_t held_by(uint64_t state, const co_task *task)
+{
+    return state | MUTEX_LOCKED | (uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS;
+}
+
+static uint64_t freed(uint64_t state)
+{
+    return state & (MUTEX_QUEUED | MUTEX_WOKEN);
+}
+
+static void unguard(co_mutex *mutex, uint64_t state)
+{
+    word_unlock((_Atomic uint64_t *)&mutex->word,
+                mutex->waiters ? state | MUTEX_QUEUED : state & ~(uint64_t)MUTEX_QUEUED);
+}
+
+ALWAYS_INLINE bool try_lock(_Atomic uint64_t *word, const co_task *self)
+{
+    uint64_t state = load_relaxed(word);
+    /* Acquire: pairs with the releases in co_mutex_unlock and word_unlock. */
+    return !(state & (MUTEX_LOCKED | WORD_GUARD)) &&
+           atomic_compare_exchange_strong_explicit(word, &state, held_by(state, self),
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
+{
+    _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
+    int64_t began = 0;
+    for (uint64_t woken = 0;; woken = MUTEX_WOKEN) {
+        int64_t now = woken || deadline != NEVER ? clock_now() : 0;
+        began = began ? began : now;
+        uint64_t state = cogo_word_lock(word) & ~woken;
+        if (!(state & MUTEX_LOCKED) || deadline <= now) {
+            unguard(mutex, state & MUTEX_LOCKED ? state : held_by(state, self));
+            return state & MUTEX_LOCKED ? -ETIMEDOUT : 0;
+        }
+        check_object_wait(mutex, "a mutex");
+        struct cogo_waiter *waiter =
+            wait_enqueue(self, &mutex->waiters, WAIT_MUTEX, mutex, cancellable);
+        bool handoff = now - began >= STARVING;
+        waiter->flags = handoff ? WANTS_HANDOFF : 0;
+        if (woken)
+            mutex->waiters = waiter;
+        unguard(mutex, state);
+
+        int outcome = cogo_wait_park(self, deadline);
+        if (outcome < 0) {
+            state = cogo_word_lock(word);
+            waitq_remove(&mutex->waiters, waiter);
+            unguard(mutex, state);
+            return outcome;
+        }
+        if (handoff)
+            return 0;
+    }
+}
+
+void co_mutex_lock(co_mutex *mutex)
+{
+    _Atomic uint64_t *word = word_of(mutex);
+    co_task *self = wait_spend_budget();
+    if (unlikely(!try_lock(word, self)))
+        lock_slowly(mutex, self, NEVER, false);
+}
+
+int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
+{
+    if (!mutex)
+        return -EINVAL;
+    _Atomic uint64_t *word = word_of(mutex);
+    co_task *self = wait_gate();
+    if (!self)
+        return -ECANCELED;
+    return try_lock(word, self) ? 0 : lock_slowly(mutex, self, wait_deadline(self, deadline), true);
+}
+
+int co_mutex_trylock(co_mutex *mutex)
+{
+    if (!mutex)
+        return -EINVAL;
+    _Atomic uint64_t *word = word_of(mutex);
+    for (unsigned attempts = 0; !try_lock(word, wait_self()); cogo_backoff(&attempts))
+        if (load_relaxed(word) & MUTEX_LOCKED)
+            return -EBUSY;
+    return 0;
+}
+
+static NOINLINE void unlock_slowly(co_mutex *mutex)
+{
+    uint64_t state = cogo_word_lock((_Atomic uint64_t *)&mutex->word);
+    if (!(state & MUTEX_LOCKED))
+        cogo_fatal(wait_self(), "unlock of a mutex that is not locked");
+    state = freed(state);
+    struct cogo_waiter *waiter = state & MUTEX_WOKEN ? NULL : waitq_claim(&mutex->waiters);
+    co_task *task = waiter ? waiter->task : NULL;
+    if (waiter)
+        state = waiter->flags & WANTS_HANDOFF ? held_by(state, task) : state | MUTEX_WOKEN;
+    unguard(mutex, state);
+    if (task)
+        cogo_wait_wake(task);
+}
+
+void co_mutex_unlock(co_mutex *mutex)
+{
+    _Atomic uint64_t *word = word_of(mutex);
+    uint64_t state = load_relaxed(word);
+    /* Release: pairs with the acquires in try_lock and cogo_word_lock. */
+    if (unlikely((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED ||
+                 freed(state) == MUTEX_QUEUED ||
+                 !atomic_compare_exchange_strong_explicit(
+                     word, &state, freed(state), memory_order_release, memory_order_relaxed)))
+        unlock_slowly(mutex);
+}

@@ -1,0 +1,26 @@
+project(
+  'cogo',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+add_project_arguments('-Wshadow', '-Wstrict-prototypes', '-Wvla', language: 'c')
+
+install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
+subdir('lib')
+
+if get_option('tests')
+  subdir('tests')
+  subdir('stress')
+endif
+foreach part : ['examples', 'bench']
+  if get_option(part) and fs.exists(part / 'meson.build')
+    subdir(part)
+  endif
+endforeach
