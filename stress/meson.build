@@ -1,0 +1,20 @@
+# name: the library that it runs on
+stress_programs = {
+  'deque': cogo_internal_dep,
+  'descriptors': cogo_internal_dep,
+  'handoff': cogo_core_dep,
+  'mutex': cogo_core_dep,
+  'park_wake': cogo_core_dep,
+  'stacks': cogo_core_dep,
+}
+
+stress_frame = static_library('stress', 'stress.c',
+                              include_directories: [public_includes, test_includes])
+foreach name, library : stress_programs
+  program = executable('stress_' + name, name + '.c', link_with: stress_frame,
+                       include_directories: test_includes, dependencies: library)
+  foreach workers : ['1', '2', '8']
+    # The frame has its own watchdog, and a run may be as long as anyone asks.
+    test(name + '-' + workers, program, env: {'COGO_WORKERS': workers}, suite: 'stress', timeout: 0)
+  endforeach
+endforeach

@@ -1,0 +1,23 @@
+criterion_dep = dependency('criterion')
+test_includes = include_directories('.')
+support_library = static_library('support', 'support.c', dependencies: criterion_dep,
+                                 include_directories: [public_includes, private_includes])
+support_dep = declare_dependency(
+  link_with: support_library,
+  include_directories: test_includes,
+  dependencies: [criterion_dep, cc.find_library('m')],
+)
+
+# Each folder adds Criterion programs, as name: [sources, library], or defines tests of its own.
+unit_tests = {}
+foreach area : ['core', 'conformance']
+  if fs.exists(area / 'meson.build')
+    subdir(area)
+  endif
+endforeach
+
+# With more than one job Criterion can lose a timeout, so Meson's is the one that counts.
+foreach name, program : unit_tests
+  test(name, executable('test_' + name, program[0], dependencies: [support_dep, program[1]]),
+       args: ['-j1'], suite: 'unit', timeout: 120)
+endforeach
