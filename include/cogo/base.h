@@ -7,10 +7,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-#define CO_API extern "C" __attribute__((visibility("default")))
+/* Calls skip the lazy binder, which costs a jump each time and kilobytes of stack the first. */
+#if defined(__clang__)
+#define COGO_VISIBLE __attribute__((visibility("default")))
 #else
-#define CO_API extern __attribute__((visibility("default")))
+#define COGO_VISIBLE __attribute__((visibility("default"), noplt))
+#endif
+
+#ifdef __cplusplus
+#define CO_API extern "C" COGO_VISIBLE
+#else
+#define CO_API extern COGO_VISIBLE
 #endif
 
 /* glibc declares __errno_location const, so a compiler would keep one thread's address across a

@@ -8,14 +8,15 @@ typedef void *context;
 /* Where to go when a started function returns, and what the switch there is to return. */
 struct context_exit {
     context to;
-    void *value;
+    int value;
 };
 
-/* Suspends the caller into *save and resumes `to`, whose own call returns `value`. */
-void *cogo_context_switch(context *save, context to, void *value);
+/* Suspends the caller into *save and resumes `to`, whose own call returns `value`. Once off the
+ * caller's stack it clears *on_stack, with release ordering. */
+int cogo_context_switch(context *save, context to, int value, _Atomic _Bool *on_stack);
 
-/* Suspends the caller into *save and calls entry(value) on the stack that ends at `top`, which is
+/* Suspends the caller into *save and calls entry(arg) on the stack that ends at `top`, which is
  * 16-byte aligned. Unwinders stop there. Calls and returns stay paired if the entry function exits
  * to its starter, so the processor predicts them. */
-void *cogo_context_start(context *save, void *top, void *value,
-                         struct context_exit (*entry)(void *value));
+int cogo_context_start(context *save, void *top, void *arg,
+                       struct context_exit (*entry)(void *arg));

@@ -42,6 +42,7 @@ function cogo_context_switch
     suspend
     /* Both frames have the same shape, so the unwind information stays true across this move. */
     movq %rsi, %rsp
+    movb $0, (%rcx)
 .Lresume:
     ldmxcsr (%rsp)
     fldcw 4(%rsp)

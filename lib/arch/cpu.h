@@ -12,19 +12,25 @@ static inline void cpu_relax(void)
 }
 
 /* The floating-point modes, which a new task inherits from its spawner. */
-static inline uint64_t cpu_float_modes(void)
-{
+struct float_modes {
     uint32_t sse;
     uint16_t x87;
-    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(sse), "=m"(x87));
-    return (uint64_t)x87 << 32 | sse;
+};
+
+static inline void cpu_save_float_modes(struct float_modes *modes)
+{
+    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(modes->sse), "=m"(modes->x87));
 }
 
-static inline void cpu_set_float_modes(uint64_t modes)
+static inline void cpu_load_float_modes(const struct float_modes *modes)
 {
-    uint32_t sse = (uint32_t)modes;
-    uint16_t x87 = (uint16_t)(modes >> 32);
-    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(sse), "m"(x87));
+    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(modes->sse), "m"(modes->x87));
+}
+
+/* Faults now if the stack has no room for a switch, while the overflow is still this task's. */
+static inline void cpu_probe_stack(void)
+{
+    __asm__ volatile("cmpb $0, -256(%%rsp)" : : : "cc");
 }
 
 /* Where the stack pointer was when a signal arrived. */

@@ -18,33 +18,27 @@ static bool hit_guard(const char *bottom, const siginfo_t *info, const ucontext_
 static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted)
 {
     struct worker *worker = current_worker();
-    /* During a switch the stack is still that of the task that is leaving. */
-    co_task *suspects[] = {worker ? running_task(worker) : NULL, worker ? worker->departed : NULL};
-    for (size_t i = 0; i < ARRAY_LENGTH(suspects) && suspects[0]; i++) {
-        co_task *task = suspects[i];
-        if (!task || !load_relaxed(&task->on_stack) || load_relaxed(&task->worker) != worker)
-            continue;
-        bool shared = task->kind == TASK_SHARED && !task->nested;
-        stack_id stack = task->nested ? task->nested->stack : task->stack;
-        if (!shared && !stack)
-            continue;
-        size_t size =
-            (shared ? cogo_shared_region.stride : stack_slab(stack)->stride) - STACK_GUARD;
-        if (!hit_guard(shared ? shared_stack_top(worker) - size : stack_bottom(stack), info,
-                       interrupted))
-            continue;
-        struct line line;
-        cogo_line_begin(&line);
-        cogo_line_add_task(&line, task);
-        cogo_line_add(&line, ": stack overflow beyond ");
-        cogo_line_add_number(&line, size >> 10);
-        cogo_line_add(&line, shared ? " KiB; raise co_config.shared_stack_size or "
-                                      "COGO_SHARED_STACK_SIZE"
-                                    : " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
-        cogo_line_print(&line);
-        return true;
-    }
-    return false;
+    co_task *task = worker ? running_task(worker) : NULL;
+    if (!task)
+        return false;
+    bool shared = task->kind == TASK_SHARED && !task->nested;
+    stack_id stack = task->nested ? task->nested->stack : task->stack;
+    if (!shared && !stack)
+        return false;
+    size_t size = (shared ? cogo_shared_region.stride : stack_slab(stack)->stride) - STACK_GUARD;
+    char *bottom = shared ? shared_stack_top(worker) - size : stack_bottom(stack);
+    if (!hit_guard(bottom, info, interrupted))
+        return false;
+    struct line line;
+    cogo_line_begin(&line);
+    cogo_line_add_task(&line, task);
+    cogo_line_add(&line, ": stack overflow beyond ");
+    cogo_line_add_number(&line, size >> 10);
+    cogo_line_add(&line, shared
+                             ? " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE"
+                             : " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
+    cogo_line_print(&line);
+    return true;
 }
 
 static void on_fault(int signal, siginfo_t *info, void *interrupted)

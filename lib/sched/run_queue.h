@@ -21,8 +21,11 @@ static inline void queue_push(struct worker *worker, co_task *task)
 static inline co_task *queue_pop(struct worker *worker)
 {
     co_task *task = task_list_pop(&worker->queue);
-    if (task)
-        count_up(&worker->dequeued, 1);
+    if (!task)
+        return NULL;
+    count_up(&worker->dequeued, 1);
+    if (task->next)
+        task_prefetch(task->next);
     return task;
 }
 

@@ -71,6 +71,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     latch_enter(&worker->latch);
     bool empty = !worker->queue.first;
     store_relaxed(&worker->resting, empty);
+    worker_release_vacated(worker);
     latch_leave(&worker->latch);
     if (!empty)
         return;

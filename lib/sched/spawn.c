@@ -32,7 +32,7 @@ ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_requ
         record_release(&supplies->records, task);
         return NULL;
     }
-    task->float_modes = cpu_float_modes();
+    cpu_save_float_modes(&task->float_modes);
     task->kind = shared ? TASK_SHARED : TASK_PRIVATE;
     task->stack_class = (uint8_t)stack_class;
     task->resident = false;

@@ -1,8 +1,10 @@
 /* A task that stops running picks its successor and switches straight to it. It goes to the
  * scheduler only if there is none, if upkeep is due, or if the successor needs work that cannot be
- * done from a task's stack. Whoever runs next tidies up after it, in `arrive`.
+ * done from a task's stack.
  *
- * Each mispredicted return costs as much as the switch, so these paths are kept flat. */
+ * Each mispredicted return costs as much as the switch, and each frame is memory that a parked
+ * shared-stack task holds. So the task that leaves does all the work, for its successor too, and
+ * the switch is its tail call. Only switch_carefully has anything to do afterwards. */
 #include "sched/switch.h"
 
 #include "base/memory.h"
@@ -19,7 +21,7 @@
 
 enum { TIME_SLICE = 1000 * 1000 };
 
-static struct context_exit task_main(void *value);
+static struct context_exit task_main(void *worker);
 
 /* Inside the latch. NULL means the scheduler. */
 ALWAYS_INLINE co_task *pick(struct worker *worker)
@@ -63,91 +65,113 @@ ALWAYS_INLINE void make_current(struct worker *worker, co_task *task, enum task_
     store_relaxed(&worker->current, task);
 }
 
-static NOINLINE void release_vacated(struct worker *worker)
-{
-    latch_enter(&worker->latch);
-    stack_release(&worker->supplies.stacks, worker->vacated);
-    latch_leave(&worker->latch);
-    worker->vacated = 0;
-}
-
-/* The first thing after any switch. */
+/* The first thing in a new task, and under a sanitizer after any switch. */
 ALWAYS_INLINE void arrive(struct worker *worker)
 {
-    if (likely(worker->departed)) {
+    if (worker->departed) {
         chaos_point();
         /* Release: pairs with is_on_stack. */
         atomic_store_explicit(&worker->departed->on_stack, false, memory_order_release);
-        return;
+        worker->departed = NULL;
     }
     if (sanitizer_active() && worker->vacated_fiber) {
         sanitizer_free_fiber(worker->vacated_fiber);
         worker->vacated_fiber = NULL;
     }
-    if (worker->vacated)
-        release_vacated(worker);
 }
 
-/* Makes a NEW task current, and returns the top of its stack. */
-static NOINLINE char *prepare_start(struct worker *worker, co_task *task)
+ALWAYS_INLINE bool fits_vacated(const struct worker *worker, const co_task *task)
+{
+    return worker->vacated && task->kind == TASK_PRIVATE &&
+           task->stack_class == stack_slab(worker->vacated)->size_class;
+}
+
+/* Makes a NEW task current, and gives it a stack. */
+ALWAYS_INLINE void prepare_start(struct worker *worker, co_task *task)
 {
     make_current(worker, task, TASK_NEW);
-    task->fiber = sanitizer_new_fiber();
-    if (task->kind == TASK_SHARED) {
+    if (sanitizer_active())
+        task->fiber = sanitizer_new_fiber();
+    if (unlikely(task->kind == TASK_SHARED)) {
         task->pins = 1;
         task->fixed = true;
-        return shared_stack_top(worker);
+        return;
     }
     latch_enter(&worker->latch);
-    task->stack = stack_take(&worker->supplies.stacks, task->stack_class);
+    if (fits_vacated(worker, task)) {
+        stack_unreserve(&worker->supplies.stacks, task->stack_class);
+        task->stack = worker->vacated;
+        worker->vacated = 0;
+    } else {
+        task->stack = stack_take(&worker->supplies.stacks, task->stack_class);
+    }
     latch_leave(&worker->latch);
-    return stack_top(task->stack);
 }
 
-/* Makes a READY task, or for NULL the scheduler, current, and returns its context. */
-ALWAYS_INLINE context prepare_resume(struct worker *worker, co_task *task)
+static NOINLINE int start(struct worker *worker, co_task *self, context *save, co_task *task)
+{
+    prepare_start(worker, task);
+    char *top = task->kind == TASK_SHARED ? shared_stack_top(worker) : stack_top(task->stack);
+    worker->departed = self;
+    sanitizer_switch_to(task->fiber);
+    return cogo_context_start(save, top, worker, task_main);
+}
+
+/* Makes a READY task, or for NULL the scheduler, current. A task is resumed with its outcome. */
+ALWAYS_INLINE struct context_exit prepare_resume(struct worker *worker, co_task *task)
 {
     if (unlikely(!task)) {
         store_relaxed(&worker->current, NULL);
-        return worker->scheduler;
+        return (struct context_exit){worker->scheduler, 0};
     }
     make_current(worker, task, TASK_READY);
-    return task->context;
+    *worker->errno_location = task->error;
+    return (struct context_exit){task->context, task->outcome};
 }
 
-/* Returns the worker on which the caller is resumed. */
-ALWAYS_INLINE struct worker *transfer(struct worker *worker, context *save, co_task *next)
+/* For the scheduler, for a task that has ended (`self` is NULL for both), and for a task that has
+ * C++ exceptions or a sanitizer to look after. No exceptions are on record during a switch. */
+static NOINLINE int switch_carefully(struct worker *worker, co_task *self, context *save,
+                                     co_task *next)
 {
-    if (next && unlikely(is_new(next))) {
-        char *top = prepare_start(worker, next);
-        sanitizer_switch_to(next->fiber);
-        worker = cogo_context_start(save, top, worker, task_main);
+    struct exception_state exceptions = *worker->exceptions;
+    *worker->exceptions = (struct exception_state){0};
+    if (next && is_new(next)) {
+        start(worker, self, save, next);
     } else {
-        context to = prepare_resume(worker, next);
+        /* A sanitizer has to see the store that frees the task for others. */
+        _Atomic bool *on_stack = self && !sanitizer_active() ? &self->on_stack : &worker->scratch;
+        worker->departed = sanitizer_active() ? self : NULL;
+        struct context_exit exit = prepare_resume(worker, next);
         sanitizer_switch_to(next ? next->fiber : worker->scheduler_fiber);
-        worker = cogo_context_switch(save, to, worker);
+        cogo_context_switch(save, exit.to, exit.value, on_stack);
     }
+    worker = current_worker();
     arrive(worker);
-    return worker;
+    *worker->exceptions = exceptions;
+    return self ? self->outcome : 0;
 }
 
-/* `self` is READY or WAITING, and `next` is what pick gave. */
-ALWAYS_INLINE void switch_away(struct worker *worker, co_task *self, co_task *next)
+/* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */
+ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *next)
 {
     if (next == self) {
         task_move(self, TASK_READY, TASK_RUNNING);
-        return;
+        return self->outcome;
     }
     if (next && unlikely(needs_scheduler(worker, next))) {
         worker->chosen = next;
         next = NULL;
     }
-    int error = *worker->errno_location;
-    struct exception_state exceptions = *worker->exceptions;
-    worker->departed = self;
-    worker = transfer(worker, &self->context, next);
-    *worker->errno_location = error;
-    *worker->exceptions = exceptions;
+    self->error = *worker->errno_location;
+    cpu_probe_stack();
+    const struct exception_state *exceptions = worker->exceptions;
+    if (unlikely(exceptions->words[0] | exceptions->words[1]) || sanitizer_active())
+        return switch_carefully(worker, self, &self->context, next);
+    if (next && is_new(next))
+        return start(worker, self, &self->context, next);
+    struct context_exit exit = prepare_resume(worker, next);
+    return cogo_context_switch(&self->context, exit.to, exit.value, &self->on_stack);
 }
 
 void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
@@ -165,29 +189,31 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
         sys(SYS_sched_yield);
         return;
     }
-    worker->departed = NULL;
-    transfer(worker, &worker->scheduler, task);
+    switch_carefully(worker, NULL, &worker->scheduler, task);
 }
 
 /* Ends the calling task, and returns the worker with the next task in `chosen` and the stack that
  * we are still on in `vacated`. */
-ALWAYS_INLINE struct worker *finish(co_task *self, void *result)
+ALWAYS_INLINE struct worker *finish(void *result)
 {
-    while (unlikely(self->attachments))
-        self->attachments->kind->finish(self, self->attachments);
-    struct worker *worker = current_worker();
-    /* In a child of fork the task is the only thread, and has just ended. */
-    if (unlikely(!worker))
-        exit(EXIT_SUCCESS);
+    struct worker *worker;
+    co_task *self;
+    for (;; self->attachments->kind->finish(self, self->attachments)) {
+        worker = current_worker();
+        /* In a child of fork the task is the only thread, and has just ended. */
+        if (unlikely(!worker))
+            exit(EXIT_SUCCESS);
+        self = running_task(worker);
+        if (likely(!self->attachments))
+            break;
+    }
     if (unlikely(self->resident))
         cogo_resident_remove(self);
-    if (unlikely(self->kind == TASK_SHARED)) {
+    stack_id stack = self->kind == TASK_SHARED ? 0 : self->stack;
+    if (unlikely(!stack)) {
         cogo_free(self->saved);
         worker->shared_occupant = NULL;
-    } else {
-        worker->vacated = self->stack;
     }
-    worker->departed = NULL;
     if (sanitizer_active())
         worker->vacated_fiber = self->fiber;
     store_relaxed(&worker->current, NULL);
@@ -196,6 +222,8 @@ ALWAYS_INLINE struct worker *finish(co_task *self, void *result)
     if (!unseen)
         cogo_handle_finish(self, result);
     latch_enter(&worker->latch);
+    worker_release_vacated(worker);
+    worker->vacated = stack;
     if (unseen)
         record_release(&worker->supplies.records, self);
     /* Release: pairs with the stopper's load, which tells it that we are done with the task. */
@@ -219,46 +247,43 @@ ALWAYS_INLINE co_task *take_successor(struct worker *worker)
 static NOINLINE NORETURN void abandon_stack(struct worker *worker)
 {
     context unused;
-    transfer(worker, &unused, take_successor(worker));
+    switch_carefully(worker, NULL, &unused, take_successor(worker));
     abort();
 }
 
-/* After finish: starts the next task on the stack that we are on, if it can use that. */
-ALWAYS_INLINE bool pass_stack_on(struct worker *worker)
+ALWAYS_INLINE void *run_current(struct worker *worker)
 {
-    co_task *next = worker->chosen;
-    if (!next || !is_new(next) || !worker->vacated || next->kind != TASK_PRIVATE ||
-        next->stack_class != stack_slab(worker->vacated)->size_class || wants_placing(worker, next))
-        return false;
-    latch_enter(&worker->latch);
-    stack_unreserve(&worker->supplies.stacks, next->stack_class);
-    latch_leave(&worker->latch);
-    next->stack = worker->vacated;
-    worker->vacated = 0;
-    worker->chosen = NULL;
-    make_current(worker, next, TASK_NEW);
-    return true;
+    co_task *self = running_task(worker);
+    cpu_load_float_modes(&self->float_modes);
+    *worker->errno_location = 0;
+    return self->fn(self->value);
 }
 
-static struct context_exit task_main(void *value)
+/* Ends the current task, and then runs new ones on its stack for as long as they come next. */
+static NOINLINE struct context_exit finish_and_go_on(void *result)
 {
-    struct worker *worker = value;
-    arrive(worker);
-    do {
-        co_task *self = running_task(worker);
-        cpu_set_float_modes(self->float_modes);
-        *worker->errno_location = 0;
-        *worker->exceptions = (struct exception_state){0};
-        worker = finish(self, self->fn(self->value));
+    for (;;) {
+        struct worker *worker = finish(result);
         if (sanitizer_active())
             abandon_stack(worker);
-    } while (pass_stack_on(worker));
-    return (struct context_exit){prepare_resume(worker, take_successor(worker)), worker};
+        co_task *next = worker->chosen;
+        if (!next || !is_new(next) || !fits_vacated(worker, next) || wants_placing(worker, next))
+            return prepare_resume(worker, take_successor(worker));
+        worker->chosen = NULL;
+        prepare_start(worker, next);
+        result = run_current(worker);
+    }
+}
+
+static struct context_exit task_main(void *worker)
+{
+    arrive(worker);
+    return finish_and_go_on(run_current(worker));
 }
 
 void cogo_task_exit(void *result)
 {
-    abandon_stack(finish(running_task(current_worker()), result));
+    abandon_stack(finish(result));
 }
 
 static NOINLINE void claim_own_wait(co_task *self, int outcome)
@@ -267,37 +292,51 @@ static NOINLINE void claim_own_wait(co_task *self, int outcome)
         cogo_wait_wake(self);
 }
 
-/* A spare may retire once no task is pinned to it, so there the count is kept exact. */
-static NOINLINE void update_residence(struct worker *worker, co_task *self)
+ALWAYS_INLINE int park(struct worker *worker, co_task *self)
 {
-    if (self->pins)
+    latch_enter(&worker->latch);
+    co_task *next = pick(worker);
+    latch_leave(&worker->latch);
+    return switch_away(worker, self, next);
+}
+
+static bool cancellation_is_pending(const co_task *self)
+{
+    /* Seq_cst: see wait_begin. */
+    return atomic_load(&self->cancelled) && load_relaxed(&self->state) == TASK_WAITING_CANCELLABLE;
+}
+
+/* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
+static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
+{
+    if (cancellation_is_pending(self))
+        claim_own_wait(self, -ECANCELED);
+    if (self->pins && !self->resident)
         resident_add(self);
-    else if (worker->spare)
+    else if (!self->pins && self->resident && worker->spare)
         cogo_resident_remove(self);
+    return park(worker, self);
+}
+
+static NOINLINE int park_until(co_task *self, int64_t deadline)
+{
+    if (!cogo_timer_arm(current_worker(), self, deadline))
+        claim_own_wait(self, -ENOMEM);
+    park_with_chores(current_worker(), self);
+    cogo_timer_withdraw(self);
+    return self->outcome;
 }
 
 int cogo_wait_park(co_task *self, int64_t deadline)
 {
     if (unlikely(self->kind == TASK_THREAD))
         return cogo_thread_park(self, deadline);
+    if (deadline != NEVER)
+        return park_until(self, deadline);
     struct worker *worker = current_worker();
-    /* Seq_cst: see wait_begin. */
-    if (unlikely(atomic_load(&self->cancelled)) &&
-        load_relaxed(&self->state) == TASK_WAITING_CANCELLABLE)
-        claim_own_wait(self, -ECANCELED);
-    else if (deadline != NEVER && !cogo_timer_arm(worker, self, deadline))
-        claim_own_wait(self, -ENOMEM);
-
-    latch_enter(&worker->latch);
-    co_task *next = pick(worker);
-    latch_leave(&worker->latch);
-    if (unlikely((self->pins != 0) != self->resident))
-        update_residence(worker, self);
-    switch_away(worker, self, next);
-    /* Acquire: pairs with the release in cogo_timers_fire. */
-    if (atomic_load_explicit(&self->timer_worker, memory_order_acquire))
-        cogo_timer_withdraw(self);
-    return self->outcome;
+    if (unlikely(cancellation_is_pending(self) || (self->pins != 0) != self->resident))
+        return park_with_chores(worker, self);
+    return park(worker, self);
 }
 
 void co_gosched(void)

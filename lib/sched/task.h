@@ -11,6 +11,7 @@
 #pragma once
 
 #include "arch/context.h"
+#include "arch/cpu.h"
 #include "base/line.h"
 #include "base/spinlock.h"
 #include "sched/stack.h"
@@ -63,7 +64,7 @@ struct nested_stack {
 struct co_task {
     union {
         context context;
-        uint64_t float_modes; /* while NEW */
+        struct float_modes float_modes; /* while NEW */
     };
     co_task *next;                   /* in a run queue, a wake list or a free list */
     _Atomic(struct worker *) worker; /* where it runs or last ran; anyone may glance */
@@ -91,6 +92,7 @@ struct co_task {
     struct cogo_waiter waiter; /* for waits on a single object */
     _Atomic(const void *) awaited;
 
+    int error; /* its errno while it is not running */
     co_fn fn;
     void *value; /* the argument, then room for a small item in transit, then the result */
     union {
@@ -129,6 +131,14 @@ ALWAYS_INLINE void task_move_ordered(co_task *task, enum task_state from, enum t
 ALWAYS_INLINE void task_move(co_task *task, enum task_state from, enum task_state to)
 {
     task_move_ordered(task, from, to, memory_order_relaxed);
+}
+
+/* Starts to fetch the frames that a queued task will resume in. A wrong address does no harm. */
+static inline void task_prefetch(const co_task *task)
+{
+    const char *frames = __atomic_load_n(&task->context, __ATOMIC_RELAXED);
+    __builtin_prefetch(frames);
+    __builtin_prefetch(frames + 64);
 }
 
 /* Only for the task itself, or under its lock. */

@@ -69,6 +69,7 @@ void cogo_wait_wake_in_turn(co_task *task)
         wake_elsewhere(worker, task);
         return;
     }
+    task_prefetch(task);
     latch_enter(&worker->latch);
     queue_push(worker, task);
     latch_leave(&worker->latch);

@@ -32,7 +32,7 @@ struct pace {
 
 /* The C++ runtime's per-thread record of caught and uncaught exceptions. */
 struct exception_state {
-    void *words[2];
+    uintptr_t words[2];
 };
 
 enum worker_role {
@@ -46,8 +46,8 @@ enum worker_role {
 struct worker {
     /* The owner. */
     _Atomic(co_task *) current; /* NULL in the scheduler */
-    co_task *departed;          /* the task whose stack the switch under way is leaving */
-    stack_id vacated;           /* or the stack of the one that has just ended */
+    co_task *departed; /* the task that is leaving its stack, where `arrive` is to say so */
+    stack_id vacated;  /* of the task that ended last, kept warm for the next to start */
     void *vacated_fiber;
     co_task *chosen; /* picked, but only the scheduler can run it */
     int *errno_location;
@@ -66,6 +66,7 @@ struct worker {
 
     /* The owner. */
     context scheduler;
+    _Atomic bool scratch; /* for a switch that leaves no task behind to clear */
     void *scheduler_fiber;
     co_task *shared_occupant; /* whose bytes are on the shared stack */
     int64_t now;              /* a recent time */
@@ -151,6 +152,14 @@ static inline int worker_count(void)
 static inline bool worker_is_dismissed(struct worker *worker)
 {
     return worker->spare && load_relaxed(&worker->role) == ROLE_DISMISSED;
+}
+
+/* For the owner inside the latch, when it is not on that stack. */
+static inline void worker_release_vacated(struct worker *worker)
+{
+    if (worker->vacated)
+        stack_release(&worker->supplies.stacks, worker->vacated);
+    worker->vacated = 0;
 }
 
 /* A number below `bound`. */

@@ -30,26 +30,65 @@ void co_chan_release(co_chan *chan)
     cogo_free(chan);
 }
 
-/* Called with the lock, which it drops. `item` is not in a shared stack. */
-ALWAYS_INLINE int wait_for_partner(co_chan *chan, co_task *self, bool sending, void *item,
-                                   int64_t deadline)
+/* The frames below are what a parked task holds, so each is small and reached by a tail call. */
+
+static NOINLINE int withdraw(co_task *self, int outcome)
 {
-    struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
-    wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
-    spin_unlock(&chan->lock);
-    int outcome = cogo_wait_park(self, deadline);
-    if (likely(!outcome))
-        return self->waiter.flags & CHAN_WAITER_CLOSED ? -EPIPE : 0;
+    co_chan *chan = (co_chan *)load_relaxed(&self->awaited);
     spin_lock(&chan->lock);
-    waitq_remove(queue, &self->waiter);
+    waitq_remove(load_relaxed(&self->reason) == WAIT_SEND ? &chan->senders : &chan->receivers,
+                 &self->waiter);
     spin_unlock(&chan->lock);
     return outcome;
 }
 
-/* The same for an item in a shared stack, which travels through the record or the heap. */
-static NOINLINE int wait_with_copy(co_chan *chan, co_task *self, bool sending, void *item,
-                                   int64_t deadline)
+ALWAYS_INLINE int conclude(co_task *self, int outcome)
 {
+    if (unlikely(outcome))
+        return withdraw(self, outcome);
+    return self->waiter.flags & CHAN_WAITER_CLOSED ? -EPIPE : 0;
+}
+
+static NOINLINE int await_partner(co_task *self, int64_t deadline)
+{
+    return conclude(self, cogo_wait_park(self, deadline));
+}
+
+static NOINLINE int conclude_copy(co_task *self, int outcome, void *item, size_t size)
+{
+    int error = conclude(self, outcome);
+    if (!error && load_relaxed(&self->reason) == WAIT_RECEIVE)
+        memcpy(item, self->waiter.data, size);
+    if (self->waiter.data != &self->value)
+        cogo_free(self->waiter.data);
+    return error;
+}
+
+static NOINLINE int await_copy(co_task *self, int64_t deadline, void *item, size_t size)
+{
+    return conclude_copy(self, cogo_wait_park(self, deadline), item, size);
+}
+
+/* Called with the lock, which it drops. */
+ALWAYS_INLINE void join_queue(co_chan *chan, co_task *self, bool sending, void *item)
+{
+    struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
+    wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
+    spin_unlock(&chan->lock);
+}
+
+/* Called with the lock. An item in a shared stack travels through the record or the heap. */
+static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, void *item,
+                                    int64_t deadline)
+{
+    if (deadline_has_passed(deadline)) {
+        spin_unlock(&chan->lock);
+        return -ETIMEDOUT;
+    }
+    if (!in_shared_stack(item)) {
+        join_queue(chan, self, sending, item);
+        return await_partner(self, deadline);
+    }
     size_t size = chan->item_size;
     void *copy = size <= sizeof self->value ? (void *)&self->value : cogo_alloc(size);
     if (!copy) {
@@ -58,12 +97,8 @@ static NOINLINE int wait_with_copy(co_chan *chan, co_task *self, bool sending, v
     }
     if (sending)
         memcpy(copy, item, size);
-    int error = wait_for_partner(chan, self, sending, copy, deadline);
-    if (!sending && !error)
-        memcpy(item, copy, size);
-    if (copy != &self->value)
-        cogo_free(copy);
-    return error;
+    join_queue(chan, self, sending, copy);
+    return await_copy(self, deadline, item, size);
 }
 
 ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadline deadline)
@@ -81,13 +116,10 @@ ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadli
         return error;
     }
     int64_t until = wait_deadline(self, deadline);
-    if (deadline_has_passed(until)) {
-        spin_unlock(&chan->lock);
-        return -ETIMEDOUT;
-    }
-    if (unlikely(in_shared_stack(item)))
-        return wait_with_copy(chan, self, sending, item, until);
-    return wait_for_partner(chan, self, sending, item, until);
+    if (unlikely(until != NEVER || in_shared_stack(item)))
+        return wait_in_general(chan, self, sending, item, until);
+    join_queue(chan, self, sending, item);
+    return await_partner(self, NEVER);
 }
 
 int co_chan_send(co_chan *chan, const void *item, co_deadline deadline)

@@ -33,13 +33,25 @@ static void unguard(co_mutex *mutex, uint64_t state)
                 mutex->waiters ? state | MUTEX_QUEUED : state & ~(uint64_t)MUTEX_QUEUED);
 }
 
-ALWAYS_INLINE bool try_lock(_Atomic uint64_t *word, const co_task *self)
+/* `state` is a guess: reading the word first would wait for the last locked instruction on it. */
+ALWAYS_INLINE bool try_lock_from(_Atomic uint64_t *word, uint64_t state, const co_task *self)
+{
+    /* Acquire: pairs with the releases in try_unlock_from and word_unlock. */
+    return atomic_compare_exchange_strong_explicit(word, &state, held_by(state, self),
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
+ALWAYS_INLINE bool try_unlock_from(_Atomic uint64_t *word, uint64_t state)
+{
+    /* Release: pairs with the acquires in try_lock_from and cogo_word_lock. */
+    return atomic_compare_exchange_strong_explicit(word, &state, freed(state), memory_order_release,
+                                                   memory_order_relaxed);
+}
+
+static bool try_lock(_Atomic uint64_t *word, const co_task *self)
 {
     uint64_t state = load_relaxed(word);
-    /* Acquire: pairs with the releases in co_mutex_unlock and word_unlock. */
-    return !(state & (MUTEX_LOCKED | WORD_GUARD)) &&
-           atomic_compare_exchange_strong_explicit(word, &state, held_by(state, self),
-                                                   memory_order_acquire, memory_order_relaxed);
+    return !(state & (MUTEX_LOCKED | WORD_GUARD)) && try_lock_from(word, state, self);
 }
 
 static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
@@ -75,12 +87,20 @@ static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline
     }
 }
 
-void co_mutex_lock(co_mutex *mutex)
+static NOINLINE void lock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     co_task *self = wait_spend_budget();
-    if (unlikely(!try_lock(word, self)))
+    if (!try_lock(word, self))
         lock_slowly(mutex, self, NEVER, false);
+}
+
+void co_mutex_lock(co_mutex *mutex)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!worker || !mutex || in_shared_stack(mutex) || pace_is_due(&worker->calls) ||
+                 !try_lock_from((_Atomic uint64_t *)&mutex->word, 0, running_task(worker))))
+        lock_in_general(mutex);
 }
 
 int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
@@ -120,14 +140,20 @@ static NOINLINE void unlock_slowly(co_mutex *mutex)
         cogo_wait_wake(task);
 }
 
-void co_mutex_unlock(co_mutex *mutex)
+static NOINLINE void unlock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     uint64_t state = load_relaxed(word);
-    /* Release: pairs with the acquires in try_lock and cogo_word_lock. */
-    if (unlikely((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED ||
-                 freed(state) == MUTEX_QUEUED ||
-                 !atomic_compare_exchange_strong_explicit(
-                     word, &state, freed(state), memory_order_release, memory_order_relaxed)))
+    if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
+        !try_unlock_from(word, state))
         unlock_slowly(mutex);
+}
+
+void co_mutex_unlock(co_mutex *mutex)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(
+            !worker || !mutex ||
+            !try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(0, running_task(worker)))))
+        unlock_in_general(mutex);
 }
