@@ -32,3 +32,7 @@
 #define sanitizer_switch_to(fiber) SANITIZER_CALL(__tsan_switch_to_fiber(fiber, 0), (void)(fiber))
 #define sanitizer_release(token) SANITIZER_CALL(__tsan_release(token), (void)(token))
 #define sanitizer_acquire(token) SANITIZER_CALL(__tsan_acquire(token), (void)(token))
+
+/* ThreadSanitizer cannot see a raw close, and would take the number's next file for a race. */
+void __sanitizer_syscall_pre_impl_close(long fd); // NOLINT
+#define sanitizer_closing(fd) SANITIZER_CALL(__sanitizer_syscall_pre_impl_close(fd), (void)(fd))

@@ -1,5 +1,6 @@
 #include "io/lifetime.h"
 
+#include "base/sanitizer.h"
 #include "base/sys.h"
 #include "io/reactor.h"
 
@@ -69,6 +70,7 @@ void cogo_descriptor_created(int fd, enum descriptor_kind kind)
 int co_close(int fd)
 {
     struct descriptor *entry = cogo_descriptor_begin_close(fd);
+    sanitizer_closing(fd);
     int error = (int)sys(SYS_close, fd);
     cogo_descriptor_end_close(entry);
     return error == -EINTR ? 0 : error;
