@@ -10,7 +10,7 @@
 /* Returns false once the deadline has passed. It may return true for no reason. */
 static inline bool futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
 {
-    struct timespec until = to_timespec(deadline > 0 ? deadline : 0);
+    struct timespec until = to_timespec(deadline > 0 ? real_deadline(deadline) : 0);
     return sys(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected,
                deadline == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY) != -ETIMEDOUT;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'clock.c',
   'environment.c',
   'latch.c',
   'line.c',

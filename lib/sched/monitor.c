@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "base/thread.h"
+#include "sched/observer.h"
 #include "sched/rescue.h"
 #include "sched/run_queue.h"
 #include "sched/spares.h"
@@ -141,6 +142,8 @@ static void *monitor_main(void *unused)
     /* Acquire: pairs with the stopper's store, which comes before its ring. */
     while (atomic_load_explicit(&cogo_scheduler.phase, memory_order_acquire) != PHASE_EXITING) {
         int64_t now = clock_now();
+        if (!cogo_driver)
+            clock_refresh_stamp(now);
         bool active = true;
         if (now >= next_sample) {
             next_sample = now + PERIOD;

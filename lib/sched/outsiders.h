@@ -6,6 +6,7 @@
 
 struct outsiders {
     CACHE_ALIGNED _Atomic int inside;
+    _Atomic uint64_t wakeups;
     struct spinlock lock; /* guards the supplies */
     struct supplies supplies;
 };

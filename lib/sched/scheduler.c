@@ -96,6 +96,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     monitor_note_activity(worker);
 
     int64_t now = worker->now = clock_now();
+    clock_refresh_stamp(now);
     search->fairness.polled_at = search->fairness.busy_since = now;
     cogo_scheduler.poller->dispatch(&batch);
     cogo_timers_fire(worker, now);

@@ -35,7 +35,7 @@ void cogo_shared_stacks_unmap(void)
         cogo_unmap((void *)load_relaxed(&cogo_shared_region.start), size);
 }
 
-static bool copy_out(co_task *task, const char *top)
+static bool copy_out(struct worker *worker, co_task *task, const char *top)
 {
     const char *live = shared_stack_live_bytes(task, task->context);
     size_t size = (size_t)(top - live);
@@ -46,7 +46,8 @@ static bool copy_out(co_task *task, const char *top)
         if (!saved)
             return false;
         saved->capacity = (uint32_t)size;
-        cogo_free(task->saved);
+        count_up(&worker->saved_bytes, size);
+        shared_stack_free_copy(worker, task);
         task->saved = saved;
     }
     saved->size = (uint32_t)size;
@@ -57,7 +58,7 @@ static bool copy_out(co_task *task, const char *top)
 bool cogo_shared_stack_occupy(struct worker *worker, co_task *task)
 {
     char *top = shared_stack_top(worker);
-    if (worker->shared_occupant && !copy_out(worker->shared_occupant, top))
+    if (worker->shared_occupant && !copy_out(worker, worker->shared_occupant, top))
         return false;
     worker->shared_occupant = task;
     if (task->saved)

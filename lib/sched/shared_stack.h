@@ -2,6 +2,7 @@
  * another needs it, and only then are the live ones copied out. */
 #pragma once
 
+#include "base/memory.h"
 #include "sched/worker.h"
 
 /* What a task had on the shared stack, up to its top. */
@@ -39,6 +40,13 @@ static inline char *shared_stack_live_bytes(const co_task *task, context lowest)
     for (const struct nested_stack *nested = task->nested; nested; nested = nested->outer)
         lowest = nested->resumer;
     return lowest;
+}
+
+static inline void shared_stack_free_copy(struct worker *worker, co_task *task)
+{
+    if (task->saved)
+        count_up(&worker->saved_bytes, -(uint64_t)task->saved->capacity);
+    cogo_free(task->saved);
 }
 
 /* Returns 0 or -ENOMEM. */

@@ -1,6 +1,7 @@
 #include "sched/spawn.h"
 
 #include "base/memory.h"
+#include "sched/observer.h"
 #include "sched/outsiders.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
@@ -125,6 +126,7 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         *request->handle = task;
     if (request->adopt)
         request->adopt(task, request->adopter);
+    OBSERVE(spawned, task);
     launch(worker, task, attr);
     return 0;
 }
@@ -166,7 +168,7 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !fn || in_shared_stack(arg)))
+    if (unlikely(!worker || !fn || in_shared_stack(arg) || observer_present()))
         return spawn_in_general(handle, NULL, fn, arg, site);
     latch_enter(&worker->latch);
     struct spawn_request request = {.handle = handle, .fn = fn, .arg = arg, .site = site};

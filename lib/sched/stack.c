@@ -21,7 +21,7 @@ struct pool {
 
 static struct pool pools[STACK_CLASSES];
 static _Atomic int64_t round_now;
-_Atomic size_t cogo_stack_bytes_taken;
+_Atomic size_t cogo_stack_bytes_taken, cogo_stack_bytes_mapped;
 
 static uint64_t all_stacks(const struct slab *slab)
 {
@@ -66,8 +66,10 @@ static bool protect_guard(const struct slab *slab, unsigned index)
 
 static void free_slab(struct slab *slab)
 {
+    size_t size = slab->count * slab->stride;
+    atomic_fetch_sub_explicit(&cogo_stack_bytes_mapped, size, memory_order_relaxed);
     if (slab->base)
-        cogo_unmap(slab->base, slab->count * slab->stride);
+        cogo_unmap(slab->base, size);
     cogo_free(slab);
 }
 
@@ -95,7 +97,9 @@ static struct slab *new_slab(unsigned size_class)
     size_t count = SLAB_BYTES / slab->stride;
     slab->count = (uint8_t)(count > SLAB_STACKS ? SLAB_STACKS : count + !count);
     slab->free = all_stacks(slab);
-    slab->base = cogo_map_stacks(slab->count * slab->stride);
+    size_t size = slab->count * slab->stride;
+    atomic_fetch_add_explicit(&cogo_stack_bytes_mapped, size, memory_order_relaxed);
+    slab->base = cogo_map_stacks(size);
     if (slab->base && guard_slab(slab))
         return slab;
     free_slab(slab);

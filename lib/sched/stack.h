@@ -117,6 +117,8 @@ void cogo_stack_cache_flush(struct stack_cache *cache);
 
 /* Grows as stacks leave the pool. It bounds what caches have gained since it was last zeroed. */
 extern HIDDEN _Atomic size_t cogo_stack_bytes_taken;
+/* The address space of all slabs. */
+extern HIDDEN _Atomic size_t cogo_stack_bytes_mapped;
 
 /* Starts a trimming round. Stacks that have been free since before the last one become stale. */
 void cogo_stacks_age(void);

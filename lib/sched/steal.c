@@ -1,5 +1,6 @@
 #include "sched/steal.h"
 
+#include "sched/observer.h"
 #include "sched/run_queue.h"
 
 #define OWNERS_CHANCE (3 * MICROSECOND)
@@ -38,6 +39,7 @@ static void steal_from(struct worker *thief, struct worker *victim, struct theft
     }
     latch_leave(&thief->latch);
     count_up(&thief->steals, (uint64_t)theft->count);
+    OBSERVE(stolen, victim, theft->count);
 }
 
 struct theft cogo_steal(struct worker *thief)

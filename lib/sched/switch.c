@@ -7,10 +7,10 @@
  * the switch is its tail call. Only switch_carefully has anything to do afterwards. */
 #include "sched/switch.h"
 
-#include "base/memory.h"
 #include "base/sanitizer.h"
 #include "base/sys.h"
 #include "sched/handle.h"
+#include "sched/observer.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/thread_wait.h"
@@ -130,10 +130,13 @@ ALWAYS_INLINE struct context_exit prepare_resume(struct worker *worker, co_task 
 }
 
 /* For the scheduler, for a task that has ended (`self` is NULL for both), and for a task that has
- * C++ exceptions or a sanitizer to look after. No exceptions are on record during a switch. */
+ * C++ exceptions, an observer or a sanitizer to look after. No exceptions are on record during a
+ * switch. */
 static NOINLINE int switch_carefully(struct worker *worker, co_task *self, context *save,
                                      co_task *next)
 {
+    if (self && worker->observer)
+        worker->observer->suspending(worker, self);
     struct exception_state exceptions = *worker->exceptions;
     *worker->exceptions = (struct exception_state){0};
     if (next && is_new(next)) {
@@ -166,7 +169,8 @@ ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *nex
     self->error = *worker->errno_location;
     cpu_probe_stack();
     const struct exception_state *exceptions = worker->exceptions;
-    if (unlikely(exceptions->words[0] | exceptions->words[1]) || sanitizer_active())
+    if (unlikely(exceptions->words[0] | exceptions->words[1] | (uintptr_t)worker->observer) ||
+        sanitizer_active())
         return switch_carefully(worker, self, &self->context, next);
     if (next && is_new(next))
         return start(worker, self, &self->context, next);
@@ -189,6 +193,7 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
         sys(SYS_sched_yield);
         return;
     }
+    observer_begin_turn(worker, task);
     switch_carefully(worker, NULL, &worker->scheduler, task);
 }
 
@@ -207,11 +212,13 @@ ALWAYS_INLINE struct worker *finish(void *result)
         if (likely(!self->attachments))
             break;
     }
+    if (unlikely(worker->observer))
+        worker->observer->ending(worker, self);
     if (unlikely(self->resident))
         cogo_resident_remove(self);
     stack_id stack = self->kind == TASK_SHARED ? 0 : self->stack;
     if (unlikely(!stack)) {
-        cogo_free(self->saved);
+        shared_stack_free_copy(worker, self);
         worker->shared_occupant = NULL;
     }
     if (sanitizer_active())
@@ -359,6 +366,12 @@ void co_gosched(void)
 
 void cogo_budget_spent(struct worker *worker)
 {
+    if (cogo_driver) {
+        store_relaxed(&worker->calls.left, 0);
+        if (!running_task(worker)->thread_locks && cogo_driver->preempts())
+            co_gosched();
+        return;
+    }
     int64_t now = worker->now = clock_now();
     pace_restart(&worker->calls, now);
     uint64_t tick = load_relaxed(&worker->ticks);

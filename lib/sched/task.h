@@ -92,7 +92,8 @@ struct co_task {
     struct cogo_waiter waiter; /* for waits on a single object */
     _Atomic(const void *) awaited;
 
-    int error; /* its errno while it is not running */
+    int error;              /* its errno while it is not running */
+    _Atomic uint32_t since; /* cogo_clock_stamp when the wait began */
     co_fn fn;
     void *value; /* the argument, then room for a small item in transit, then the result */
     union {

@@ -96,6 +96,7 @@ ALWAYS_INLINE void wait_begin(co_task *self, enum wait_reason reason, const void
 {
     store_relaxed(&self->reason, (uint8_t)reason);
     store_relaxed(&self->awaited, object);
+    store_relaxed(&self->since, load_relaxed(&cogo_clock_stamp));
     store_relaxed(&self->epoch, cogo_fork_epoch);
     /* Seq_cst: the park then reads `cancelled`, while cogo_wait_cancel sets that and then reads
      * the state, so one sees the other. Other claimers are ordered by their object's lock. */

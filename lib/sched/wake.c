@@ -1,4 +1,5 @@
 /* Choosing the run queue for a task whose wait has been claimed. */
+#include "sched/observer.h"
 #include "sched/outsiders.h"
 #include "sched/run_queue.h"
 #include "sched/thread_wait.h"
@@ -8,6 +9,8 @@
 static void wake_from_outside(co_task *task)
 {
     outsider_enter();
+    atomic_fetch_add_explicit(&cogo_outsiders.wakeups, 1, memory_order_relaxed);
+    OBSERVE(woken, task);
     if (task->pins)
         cogo_inbox_send(load_relaxed(&task->worker), task);
     else
@@ -17,12 +20,15 @@ static void wake_from_outside(co_task *task)
 
 static NOINLINE void wake_elsewhere(struct worker *worker, co_task *task)
 {
-    if (task->kind == TASK_THREAD)
+    if (task->kind == TASK_THREAD) {
         cogo_thread_wake(task);
-    else if (worker)
+    } else if (worker) {
+        count_up(&worker->wakeups, 1);
+        OBSERVE(woken, task);
         cogo_inbox_send(load_relaxed(&task->worker), task);
-    else
+    } else {
         wake_from_outside(task);
+    }
 }
 
 static bool may_run_on(const struct worker *worker, const co_task *task)
@@ -39,13 +45,9 @@ static NOINLINE void offer_and_leave(struct worker *worker, co_task *task)
         idle_notify();
 }
 
-void cogo_wait_wake(co_task *task)
+ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!may_run_on(worker, task))) {
-        wake_elsewhere(worker, task);
-        return;
-    }
+    count_up(&worker->wakeups, 1);
     latch_enter(&worker->latch);
     if (unlikely(load_relaxed(&worker->eager_wakes) > 0)) {
         count_up(&worker->eager_wakes, -1);
@@ -60,6 +62,23 @@ void cogo_wait_wake(co_task *task)
         latch_leave(&worker->latch);
 }
 
+static COLD void wake_here_observed(struct worker *worker, co_task *task)
+{
+    OBSERVE(woken, task);
+    wake_here(worker, task);
+}
+
+void cogo_wait_wake(co_task *task)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!may_run_on(worker, task)))
+        wake_elsewhere(worker, task);
+    else if (unlikely(observer_present()))
+        wake_here_observed(worker, task);
+    else
+        wake_here(worker, task);
+}
+
 void cogo_wait_wake_in_turn(co_task *task)
 {
     struct worker *worker = current_worker();
@@ -69,6 +88,8 @@ void cogo_wait_wake_in_turn(co_task *task)
         wake_elsewhere(worker, task);
         return;
     }
+    count_up(&worker->wakeups, 1);
+    OBSERVE(woken, task);
     task_prefetch(task);
     latch_enter(&worker->latch);
     queue_push(worker, task);

@@ -3,7 +3,9 @@
 
 #include "base/memory.h"
 #include "base/sanitizer.h"
+#include "base/sys.h"
 #include "base/thread.h"
+#include "sched/observer.h"
 #include "sched/outsiders.h"
 #include "sched/scheduler.h"
 
@@ -13,6 +15,8 @@ enum { FIRST_DEQUE_CAPACITY = 256, SIGNAL_STACK_SIZE = 256 << 10 };
 
 struct scheduler cogo_scheduler;
 struct outsiders cogo_outsiders;
+_Atomic(const struct observer *) cogo_observer;
+const struct driver *cogo_driver;
 /* Named in assembly, which link-time optimisation does not read. */
 __attribute__((used)) THREAD_LOCAL struct worker *cogo_thread_worker;
 
@@ -81,7 +85,11 @@ static void *worker_main(void *arg)
     pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
 
     cogo_thread_worker = worker;
+    store_relaxed(&worker->thread_id, (int)sys(SYS_gettid));
+    if (cogo_driver)
+        cogo_driver->run(worker);
     cogo_scheduler_run(worker);
+    store_relaxed(&worker->thread_id, 0);
     cogo_thread_worker = NULL;
     worker->exceptions = NULL;
     sigaltstack(&previous, NULL);

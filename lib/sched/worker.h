@@ -52,7 +52,8 @@ struct worker {
     co_task *chosen; /* picked, but only the scheduler can run it */
     int *errno_location;
     struct exception_state *exceptions;
-    _Atomic uint64_t ticks; /* times that it has picked a task or found none */
+    const struct observer *observer; /* of the running task's turn */
+    _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
     struct pace switches, calls;
     int no_switch; /* above 0 while hooks must not switch tasks */
 
@@ -73,7 +74,9 @@ struct worker {
     int64_t slice_began;
     uint64_t slice_tick;
     uint32_t random;
-    _Atomic uint64_t finishes, steals, sleeps;
+    _Atomic uint64_t finishes, steals, sleeps, wakeups;
+    _Atomic uint64_t saved_bytes; /* held by the copies of shared stacks */
+    _Atomic int thread_id;        /* the kernel's; 0 without a thread */
 
     /* Fixed while the thread runs. */
     int index;
