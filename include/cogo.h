@@ -7,10 +7,13 @@
 
 #include <cogo/base.h>
 #include <cogo/blocking.h>
+#include <cogo/buffered.h>
 #include <cogo/chan.h>
 #include <cogo/deadline.h>
 #include <cogo/io.h>
 #include <cogo/mutex.h>
+#include <cogo/net.h>
+#include <cogo/process.h>
 #include <cogo/runtime.h>
 #include <cogo/stats.h>
 #include <cogo/task.h>

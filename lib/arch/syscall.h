@@ -1,9 +1,11 @@
 /* Entering the kernel. */
 #pragma once
 
+#include "base/compiler.h"
+
 #if defined(__x86_64__)
 
-static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+ALWAYS_INLINE long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d;
     register long r8 __asm__("r8") = e;
@@ -20,7 +22,7 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 #include <errno.h>
 #include <unistd.h>
 
-static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+ALWAYS_INLINE long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     int saved = errno;
     long result = syscall(number, a, b, c, d, e, f);

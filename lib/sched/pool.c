@@ -109,9 +109,11 @@ static bool staff(const struct pool_job *job)
         return true;
     struct worker *worker = current_worker();
     pthread_t thread;
-    worker->no_switch++;
+    if (worker)
+        worker->no_switch++;
     int error = cogo_thread_start(&thread, pool_main, NULL);
-    worker->no_switch--;
+    if (worker)
+        worker->no_switch--;
     if (error)
         return pool.available || pool.independent;
     pool.available++;
@@ -135,11 +137,11 @@ static int abandon(struct pool_job *job, int error)
 
 int cogo_pool_run(co_task *self, struct pool_job *job, int64_t deadline)
 {
-    if (self->kind == TASK_THREAD) {
+    bool abandonable = job->discard != NULL;
+    if (self->kind == TASK_THREAD && (!abandonable || deadline == NEVER)) {
         job->run(job);
         return 0;
     }
-    bool abandonable = job->discard != NULL;
     thread_lock(&pool.lock);
     pool.draining = false;
     if (!staff(job)) {

@@ -19,9 +19,9 @@ struct pool_job {
     struct pool_job *next, **link;
 };
 
-/* Runs a job and waits for it; a plain thread runs it in place. Returns 0 if it has run. After any
- * error (-ECANCELED, -ETIMEDOUT, -ENOMEM, -EAGAIN) a job with `discard` is no longer the caller's.
- * One without it fails only with -EAGAIN, and has not run. */
+/* Runs a job and waits for it; a plain thread runs it in place, unless a deadline can end the wait.
+ * Returns 0 if it has run. After any error (-ECANCELED, -ETIMEDOUT, -ENOMEM, -EAGAIN) a job with
+ * `discard` is no longer the caller's. One without it fails only with -EAGAIN, and has not run. */
 int cogo_pool_run(co_task *self, struct pool_job *job, int64_t deadline);
 
 int cogo_pool_threads(void);
