@@ -1,0 +1,212 @@
+/* A task that holds its worker. Each hog lets go only once the work behind it has been done, so a
+ * missing rescue is a hang. */
+#include "support.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static atomic_int served;
+static int fds[2], release_pipe[2];
+static co_chan *chan;
+
+static void spin_until(int count)
+{
+    while (served < count)
+        continue;
+}
+
+static void *serve(void *unused)
+{
+    served++;
+    return unused;
+}
+
+static void *serve_after_yield(void *unused)
+{
+    while (!served)
+        co_gosched();
+    return serve(unused);
+}
+
+static void *serve_after_message(void *unused)
+{
+    CHECK_EQUAL(co_chan_recv(chan, NULL, CO_FOREVER), 0);
+    return serve(unused);
+}
+
+static void *serve_after_timers(void *unused)
+{
+    while (!served)
+        CHECK_EQUAL(co_sleep(CO_MS(15)), 0);
+    return serve(unused);
+}
+
+static void *serve_after_input(void *unused)
+{
+    char byte;
+    for (int i = 0; i < 3; i++) {
+        CHECK_EQUAL(co_read(fds[0], &byte, 1, CO_FOREVER), 1);
+        served++;
+    }
+    return unused;
+}
+
+static void *hog_all_kinds_of_work(void *unused)
+{
+    co_task *tasks[] = {spawn(serve_after_message, NULL), spawn(serve_after_timers, NULL),
+                        spawn(serve_after_input, NULL), spawn(serve_after_yield, NULL)};
+    for (int i = 0; i < 3; i++)
+        await_parked(tasks[i]);
+    CHECK_EQUAL(co_go(serve, NULL), 0);
+    CHECK_EQUAL(co_chan_send(chan, NULL, CO_FOREVER), 0);
+    for (int i = 0; i < 3; i++) {
+        spin_until(4 + i);
+        CHECK_EQUAL(syscall(SYS_write, fds[1], "x", 1), 1);
+    }
+    spin_until(7);
+    for (int i = 0; i < 4; i++)
+        join(tasks[i]);
+    return unused;
+}
+
+static void hog_with(int workers, int spares)
+{
+    served = 0;
+    start_runtime(workers, spares);
+    chan = co_chan_new(0, 0);
+    unix_pair(fds);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, hog_all_kinds_of_work, NULL));
+    cr_assert_eq(served, 7);
+    stop_runtime();
+    co_chan_release(chan);
+}
+
+Test(hogs, a_spare_serves_the_tasks_timers_and_descriptors_of_the_only_worker)
+{
+    hog_with(1, 1);
+}
+
+Test(hogs, another_worker_serves_them_without_spares)
+{
+    hog_with(2, CO_NO_SPARES);
+    hog_with(8, CO_NO_SPARES);
+}
+
+static void *block_in_the_kernel(void *unused)
+{
+    char byte;
+    served++;
+    CHECK_EQUAL(syscall(SYS_read, release_pipe[0], &byte, 1), 1);
+    return unused;
+}
+
+static void await_served(int count)
+{
+    while (served < count)
+        co_sleep(CO_MS(1));
+}
+
+static void await_threads(int count)
+{
+    while (count_entries("/proc/self/task") != count)
+        co_sleep(CO_MS(5));
+}
+
+Test(hogs, spares_are_capped_and_retire_and_come_back)
+{
+    start_runtime(1, 3);
+    int threads = count_entries("/proc/self/task");
+    cr_assert_eq(pipe(release_pipe), 0);
+    for (int round = 0; round < 2; round++) {
+        served = 0;
+        co_task *tasks[6];
+        for (int i = 0; i < 6; i++)
+            tasks[i] = spawn(block_in_the_kernel, NULL);
+        await_served(4);
+        co_sleep(CO_MS(30));
+        cr_assert_eq(served, 4);
+        cr_assert_eq(count_entries("/proc/self/task"), threads + 3);
+        cr_assert_eq(write(release_pipe[1], "123456", 6), 6);
+        for (int i = 0; i < 6; i++)
+            join(tasks[i]);
+        await_threads(threads);
+    }
+    co_stats stats;
+    cr_assert(!co_stats_read(CO_ALL_WORKERS, &stats) && stats.hogs >= 8);
+}
+
+static void *wait_pinned(void *unused)
+{
+    co_pin_begin();
+    long thread = syscall(SYS_gettid);
+    CHECK(co_worker_index() >= co_worker_count());
+    serve_after_message(NULL);
+    CHECK_EQUAL(syscall(SYS_gettid), thread);
+    co_pin_end();
+    return unused;
+}
+
+static void *sleep_long(void *unused)
+{
+    (void)unused;
+    return AS_POINTER(co_sleep(CO_MS(600)));
+}
+
+Test(hogs, a_spare_stays_for_a_pinned_task_and_hands_its_timers_on)
+{
+    start_runtime(1, 1);
+    int threads = count_entries("/proc/self/task");
+    chan = co_chan_new(0, 0);
+    cr_assert_eq(pipe(release_pipe), 0);
+    co_task *hog = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, block_in_the_kernel, NULL);
+    await_served(1);
+    co_task *behind = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, serve, NULL);
+    co_task *pinned = spawn(wait_pinned, NULL);
+    await_parked(pinned);
+    co_task *sleeper = spawn(sleep_long, NULL);
+    await_parked(sleeper);
+    cr_assert_eq(co_join(behind, NULL, CO_NOWAIT), -ETIMEDOUT);
+    cr_assert_eq(write(release_pipe[1], "x", 1), 1);
+    cr_assert_eq(join(hog) + join(behind), 0);
+    co_sleep(CO_MS(250));
+    cr_assert_eq(count_entries("/proc/self/task"), threads + 1);
+    cr_assert_eq(co_chan_send(chan, NULL, CO_FOREVER), 0);
+    join(pinned);
+    await_threads(threads);
+    cr_assert_eq(join(sleeper), 0);
+}
+
+static void *spin_until_counted(void *unused)
+{
+    for (co_stats stats = {0}; !stats.hogs;)
+        co_stats_read(CO_ALL_WORKERS, &stats);
+    CHECK_EQUAL(co_go(serve, NULL), 0);
+    spin_until(1);
+    return unused;
+}
+
+static void hog_by_name(void)
+{
+    setenv("COGO_REPORT_HOGS", " Yes", 1);
+    start_runtime(1, 1);
+    join(spawn_with(&(co_attr){.name = "greedy"}, spin_until_counted, NULL));
+    stop_runtime();
+}
+
+Test(hogs, are_reported_by_name)
+{
+    cr_assert(strstr(run_in_child(hog_by_name, 0), "\"greedy\" (id 1) hogs or blocks worker 0\n"));
+}
+
+TEST_ON_ONE_WORKER(hogs, a_checkpoint_yields_in_the_end_but_not_each_time)
+{
+    co_task *other = spawn(serve_after_yield, NULL);
+    served = 1;
+    int64_t began = co_now();
+    while (served < 2)
+        CHECK_EQUAL(co_checkpoint(), 0);
+    CHECK(co_now() - began >= CO_MS(1));
+    join(other);
+}

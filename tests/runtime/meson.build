@@ -1,0 +1,15 @@
+plugin = shared_module('plugin', 'plugin.c', dependencies: cogo_core_dep)
+test('plugin', executable('plugin_host', 'plugin_host.c', include_directories: test_includes,
+                          dependencies: [threads_dep, dependency('dl')]),
+     args: plugin, suite: 'unit')
+
+exit_under_load = executable('exit_under_load', 'exit_under_load.c', dependencies: cogo_dep,
+                             include_directories: test_includes)
+test('exit', exit_under_load, args: '100', suite: 'unit', timeout: 300)
+test('exit-1000', exit_under_load, args: '1000', suite: 'slow', timeout: 3000)
+
+unit_tests += {
+  'stalls': [files('hogs.c', 'fairness.c', 'idle.c'), cogo_dep],
+  'life_cycle': [files('start_stop.c', 'forks.c', 'guest.c', 'pool.c'), cogo_core_dep],
+  'environment': [files('settings.c', 'shortage.c', 'old_kernels.c'), cogo_internal_dep],
+}

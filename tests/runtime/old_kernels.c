@@ -1,0 +1,135 @@
+/* The fallbacks for older kernels, forced by a seccomp filter that refuses as they would. */
+#include "support.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { GUARD_INSTALL = 102, ANY = -1, BULK = 1 << 20 };
+
+/* Fails a system call, if the argument at index `argument` is `value`, or always for ANY. */
+static void refuse(long number, int argument, int value, int error)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8 * argument),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, value != ANY),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK_EQUAL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+    CHECK_EQUAL(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+static void *park(void *unused)
+{
+    (void)unused;
+    return AS_POINTER(co_sleep(CO_SEC(3600)));
+}
+
+static void *overflow(void *unused)
+{
+    for (volatile char *below = __builtin_frame_address(0);; below -= 1000)
+        (void)*below;
+    return unused;
+}
+
+static void overflow_without_guard_marks(void)
+{
+    refuse(SYS_madvise, 2, GUARD_INSTALL, EINVAL);
+    for (int i = 0; i < 10; i++)
+        await_parked(spawn(park, NULL));
+    join(spawn(overflow, NULL));
+}
+
+Test(old_kernels, guard_with_mprotect)
+{
+    cr_assert(strstr(run_in_child(overflow_without_guard_marks, SIGSEGV), "stack overflow"));
+}
+
+static atomic_int ran;
+
+static void *count_run(void *unused)
+{
+    ran++;
+    return unused;
+}
+
+static void *reserve_until_refused(void *unused)
+{
+    (void)unused;
+    /* No task starts meanwhile, so each holds a reservation. */
+    intptr_t count = 0;
+    int error = 0;
+    while (count < 1000000 && !(error = co_go(count_run, NULL)))
+        count++;
+    CHECK(error == -ENOMEM || count == 1000000);
+    return AS_POINTER(count);
+}
+
+static void run_out_of_mappings(void)
+{
+    refuse(SYS_madvise, 2, GUARD_INSTALL, EINVAL);
+    start_runtime(1, CO_NO_SPARES);
+    intptr_t count = join(spawn(reserve_until_refused, NULL));
+    stop_runtime();
+    CHECK(count > 1000);
+    CHECK_EQUAL(ran, count);
+}
+
+Test(old_kernels, running_out_of_mappings_fails_the_spawn)
+{
+    cr_assert_str_empty(run_in_child(run_out_of_mappings, 0));
+}
+
+static int fds[2];
+
+static void *write_bulk(void *unused)
+{
+    static char bulk[BULK];
+    memset(bulk, 'b', sizeof bulk);
+    CHECK_EQUAL(co_sleep(CO_US(300)), 0);
+    CHECK_EQUAL(co_write(fds[1], bulk, sizeof bulk, NULL, CO_FOREVER), 0);
+    return unused;
+}
+
+/* On one worker, a read or a write that blocked would never be released. */
+static void pipe_bulk_and_time_out(void)
+{
+    CHECK_EQUAL(pipe(fds), 0);
+    char buffer[5000];
+    int64_t before = co_now();
+    CHECK_EQUAL(co_read(fds[0], buffer, 1, co_after(CO_US(1500))), -ETIMEDOUT);
+    CHECK(co_now() - before >= CO_US(1500));
+    co_task *writer = spawn(write_bulk, NULL);
+    for (ssize_t left = BULK, got; left; left -= got) {
+        got = co_read(fds[0], buffer, sizeof buffer, co_after(CO_SEC(3600)));
+        CHECK(got > 0 && buffer[got - 1] == 'b');
+    }
+    join(writer);
+    FILE *file = tmpfile();
+    CHECK_EQUAL(co_write(fileno(file), "text", 4, NULL, CO_FOREVER), 0);
+    CHECK_EQUAL(lseek(fileno(file), 0, SEEK_SET), 0);
+    CHECK(co_read(fileno(file), buffer, 9, CO_FOREVER) == 4 && !memcmp(buffer, "text", 4));
+    (void)fclose(file);
+}
+
+static void run_without_pwait2_and_nowait(void)
+{
+    refuse(SYS_epoll_pwait2, 0, ANY, ENOSYS);
+    refuse(SYS_preadv2, 5, RWF_NOWAIT, EOPNOTSUPP);
+    refuse(SYS_pwritev2, 5, RWF_NOWAIT, EOPNOTSUPP);
+    run_in_tasks(pipe_bulk_and_time_out);
+}
+
+Test(old_kernels, wait_without_epoll_pwait2_and_transfer_without_nowait)
+{
+    cr_assert_str_empty(run_in_child(run_without_pwait2_and_nowait, 0));
+}
