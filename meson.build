@@ -12,6 +12,14 @@ fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 add_project_arguments('-Wshadow', '-Wstrict-prototypes', '-Wvla', language: 'c')
 
+context = get_option('context')
+if context == 'auto'
+  context = host_machine.cpu_family() in ['x86_64', 'aarch64'] ? 'assembly' : 'ucontext'
+endif
+if context == 'ucontext'
+  add_project_arguments('-DCOGO_UCONTEXT', language: 'c')
+endif
+
 install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
 subdir('lib')
 

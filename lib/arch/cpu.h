@@ -1,52 +1,25 @@
-/* Small things that differ between processors. */
+/* What differs between processors. Each of the headers below has:
+ *
+ *   arch_syscall              enters the kernel, and leaves errno alone
+ *   cpu_relax                 a pause in a spin loop
+ *   struct float_modes        what a new task inherits from its spawner, with
+ *                             cpu_save_float_modes and cpu_load_float_modes
+ *   cpu_probe_stack           faults now if the stack has no room for a switch, while the overflow
+ *                             is still the running task's
+ *   cpu_interrupted_stack     the stack pointer when a signal arrived, or 0 if that is not known
+ *   CPU_READ_THREAD_LOCAL     reads an initial-exec thread-local pointer on the thread that runs
+ *                             now, after CPU_DECLARE_THREAD_LOCAL; a plain read may reuse an
+ *                             address that was computed before a switch, on another thread
+ */
 #pragma once
 
 #include <stdint.h>
 #include <ucontext.h>
 
-#if defined(__x86_64__)
-
-static inline void cpu_relax(void)
-{
-    __builtin_ia32_pause();
-}
-
-/* The floating-point modes, which a new task inherits from its spawner. */
-struct float_modes {
-    uint32_t sse;
-    uint16_t x87;
-};
-
-static inline void cpu_save_float_modes(struct float_modes *modes)
-{
-    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(modes->sse), "=m"(modes->x87));
-}
-
-static inline void cpu_load_float_modes(const struct float_modes *modes)
-{
-    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(modes->sse), "m"(modes->x87));
-}
-
-/* Faults now if the stack has no room for a switch, while the overflow is still this task's. */
-static inline void cpu_probe_stack(void)
-{
-    __asm__ volatile("cmpb $0, -256(%%rsp)" : : : "cc");
-}
-
-/* Where the stack pointer was when a signal arrived. */
-static inline uintptr_t cpu_interrupted_stack(const ucontext_t *interrupted)
-{
-    return (uintptr_t)interrupted->uc_mcontext.gregs[REG_RSP];
-}
-
-/* Reads a pointer-sized initial-exec thread-local variable on the thread that runs now. A plain
- * read may reuse an address that was computed before a switch, on another thread. */
-#define CPU_READ_THREAD_LOCAL(result, variable)                                   \
-    __asm__ volatile("movq " #variable "@gottpoff(%%rip), %0; movq %%fs:(%0), %0" \
-                     : "=r"(result)                                               \
-                     :                                                            \
-                     : "memory")
-
+#if defined(COGO_UCONTEXT)
+#include "arch/cpu_generic.h"
+#elif defined(__aarch64__)
+#include "arch/cpu_aarch64.h"
 #else
-#error "cogo has no support for this processor"
+#include "arch/cpu_x86_64.h"
 #endif

@@ -1,3 +1,6 @@
-core_sources += files(
-  'context_x86_64.S',
-)
+if context == 'ucontext'
+  core_sources += files('context_ucontext.c')
+  add_project_dependencies(cc.find_library('m'), language: 'c')
+else
+  core_sources += files('context_' + host_machine.cpu_family() + '.S')
+endif

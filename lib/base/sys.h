@@ -2,7 +2,7 @@
  * as a negative errno value. */
 #pragma once
 
-#include "arch/syscall.h"
+#include "arch/cpu.h"
 
 #include <errno.h>
 #include <sys/syscall.h>

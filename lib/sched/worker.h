@@ -118,6 +118,7 @@ struct scheduler {
 
 extern HIDDEN struct scheduler cogo_scheduler;
 extern HIDDEN THREAD_LOCAL struct worker *cogo_thread_worker;
+CPU_DECLARE_THREAD_LOCAL(cogo_thread_worker);
 
 /* NULL on a plain thread. A task may be on another worker after any call that can wait. */
 static inline struct worker *current_worker(void)

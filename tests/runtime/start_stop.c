@@ -43,7 +43,7 @@ static void cycle(int workers)
     await_parked(last);
     co_detach(last);
     stop_runtime();
-    cr_assert_eq(cancellations, 40);
+    CHECK_EQUAL(cancellations, 40);
 }
 
 /* Those that the runtime makes: glibc keeps its threads' stacks and arenas for reuse. */
@@ -58,6 +58,22 @@ static int stack_mappings(void)
     return count;
 }
 
+static void *cycle_repeatedly(void *count)
+{
+    for (int i = 0; i < AS_NUMBER(count); i++)
+        cycle(i % 10 ? 1 + i % 2 : 8);
+    return NULL;
+}
+
+/* On a thread of its own, whose end empties malloc's cache of freed blocks. */
+static size_t heap_after_cycles(int count)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, cycle_repeatedly, AS_POINTER(count));
+    pthread_join(thread, NULL);
+    return mallinfo2().uordblks;
+}
+
 Test(stop, a_hundred_cycles_leave_nothing_behind)
 {
     /* Every arena counts its own header as in use. */
@@ -67,16 +83,14 @@ Test(stop, a_hundred_cycles_leave_nothing_behind)
     int threads = count_entries("/proc/self/task");
     int descriptors = count_entries("/proc/self/fd");
     int mappings = stack_mappings();
-    cycle(8);
-    size_t heap = mallinfo2().uordblks;
-    for (int i = 0; i < 100; i++)
-        cycle(1 + i % 3);
+    size_t heap = heap_after_cycles(10);
+    /* glibc keeps a block for each thread stack that it caches. */
+    cr_assert_leq(heap_after_cycles(100), heap + 4096);
     /* A joined thread lingers in /proc for a moment. */
     while (count_entries("/proc/self/task") > threads)
         sched_yield();
     cr_assert_eq(count_entries("/proc/self/fd"), descriptors);
     cr_assert_eq(stack_mappings(), mappings);
-    cr_assert_leq(mallinfo2().uordblks, heap + 8192);
     cr_assert_eq(co_worker_count(), 0);
 }
 

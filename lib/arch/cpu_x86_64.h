@@ -1,0 +1,52 @@
+/* See cpu.h. */
+#pragma once
+
+__attribute__((always_inline)) static inline long arch_syscall(long number, long a, long b, long c,
+                                                               long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline void cpu_relax(void)
+{
+    __builtin_ia32_pause();
+}
+
+struct float_modes {
+    uint32_t sse;
+    uint16_t x87;
+};
+
+static inline void cpu_save_float_modes(struct float_modes *modes)
+{
+    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(modes->sse), "=m"(modes->x87));
+}
+
+static inline void cpu_load_float_modes(const struct float_modes *modes)
+{
+    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(modes->sse), "m"(modes->x87));
+}
+
+static inline void cpu_probe_stack(void)
+{
+    __asm__ volatile("cmpb $0, -256(%%rsp)" : : : "cc");
+}
+
+static inline uintptr_t cpu_interrupted_stack(const ucontext_t *interrupted)
+{
+    return (uintptr_t)interrupted->uc_mcontext.gregs[REG_RSP];
+}
+
+#define CPU_DECLARE_THREAD_LOCAL(variable) _Static_assert(sizeof(variable) == 8, "a pointer")
+#define CPU_READ_THREAD_LOCAL(result, variable)                                   \
+    __asm__ volatile("movq " #variable "@gottpoff(%%rip), %0; movq %%fs:(%0), %0" \
+                     : "=r"(result)                                               \
+                     :                                                            \
+                     : "memory")
