@@ -8,6 +8,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 
 enum { GUARD_INSTALL = 102 /* MADV_GUARD_INSTALL, Linux 6.13 */, SLAB_BYTES = 32 << 20 };
 
@@ -78,7 +79,8 @@ static void free_slab(struct slab *slab)
 static bool guard_slab(struct slab *slab)
 {
     slab->guarded = 1;
-    if (mark_guard(slab, 0))
+    /* An emulator may accept the advice and ignore it, so the kernel is asked to write there. */
+    if (mark_guard(slab, 0) && sys(SYS_getrandom, slab->base, 1, GRND_NONBLOCK) == -EFAULT)
         return true;
     slab->guarded = all_stacks(slab);
     for (unsigned i = 0; i < slab->count; i++)

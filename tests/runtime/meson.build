@@ -11,5 +11,9 @@ test('exit-1000', exit_under_load, args: '1000', suite: 'slow', timeout: 3000)
 unit_tests += {
   'stalls': [files('hogs.c', 'fairness.c', 'idle.c'), cogo_dep],
   'life_cycle': [files('start_stop.c', 'forks.c', 'guest.c', 'pool.c'), cogo_core_dep],
-  'environment': [files('settings.c', 'shortage.c', 'old_kernels.c'), cogo_internal_dep],
+  'settings': [files('settings.c'), cogo_internal_dep],
 }
+# An emulator has neither seccomp nor limits on address space.
+if not meson.is_cross_build()
+  unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c'), cogo_core_dep]}
+endif
