@@ -4,6 +4,8 @@
 examples = {
   'demo': {'sources': 'http.c', 'arguments': ['200', '1']},
   'http_server': {'sources': 'http.c'},
+  'pipeline': {},
+  'tree_walk': {},
 }
 
 foreach name, example : examples

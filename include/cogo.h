@@ -9,14 +9,24 @@
 #include <cogo/blocking.h>
 #include <cogo/buffered.h>
 #include <cogo/chan.h>
+#include <cogo/cond.h>
 #include <cogo/deadline.h>
+#include <cogo/generator.h>
 #include <cogo/io.h>
+#include <cogo/local.h>
 #include <cogo/mutex.h>
 #include <cogo/net.h>
+#include <cogo/once.h>
 #include <cogo/process.h>
 #include <cogo/runtime.h>
+#include <cogo/rwlock.h>
+#include <cogo/scope.h>
+#include <cogo/select.h>
+#include <cogo/semaphore.h>
 #include <cogo/stats.h>
 #include <cogo/task.h>
+#include <cogo/timer.h>
+#include <cogo/typed_chan.h>
 #include <cogo/waitgroup.h>
 
 #endif

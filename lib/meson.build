@@ -5,7 +5,7 @@ threads_dep = dependency('threads')
 urcu_dep = dependency('liburcu-bp')
 
 core_sources = files('cores.c', 'runtime.c', 'settings.c')
-foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'inspect']
+foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'select', 'inspect']
   subdir(room)
 endforeach
 

@@ -4,3 +4,9 @@ if context == 'ucontext'
 else
   core_sources += files('context_' + host_machine.cpu_family() + '.S')
 endif
+
+if context != 'ucontext' and host_machine.cpu_family() == 'x86_64'
+  core_sources += files('jump_x86_64.S')
+else
+  core_sources += files('jump_portable.c')
+endif

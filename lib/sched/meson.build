@@ -1,8 +1,10 @@
 core_sources += files(
   'deque.c',
   'fairness.c',
+  'generator.c',
   'handle.c',
   'idle.c',
+  'local.c',
   'monitor.c',
   'overflow.c',
   'placement.c',

@@ -28,6 +28,9 @@ enum task_state {
     TASK_WAITING_CANCELLABLE,
 };
 
+/* The second lasts while the task is inside a scope of its own that has failed. */
+enum cancellation { CANCELLED_FOR_GOOD = 1, CANCELLED_BY_SCOPE };
+
 enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD };
 
 /* One task's place in one wait queue. It never lies in a shared stack. */
@@ -70,7 +73,7 @@ struct co_task {
     _Atomic(struct worker *) worker; /* where it runs or last ran; anyone may glance */
     _Atomic uint8_t state;
     _Atomic bool on_stack;
-    _Atomic bool cancelled;
+    _Atomic uint8_t cancelled; /* 0, or an enum cancellation */
     uint8_t kind;
     uint8_t stack_class;
     bool resident : 1; /* counted in its worker's `residents` */

@@ -54,9 +54,18 @@ static int give_up(struct thread_task *thread, int outcome)
     return resume(thread);
 }
 
+/* A scope that fails cancels the thread that owns it. */
+static bool missed_cancellation(co_task *self)
+{
+    /* Seq_cst: see wait_begin. */
+    return atomic_load(&self->cancelled) && load_relaxed(&self->state) == TASK_WAITING_CANCELLABLE;
+}
+
 int cogo_thread_park(co_task *self, int64_t deadline)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
+    if (missed_cancellation(self))
+        return give_up(thread, -ECANCELED);
     return await_wake(thread, deadline) ? resume(thread) : give_up(thread, -ETIMEDOUT);
 }
 
@@ -84,6 +93,8 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
                              size_t count, int64_t deadline)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
+    if (missed_cancellation(self))
+        return give_up(thread, -ECANCELED);
     descriptors[count] = (struct pollfd){.fd = thread->doorbell, .events = POLLIN};
     long ready;
     struct timespec left;

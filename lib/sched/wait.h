@@ -144,6 +144,8 @@ void cogo_wait_wake_all(struct task_list tasks);
 
 /* Marks a task cancelled, and ends its wait if that is cancellable. */
 void cogo_wait_cancel(co_task *task);
+/* The second half of that, for a caller that has set the mark with a seq_cst write. */
+void cogo_wait_interrupt(co_task *task);
 
 /* Wait queues: circular lists of waiters, oldest first, NULL when empty, under the owner's lock. */
 

@@ -104,8 +104,14 @@ void cogo_wait_wake_all(struct task_list tasks)
 
 void cogo_wait_cancel(co_task *task)
 {
-    /* Seq_cst, twice: see wait_begin. */
-    atomic_store(&task->cancelled, true);
+    /* Seq_cst: see wait_begin. */
+    atomic_store(&task->cancelled, CANCELLED_FOR_GOOD);
+    cogo_wait_interrupt(task);
+}
+
+void cogo_wait_interrupt(co_task *task)
+{
+    /* Seq_cst: see wait_begin. */
     if (atomic_load(&task->state) == TASK_WAITING_CANCELLABLE &&
         load_relaxed(&task->epoch) == cogo_fork_epoch &&
         wait_claim_from(task, TASK_WAITING_CANCELLABLE, -ECANCELED))

@@ -1,5 +1,11 @@
 core_sources += files(
   'chan.c',
+  'cond.c',
   'mutex.c',
+  'once.c',
+  'rwlock.c',
+  'scope.c',
+  'semaphore.c',
+  'timer.c',
   'waitgroup.c',
 )

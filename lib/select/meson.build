@@ -1,0 +1,4 @@
+core_sources += files(
+  'readiness.c',
+  'select.c',
+)

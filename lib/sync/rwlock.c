@@ -1,0 +1,147 @@
+/* A phase-fair lock. A writer's unlock admits all waiting readers, and the last reader's admits the
+ * oldest writer. Whoever claims a waiter takes the lock for it. */
+#include "sync/word.h"
+
+#include <cogo/rwlock.h>
+
+#define WHAT "a read-write lock"
+
+/* What a holder adds to the word. */
+enum hold { WRITER = 4, READER = 8 };
+
+static bool is_held(uint64_t state, enum hold hold)
+{
+    return hold == WRITER ? state & WRITER : state >= READER;
+}
+
+static bool is_open(uint64_t state, enum hold hold)
+{
+    return hold == WRITER ? !state : !(state & (WORD_CONTENDED | WRITER));
+}
+
+static uint64_t admit_readers(co_rwlock *lock, struct task_list *claimed)
+{
+    uint64_t holds = 0;
+    for (struct cogo_waiter *reader; (reader = waitq_claim(&lock->readers)); holds += READER)
+        task_list_push(claimed, reader->task);
+    return holds;
+}
+
+/* Admits whoever may go on, and unlocks the word. */
+static void admit(co_rwlock *lock, uint64_t state, bool readers_first)
+{
+    struct task_list claimed = {0};
+    if (readers_first)
+        state += admit_readers(lock, &claimed);
+    struct cogo_waiter *writer = state < WRITER ? waitq_claim(&lock->writers) : NULL;
+    if (writer) {
+        state += WRITER;
+        task_list_push(&claimed, writer->task);
+    } else if (!(state & WRITER) && !lock->writers) {
+        state += admit_readers(lock, &claimed);
+    }
+    word_unlock_queued((_Atomic uint64_t *)lock, state, lock->readers || lock->writers);
+    cogo_wait_wake_all(claimed);
+}
+
+static void settle(void *lock, uint64_t state)
+{
+    admit(lock, state, false);
+}
+
+static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                                bool cancellable)
+{
+    _Atomic uint64_t *word = (_Atomic uint64_t *)lock;
+    bool late = deadline_has_passed(deadline);
+    uint64_t state = cogo_word_lock(word);
+    bool open = is_open(state, hold);
+    if (open || late) {
+        word_unlock(word, open ? state + hold : state);
+        return open ? 0 : -ETIMEDOUT;
+    }
+    check_object_wait(lock, WHAT);
+    struct cogo_waiter **queue = hold == WRITER ? &lock->writers : &lock->readers;
+    wait_enqueue(self, queue, WAIT_RWLOCK, lock, cancellable);
+    word_unlock(word, state | WORD_QUEUED);
+    return word_park(self, lock, queue, deadline, settle);
+}
+
+ALWAYS_INLINE int take(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                       bool cancellable)
+{
+    _Atomic uint64_t *word = object_word(lock, WHAT);
+    for (uint64_t state = load_relaxed(word); likely(is_open(state, hold));)
+        if (word_change(word, &state, state + hold))
+            return 0;
+    return lock_slowly(lock, hold, self, deadline, cancellable);
+}
+
+static int take_now(co_rwlock *lock, enum hold hold)
+{
+    if (!lock)
+        return -EINVAL;
+    return take(lock, hold, wait_self(), 0, false) ? -EBUSY : 0;
+}
+
+static int take_by(co_rwlock *lock, enum hold hold, co_deadline deadline)
+{
+    if (!lock)
+        return -EINVAL;
+    co_task *self = wait_gate();
+    return self ? take(lock, hold, self, wait_deadline(self, deadline), true) : -ECANCELED;
+}
+
+ALWAYS_INLINE void give_up(co_rwlock *lock, enum hold hold)
+{
+    _Atomic uint64_t *word = object_word(lock, WHAT);
+    uint64_t state = load_relaxed(word);
+    while (likely(!(state & WORD_CONTENDED) && is_held(state, hold)))
+        if (word_change(word, &state, state - hold))
+            return;
+    state = cogo_word_lock(word);
+    if (!is_held(state, hold))
+        cogo_fatal(wait_self(), hold == WRITER ? "unlock of " WHAT " that no writer holds"
+                                               : "unlock of " WHAT " that no reader holds");
+    admit(lock, state - hold, hold == WRITER);
+}
+
+void co_rwlock_rdlock(co_rwlock *lock)
+{
+    take(lock, READER, wait_spend_budget(), NEVER, false);
+}
+
+int co_rwlock_tryrdlock(co_rwlock *lock)
+{
+    return take_now(lock, READER);
+}
+
+int co_rwlock_timedrdlock(co_rwlock *lock, co_deadline deadline)
+{
+    return take_by(lock, READER, deadline);
+}
+
+void co_rwlock_rdunlock(co_rwlock *lock)
+{
+    give_up(lock, READER);
+}
+
+void co_rwlock_wrlock(co_rwlock *lock)
+{
+    take(lock, WRITER, wait_spend_budget(), NEVER, false);
+}
+
+int co_rwlock_trywrlock(co_rwlock *lock)
+{
+    return take_now(lock, WRITER);
+}
+
+int co_rwlock_timedwrlock(co_rwlock *lock, co_deadline deadline)
+{
+    return take_by(lock, WRITER, deadline);
+}
+
+void co_rwlock_wrunlock(co_rwlock *lock)
+{
+    give_up(lock, WRITER);
+}
