@@ -2,7 +2,7 @@ public_includes = include_directories('../include')
 private_includes = include_directories('.')
 
 threads_dep = dependency('threads')
-urcu_dep = dependency('liburcu-bp')
+urcu_dep = dependency('liburcu-bp', include_type: 'system')
 
 core_sources = files('cores.c', 'runtime.c', 'settings.c')
 foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'select', 'inspect']

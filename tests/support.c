@@ -3,6 +3,7 @@
 #include "sched/task.h"
 
 #include <dirent.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,18 +90,41 @@ void run_on_one_worker(void (*body)(void))
     run_once(body, 1, PRIVATE_STACK);
 }
 
+struct child {
+    void (*body)(void);
+    int errors;
+};
+
+static void *fork_child(void *arg)
+{
+    struct child *child = arg;
+    pid_t id = fork();
+    if (id)
+        return AS_POINTER(id);
+    dup2(child->errors, STDERR_FILENO);
+    child->body();
+    _exit(0);
+}
+
+/* Under qemu 7 a child can start threads only if the newest thread has forked it. */
+static pid_t fork_on_new_thread(void (*body)(void), int errors)
+{
+    pthread_t thread;
+    void *id;
+    struct child *child = malloc(sizeof *child);
+    *child = (struct child){body, errors};
+    CHECK(!pthread_create(&thread, NULL, fork_child, child) && !pthread_join(thread, &id));
+    free(child);
+    CHECK(AS_NUMBER(id) > 0);
+    return (pid_t)AS_NUMBER(id);
+}
+
 const char *run_in_child(void (*body)(void), int signal)
 {
     static char errors[1 << 16];
     int ends[2];
     CHECK_EQUAL(pipe(ends), 0);
-    pid_t child = fork();
-    CHECK(child >= 0);
-    if (!child) {
-        dup2(ends[1], STDERR_FILENO);
-        body();
-        _exit(0);
-    }
+    pid_t child = fork_on_new_thread(body, ends[1]);
     close(ends[1]);
     size_t length = 0;
     for (ssize_t got; (got = read(ends[0], errors + length, sizeof errors - 1 - length)) > 0;)

@@ -28,8 +28,8 @@ static long transfer_now(const struct watch *watch, const struct iovec *vector, 
         return -EBADF;
     long result;
     do
-        result = sys(watch->events == EPOLLOUT ? SYS_pwritev2 : SYS_preadv2, watch->entry->fd,
-                     vector, count, offset, 0, flags);
+        result = cogo_io_vectored(watch->entry->fd, watch->events == EPOLLOUT ? WRITING : READING,
+                                  vector, count, offset, flags);
     while (result == -EINTR);
     descriptor_leave(watch->entry);
     return result;

@@ -74,7 +74,7 @@ static bool is_cached(int file, int64_t offset)
 {
     char byte;
     struct iovec one = {&byte, 1};
-    return sys(SYS_preadv2, file, &one, 1, offset, 0, RWF_NOWAIT) >= 0;
+    return cogo_io_vectored(file, READING, &one, 1, offset, RWF_NOWAIT) >= 0;
 }
 
 /* sendfile has no MSG_NOSIGNAL, and raises SIGPIPE even if it had sent a part by then. */

@@ -57,6 +57,16 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
     }
 }
 
+long cogo_io_vectored(int fd, enum direction direction, const struct iovec *vector, int count,
+                      int64_t offset, int flags)
+{
+    static const long calls[][2] = {
+        {SYS_readv, SYS_writev}, {SYS_preadv, SYS_pwritev}, {SYS_preadv2, SYS_pwritev2}};
+    long moved =
+        sys(calls[flags ? 2 : offset != -1][direction], fd, vector, count, offset, 0, flags);
+    return moved == -ENOSYS && flags ? -EOPNOTSUPP : moved;
+}
+
 bool cogo_io_is_ready(const struct io_call *call)
 {
     struct pollfd descriptor = {.fd = io_fd(call), .events = (short)call->watch.events};

@@ -3,6 +3,8 @@
 
 #include "io/watch.h"
 
+#include <sys/uio.h>
+
 struct io_call {
     struct watch watch;
     co_task *self;
@@ -34,6 +36,11 @@ static inline enum direction io_direction(const struct io_call *call)
 {
     return call->watch.events == EPOLLOUT ? WRITING : READING;
 }
+
+/* preadv2 or pwritev2, by the older calls unless there are flags. Where the new ones are missing,
+ * as under emulators, flags give -EOPNOTSUPP. */
+long cogo_io_vectored(int fd, enum direction direction, const struct iovec *vector, int count,
+                      int64_t offset, int flags);
 
 /* Whether poll reports anything for the call's direction, errors included. */
 bool cogo_io_is_ready(const struct io_call *call);

@@ -63,8 +63,8 @@ static long transfer_stream(struct io_call *call, const struct transfer *transfe
     struct descriptor *entry = call->watch.entry;
     enum direction direction = io_direction(call);
     if (!load_relaxed(&entry->lacks_nowait[direction])) {
-        long moved = sys(direction == READING ? SYS_preadv2 : SYS_pwritev2, entry->fd,
-                         transfer->vector, transfer->count, -1, 0, RWF_NOWAIT);
+        long moved = cogo_io_vectored(entry->fd, direction, transfer->vector, transfer->count, -1,
+                                      RWF_NOWAIT);
         if (moved != -EOPNOTSUPP)
             return moved;
         store_relaxed(&entry->lacks_nowait[direction], true);

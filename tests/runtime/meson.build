@@ -9,10 +9,10 @@ test('exit', exit_under_load, args: '100', suite: 'unit', timeout: 300)
 test('exit-1000', exit_under_load, args: '1000', suite: 'slow', timeout: 3000)
 
 unit_tests += {
-  'life_cycle': [files('start_stop.c', 'forks.c', 'guest.c', 'pool.c'), cogo_core_dep],
+  'life_cycle': [files('start_stop.c', 'guest.c', 'pool.c'), cogo_core_dep],
   'settings': [files('settings.c'), cogo_internal_dep],
 }
-# An emulator has neither seccomp nor limits on address space.
+# qemu has no seccomp and no limit on address space, and aborts if a task's child starts a thread.
 if not meson.is_cross_build()
-  unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c'), cogo_core_dep]}
+  unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c', 'forks.c'), cogo_core_dep]}
 endif

@@ -31,6 +31,9 @@ port_aarch64() {
     local libraries=$sysroot/usr/lib/aarch64-linux-gnu
     local search=$libraries:$sysroot/lib/aarch64-linux-gnu
     aarch64-linux-gnu-gcc -O2 -shared -fPIC tools/emulated_execve.c -o "$sysroot/execve.so"
+    # On one core: qemu 7 lets a load-acquire pass an earlier store-release, which AArch64 does not.
+    local core
+    core=$(taskset -cp $$ | grep -o '[0-9]*$')
     cat >"$sysroot/cross.ini" <<END
 [binaries]
 c = 'aarch64-linux-gnu-gcc'
@@ -39,7 +42,7 @@ ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkg-config'
 exe_wrapper = ['env', 'QEMU_LD_PREFIX=/usr/aarch64-linux-gnu', 'LD_LIBRARY_PATH=$search',
-               'QEMU_SET_ENV=LD_PRELOAD=$sysroot/execve.so', 'qemu-aarch64']
+               'QEMU_SET_ENV=LD_PRELOAD=$sysroot/execve.so', 'taskset', '-c', '$core', 'qemu-aarch64']
 [properties]
 sys_root = '$sysroot'
 pkg_config_libdir = '$libraries/pkgconfig'
