@@ -166,6 +166,8 @@ int co_stop(co_deadline deadline)
         begin_stopping();
     int error =
         phase() == PHASE_STOPPING ? finish_stopping(wait_deadline(wait_self(), deadline)) : 0;
+    if (!error)
+        happens_after(&cogo_scheduler);
     thread_unlock(&transitions);
     errno = saved;
     return error;

@@ -1,49 +1,85 @@
 #include "base/memory.h"
 
+#include "base/sanitizer.h"
 #include "base/sys.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+/* To ThreadSanitizer each of these calls is a write, and the runtime passes its memory between
+ * tasks by means that it cannot see. */
+static int enter_libc(void)
+{
+    sanitizer_hide_begin();
+    return errno;
+}
+
+static void leave_libc(int saved)
+{
+    sanitizer_hide_end();
+    errno = saved;
+}
+
 void *cogo_alloc(size_t size)
 {
-    int saved = errno;
+    int saved = enter_libc();
     void *block = malloc(size);
-    errno = saved;
+    leave_libc(saved);
     return block;
 }
 
 void *cogo_realloc(void *block, size_t size)
 {
-    int saved = errno;
+    int saved = enter_libc();
     block = realloc(block, size);
-    errno = saved;
+    leave_libc(saved);
     return block;
 }
 
 void *cogo_alloc_aligned(size_t size)
 {
-    int saved = errno;
+    int saved = enter_libc();
     void *block = aligned_alloc(64, (size + 63) & ~(size_t)63);
-    errno = saved;
-    return block ? memset(block, 0, size) : NULL;
+    if (block)
+        memset(block, 0, size);
+    leave_libc(saved);
+    return block;
 }
 
 void cogo_free(void *block)
 {
-    int saved = errno;
+    int saved = enter_libc();
     free(block);
-    errno = saved;
+    leave_libc(saved);
+}
+
+void cogo_move(void *to, const void *from, size_t size)
+{
+    sanitizer_hide_begin();
+    memmove(to, from, size);
+    sanitizer_hide_end();
+}
+
+/* Valgrind hands out low addresses first. An integer that is passed as a task's argument would be
+ * mistaken for an address in a shared stack. */
+static void *preferred_address(size_t size)
+{
+    static _Atomic uint64_t offset;
+    const uint64_t high = UINT64_C(32) << 30;
+    if (!sanitizer_present(SANITIZER_VALGRIND))
+        return NULL;
+    uint64_t taken = atomic_fetch_add_explicit(&offset, size, memory_order_relaxed);
+    return (void *)(uintptr_t)(high + taken % (high / 2));
 }
 
 /* Mappings go through libc, where sanitizers see them. */
 void *cogo_map_stacks(size_t size)
 {
-    int saved = errno;
-    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    int saved = enter_libc();
+    void *start = mmap(preferred_address(size), size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    errno = saved;
+    leave_libc(saved);
     if (start == MAP_FAILED)
         return NULL;
     sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
@@ -52,9 +88,9 @@ void *cogo_map_stacks(size_t size)
 
 void cogo_unmap(void *start, size_t size)
 {
-    int saved = errno;
+    int saved = enter_libc();
     /* Splitting a mapping fails at the limit on their number; the pages can still go back. */
     if (munmap(start, size))
         sys(SYS_madvise, start, size, MADV_DONTNEED);
-    errno = saved;
+    leave_libc(saved);
 }

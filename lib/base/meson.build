@@ -1,9 +1,11 @@
 core_sources += files(
   'clock.c',
   'environment.c',
+  'flow.c',
   'latch.c',
   'line.c',
   'memory.c',
+  'sanitizer.c',
   'spinlock.c',
   'thread.c',
 )

@@ -1,38 +1,94 @@
-/* What sanitizers are told about switches, and about orderings that they cannot see. */
+/* What sanitizers and Valgrind are told about orderings and accesses; flow.h tells them of stacks.
+ *
+ * The library finds them at run time, so an ordinary build serves them all. ThreadSanitizer is used
+ * in one of two ways:
+ *
+ * - The library is instrumented, to check the runtime. Switches order everything, as on a real
+ *   thread, and it sees the runtime's atomics. The happens_* calls do nothing, since they would
+ *   cover up for a missing barrier.
+ * - Only the program is, to check its tasks. Switches order nothing, and the runtime is invisible
+ *   but for its calls into libc, which must be hidden. Each ordering that the API promises is
+ *   declared with happens_before and happens_after. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/compiler.h"
 
-#if defined(__has_feature)
+#if defined(__SANITIZE_THREAD__)
+#define LIBRARY_IS_RACE_CHECKED true
+#elif defined(__has_feature)
 #if __has_feature(thread_sanitizer)
-#define COGO_THREAD_SANITIZER
+#define LIBRARY_IS_RACE_CHECKED true
 #endif
-#elif defined(__SANITIZE_THREAD__)
-#define COGO_THREAD_SANITIZER
 #endif
-
-#ifdef COGO_THREAD_SANITIZER
-#include <sanitizer/tsan_interface.h>
-#define SANITIZER_ACTIVE true
-#define SANITIZER_CALL(call, otherwise) (call)
-#else
-#define SANITIZER_ACTIVE false
-#define SANITIZER_CALL(call, otherwise) (otherwise)
+#ifndef LIBRARY_IS_RACE_CHECKED
+#define LIBRARY_IS_RACE_CHECKED false
 #endif
 
-/* While one is active, each task gets a fiber and a start of its own, and no frame that was
- * entered under one fiber returns under another. */
-#define sanitizer_active() SANITIZER_ACTIVE
+enum sanitizer {
+    SANITIZER_THREAD = 1,
+    SANITIZER_TASK_RACES = 2, /* ThreadSanitizer, in the second way */
+    SANITIZER_ADDRESS = 4,
+    SANITIZER_LEAK = 8,
+    SANITIZER_VALGRIND = 16,
+};
 
-#define sanitizer_this_fiber() SANITIZER_CALL(__tsan_get_current_fiber(), NULL)
-#define sanitizer_new_fiber() SANITIZER_CALL(__tsan_create_fiber(0), NULL)
-#define sanitizer_free_fiber(fiber) SANITIZER_CALL(__tsan_destroy_fiber(fiber), (void)(fiber))
-/* Directly before the switch. */
-#define sanitizer_switch_to(fiber) SANITIZER_CALL(__tsan_switch_to_fiber(fiber, 0), (void)(fiber))
-#define sanitizer_release(token) SANITIZER_CALL(__tsan_release(token), (void)(token))
-#define sanitizer_acquire(token) SANITIZER_CALL(__tsan_acquire(token), (void)(token))
+/* Those that are present. Set before the program's constructors run. */
+extern HIDDEN uint8_t cogo_sanitizers;
 
-/* ThreadSanitizer cannot see a raw close, and would take the number's next file for a race. */
-void __sanitizer_syscall_pre_impl_close(long fd); // NOLINT
-#define sanitizer_closing(fd) SANITIZER_CALL(__sanitizer_syscall_pre_impl_close(fd), (void)(fd))
+#define sanitizer_present(which) unlikely(cogo_sanitizers &(which))
+#define sanitizer_active() unlikely(cogo_sanitizers)
+
+COLD void cogo_sanitizer_release(const void *token);
+COLD void cogo_sanitizer_acquire(const void *token);
+/* For a token whose memory is put to a new use without being freed. */
+COLD void cogo_sanitizer_forget(const void *token);
+COLD void cogo_sanitizer_hide(bool begin);
+COLD void cogo_sanitizer_access(const void *start, size_t size, bool writing);
+
+/* What the caller has done so far precedes whatever follows a later happens_after on the token,
+ * which is any address. It goes before the step that lets the other side go on. */
+static inline void happens_before(const void *token)
+{
+    if (sanitizer_present(SANITIZER_TASK_RACES))
+        cogo_sanitizer_release(token);
+}
+
+static inline void happens_after(const void *token)
+{
+    if (sanitizer_present(SANITIZER_TASK_RACES))
+        cogo_sanitizer_acquire(token);
+}
+
+/* The same for an instrumented library, about an ordering that is made out of its sight. */
+static inline void sanitizer_release(const void *token)
+{
+    if (LIBRARY_IS_RACE_CHECKED)
+        cogo_sanitizer_release(token);
+}
+
+static inline void sanitizer_acquire(const void *token)
+{
+    if (LIBRARY_IS_RACE_CHECKED)
+        cogo_sanitizer_acquire(token);
+}
+
+/* Between these, which nest, libc's accesses and locks are not taken for the program's, and the
+ * happens_* calls do nothing. */
+static inline void sanitizer_hide_begin(void)
+{
+    if (sanitizer_present(SANITIZER_TASK_RACES))
+        cogo_sanitizer_hide(true);
+}
+
+static inline void sanitizer_hide_end(void)
+{
+    if (sanitizer_present(SANITIZER_TASK_RACES))
+        cogo_sanitizer_hide(false);
+}
+
+/* Has an access checked that the runtime, or the kernel, makes for the program. */
+static inline void sanitizer_access(const void *start, size_t size, bool writing)
+{
+    if (sanitizer_active())
+        cogo_sanitizer_access(start, size, writing);
+}

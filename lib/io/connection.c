@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "io/lifetime.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -32,7 +33,7 @@ static long attempt_accept(struct io_call *call, void *arg)
     long fd = -EAGAIN;
     spin_lock(&entry->turns[READING]);
     if (cogo_io_is_ready(call) || !is_listening(entry->fd))
-        fd = sys(SYS_accept4, entry->fd, acceptance->peer, acceptance->size, acceptance->flags);
+        fd = cogo_sys_accept(entry->fd, acceptance->peer, acceptance->size, acceptance->flags);
     spin_unlock(&entry->turns[READING]);
     if (fd >= 0 && load_relaxed(&entry->kind) == KIND_UNKNOWN)
         cogo_io_classify(entry);

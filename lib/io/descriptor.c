@@ -21,12 +21,16 @@ static char grace_token;
 
 bool cogo_descriptors_are_tracked;
 
-/* liburcu locks and polls, and hooks must not switch tasks beneath it. */
+/* liburcu locks and polls. Hooks must not switch tasks beneath it, and its locks order no tasks. */
 static void allow_switches(int change)
 {
     struct worker *worker = current_worker();
     if (worker)
         worker->no_switch -= change;
+    if (change < 0)
+        sanitizer_hide_begin();
+    else
+        sanitizer_hide_end();
 }
 
 struct descriptor *cogo_descriptor_find(int fd)

@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "io/lifetime.h"
 #include "io/lookup.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -25,7 +26,7 @@ static void set_option(int fd, int level, int option, int value)
 
 static int open_socket(const struct network *network, const co_address *address)
 {
-    int fd = (int)sys(SYS_socket, address->any.sa_family, network->type | SOCK_CLOEXEC, 0);
+    int fd = cogo_sys_socket(address->any.sa_family, network->type | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fd;
     cogo_descriptor_created(fd, is_tcp(network) ? KIND_TCP : KIND_SOCKET);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sys.h"
+#include "io/sanitizer.h"
 #include "sched/pool.h"
 
 #include <fcntl.h>
@@ -26,11 +27,15 @@ static long transfer_now(const struct watch *watch, const struct iovec *vector, 
 {
     if (!descriptor_enter(watch->entry, watch->generation))
         return -EBADF;
+    if (sanitizer_active() && watch->events == EPOLLOUT)
+        cogo_io_note_sending(watch->entry->fd);
     long result;
     do
         result = cogo_io_vectored(watch->entry->fd, watch->events == EPOLLOUT ? WRITING : READING,
                                   vector, count, offset, flags);
     while (result == -EINTR);
+    if (sanitizer_active() && watch->events != EPOLLOUT && result > 0)
+        cogo_io_note_received(watch->entry->fd, false);
     descriptor_leave(watch->entry);
     return result;
 }

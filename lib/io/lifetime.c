@@ -1,8 +1,8 @@
 #include "io/lifetime.h"
 
-#include "base/sanitizer.h"
 #include "base/sys.h"
 #include "io/reactor.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -70,7 +70,8 @@ void cogo_descriptor_created(int fd, enum descriptor_kind kind)
 int co_close(int fd)
 {
     struct descriptor *entry = cogo_descriptor_begin_close(fd);
-    sanitizer_closing(fd);
+    if (sanitizer_active())
+        cogo_io_note_hang_up(fd, true);
     int error = (int)sys(SYS_close, fd);
     cogo_descriptor_end_close(entry);
     return error == -EINTR ? 0 : error;

@@ -13,6 +13,7 @@ core_sources += files(
   'reader.c',
   'ready.c',
   'retry.c',
+  'sanitizer.c',
   'signals.c',
   'stream.c',
   'transfer.c',

@@ -1,6 +1,7 @@
 #include "io/reactor.h"
 
 #include "base/memory.h"
+#include "base/sanitizer.h"
 #include "base/sys.h"
 #include "base/thread.h"
 
@@ -56,6 +57,8 @@ static int open_reactor(struct reactor **opened)
     struct reactor *reactor = cogo_alloc_aligned(sizeof *reactor);
     if (!reactor)
         return -ENOMEM;
+    /* Valgrind 3.19 lacks it too, and would print a warning. */
+    store_relaxed(&reactor->lacks_pwait2, sanitizer_present(SANITIZER_VALGRIND));
     reactor->epoll = cogo_own_descriptor(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
     reactor->doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = INTERRUPT};

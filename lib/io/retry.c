@@ -1,6 +1,7 @@
 #include "io/retry.h"
 
 #include "base/sys.h"
+#include "io/sanitizer.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -33,6 +34,16 @@ long cogo_io_wait(struct io_call *call)
     return cogo_watch_park(self, &call->watch, 1, call->deadline);
 }
 
+static COLD long attempt_watched(struct io_call *call, io_attempt *attempt, void *arg)
+{
+    if (io_direction(call) == WRITING)
+        cogo_io_note_sending(io_fd(call));
+    long result = attempt(call, arg);
+    if (io_direction(call) == READING && (result >= 0 || result == -ECONNRESET))
+        cogo_io_note_received(io_fd(call), result <= 0);
+    return result;
+}
+
 long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
 {
     struct watch *watch = &call->watch;
@@ -40,7 +51,7 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
         watch_sample(watch);
         if (!descriptor_enter(watch->entry, watch->generation))
             return -EBADF;
-        long result = attempt(call, arg);
+        long result = sanitizer_active() ? attempt_watched(call, attempt, arg) : attempt(call, arg);
         descriptor_leave(watch->entry);
         if (result == -EINTR)
             continue;

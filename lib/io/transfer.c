@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "io/file.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -115,7 +116,11 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
     }
     struct transfer transfer = {.vector = vector, .count = count, .flags = flags};
     long moved = cogo_io_retry(call, attempt_transfer, &transfer);
-    return moved == IS_FILE ? cogo_file_transfer(call, vector, count, -1) : moved;
+    if (moved == IS_FILE)
+        moved = cogo_file_transfer(call, vector, count, -1);
+    if (sanitizer_active() && moved > 0)
+        cogo_io_note_buffers(vector, (size_t)moved, io_direction(call) == READING);
+    return moved;
 }
 
 ssize_t co_read(int fd, void *buffer, size_t size, co_deadline deadline)

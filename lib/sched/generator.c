@@ -3,8 +3,8 @@
  * Each side does all its work, and stores the value that it hands over, before it jumps. The jump
  * is thus a tail call, and lands directly in the other side's caller. */
 #include "arch/jump.h"
+#include "base/flow.h"
 #include "base/memory.h"
-#include "base/sanitizer.h"
 #include "sched/wait.h"
 
 #include <cogo/generator.h>
@@ -21,7 +21,7 @@ struct co_generator {
     void **inbox; /* where the side that is not running wants the other's value; may be NULL */
     /* That side's, too. */
     struct exception_state exceptions;
-    void *fiber;
+    struct flow *flow; /* under a sanitizer */
 
     enum generator_state state;
     bool started;
@@ -58,20 +58,24 @@ static void release_stack(stack_id stack)
     }
 }
 
+static COLD int cross_watched(co_generator *generator, context *save, context to, int result)
+{
+    struct flow *other = generator->flow;
+    generator->flow = cogo_flow_current();
+    return cogo_flow_jump(save, other, to, result);
+}
+
 /* What both directions have in common. `exceptions` is the thread's, or NULL without C++. */
-ALWAYS_INLINE int cross(co_generator *generator, co_task *self, struct exception_state *exceptions,
-                        context *save, context to, int result)
+ALWAYS_INLINE int cross(co_generator *generator, struct exception_state *exceptions, context *save,
+                        context to, int result)
 {
     if (exceptions) {
         struct exception_state mine = *exceptions;
         *exceptions = generator->exceptions;
         generator->exceptions = mine;
     }
-    if (sanitizer_active()) {
-        self->fiber = generator->fiber;
-        generator->fiber = sanitizer_this_fiber();
-        sanitizer_switch_to(self->fiber);
-    }
+    if (sanitizer_active())
+        return cross_watched(generator, save, to, result);
     return cogo_jump(save, to, result);
 }
 
@@ -90,8 +94,7 @@ ALWAYS_INLINE int enter(co_generator *generator, co_task *self, struct exception
     generator->state = GENERATOR_RUNNING;
     generator->nested.outer = self->nested;
     self->nested = &generator->nested;
-    return cross(generator, self, exceptions, &generator->nested.resumer, generator->suspended,
-                 result);
+    return cross(generator, exceptions, &generator->nested.resumer, generator->suspended, result);
 }
 
 /* The resume returns `result`. */
@@ -101,8 +104,7 @@ ALWAYS_INLINE int leave(co_generator *generator, co_task *self, struct exception
     cpu_probe_stack();
     generator->state = state;
     self->nested = generator->nested.outer;
-    return cross(generator, self, exceptions, &generator->suspended, generator->nested.resumer,
-                 result);
+    return cross(generator, exceptions, &generator->suspended, generator->nested.resumer, result);
 }
 
 static NOINLINE struct exception_state *thread_exceptions(void)
@@ -132,12 +134,14 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
         cogo_free(generator);
         return NULL;
     }
-    *generator = (co_generator){.nested.stack = stack,
-                                .suspended = cogo_jump_prepare(stack_top(stack), run, generator),
-                                .fiber = sanitizer_new_fiber(),
-                                .epoch = cogo_fork_epoch,
-                                .fn = fn,
-                                .arg = arg};
+    *generator =
+        (co_generator){.nested.stack = stack, .epoch = cogo_fork_epoch, .fn = fn, .arg = arg};
+    if (sanitizer_active()) {
+        generator->flow = cogo_flow_open(stack_bottom(stack), stack_top(stack), "generator");
+        generator->suspended = cogo_flow_prepare(generator->flow, run, generator);
+    } else {
+        generator->suspended = cogo_jump_prepare(stack_top(stack), run, generator);
+    }
     return generator;
 }
 
@@ -192,7 +196,8 @@ void co_generator_free(co_generator *generator)
         generator->inbox = NULL;
         enter(generator, wait_self(), thread_exceptions(), -ECANCELED);
     }
-    sanitizer_free_fiber(generator->fiber);
+    if (sanitizer_active())
+        cogo_flow_close(generator->flow);
     /* A child of fork has abandoned its parent's pool. */
     if (generator->epoch == cogo_fork_epoch)
         release_stack(generator->nested.stack);

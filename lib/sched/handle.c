@@ -84,6 +84,7 @@ int co_join(co_task *task, void **result, co_deadline deadline)
     int error = await_end(self, task, wait_deadline(self, deadline));
     if (error)
         return error;
+    happens_after(progress_token(task));
     if (result)
         *result = task->value;
     co_detach(task);

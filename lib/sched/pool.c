@@ -56,7 +56,9 @@ static void run_first_job(void)
     pool.available--;
     pool.independent += job->independent;
     thread_unlock(&pool.lock);
+    happens_after(job);
     job->run(job);
+    happens_before(job);
 
     thread_lock(&pool.lock);
     pool.independent -= job->independent;
@@ -66,10 +68,12 @@ static void run_first_job(void)
     bool claimed = task && wait_claim(task, 0);
     pool.available += task != NULL;
     thread_unlock(&pool.lock);
-    if (claimed)
+    if (claimed) {
         cogo_wait_wake(task);
-    else if (!task)
+    } else if (!task) {
+        happens_after(job);
         job->discard(job);
+    }
     thread_lock(&pool.lock);
     pool.available += task == NULL;
 }
@@ -126,12 +130,15 @@ static int abandon(struct pool_job *job, int error)
     thread_lock(&pool.lock);
     bool started = job->started;
     bool complete = !job->task;
+    happens_before(job);
     job->task = NULL;
     if (!started)
         unlist(job);
     thread_unlock(&pool.lock);
     if (!started)
         job->discard(job);
+    if (complete)
+        happens_after(job);
     return complete ? 0 : error;
 }
 
@@ -150,6 +157,7 @@ int cogo_pool_run(co_task *self, struct pool_job *job, int64_t deadline)
             job->discard(job);
         return -EAGAIN;
     }
+    happens_before(job);
     job->started = false;
     job->task = self;
     /* A job that may be what others wait for goes first, to the thread that was found for it. */

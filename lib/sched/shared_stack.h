@@ -34,6 +34,11 @@ static inline char *shared_stack_top(const struct worker *worker)
            (size_t)(worker->index + 1) * cogo_shared_region.stride;
 }
 
+static inline char *shared_stack_bottom(const struct worker *worker)
+{
+    return shared_stack_top(worker) - cogo_shared_region.stride + STACK_GUARD;
+}
+
 /* The lowest live byte on a task's own stack, given the lowest on the stack that it is on. */
 static inline char *shared_stack_live_bytes(const co_task *task, context lowest)
 {

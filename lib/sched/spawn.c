@@ -109,7 +109,7 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         name = cogo_alloc(size);
         if (!name)
             return -ENOMEM;
-        memcpy(name, attr->name, size);
+        cogo_move(name, attr->name, size);
     }
     co_task *task;
     int error = create_on(worker, request, &task);
@@ -122,6 +122,7 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         task->name = name;
         spin_unlock(&task->lock);
     }
+    ordering_begin(task);
     if (request->handle)
         *request->handle = task;
     if (request->adopt)
@@ -168,7 +169,8 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !fn || in_shared_stack(arg) || observer_present()))
+    if (unlikely(!worker || !fn || in_shared_stack(arg) || observer_present()) ||
+        sanitizer_active())
         return spawn_in_general(handle, NULL, fn, arg, site);
     latch_enter(&worker->latch);
     struct spawn_request request = {.handle = handle, .fn = fn, .arg = arg, .site = site};

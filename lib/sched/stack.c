@@ -170,7 +170,7 @@ void cogo_stack_spill(struct stack_shelf *shelf, int keep)
     }
     pool->unreserved += (size_t)leaving;
     spin_unlock(&pool->lock);
-    memmove(shelf->stacks, shelf->stacks + leaving, (size_t)keep * sizeof shelf->stacks[0]);
+    cogo_move(shelf->stacks, shelf->stacks + leaving, (size_t)keep * sizeof shelf->stacks[0]);
     shelf->count = keep;
 }
 

@@ -4,10 +4,11 @@
  *
  * Each mispredicted return costs as much as the switch, and each frame is memory that a parked
  * shared-stack task holds. So the task that leaves does all the work, for its successor too, and
- * the switch is its tail call. Only switch_carefully has anything to do afterwards. */
+ * the switch is its tail call. Only switch_carefully and switch_watched have anything to do
+ * afterwards. */
 #include "sched/switch.h"
 
-#include "base/sanitizer.h"
+#include "base/flow.h"
 #include "base/sys.h"
 #include "sched/handle.h"
 #include "sched/observer.h"
@@ -74,10 +75,6 @@ ALWAYS_INLINE void arrive(struct worker *worker)
         atomic_store_explicit(&worker->departed->on_stack, false, memory_order_release);
         worker->departed = NULL;
     }
-    if (sanitizer_active() && worker->vacated_fiber) {
-        sanitizer_free_fiber(worker->vacated_fiber);
-        worker->vacated_fiber = NULL;
-    }
 }
 
 ALWAYS_INLINE bool fits_vacated(const struct worker *worker, const co_task *task)
@@ -90,8 +87,6 @@ ALWAYS_INLINE bool fits_vacated(const struct worker *worker, const co_task *task
 ALWAYS_INLINE void prepare_start(struct worker *worker, co_task *task)
 {
     make_current(worker, task, TASK_NEW);
-    if (sanitizer_active())
-        task->fiber = sanitizer_new_fiber();
     if (unlikely(task->kind == TASK_SHARED)) {
         task->pins = 1;
         task->fixed = true;
@@ -113,7 +108,6 @@ static NOINLINE int start(struct worker *worker, co_task *self, context *save, c
     prepare_start(worker, task);
     char *top = task->kind == TASK_SHARED ? shared_stack_top(worker) : stack_top(task->stack);
     worker->departed = self;
-    sanitizer_switch_to(task->fiber);
     return cogo_context_start(save, top, worker, task_main);
 }
 
@@ -129,25 +123,59 @@ ALWAYS_INLINE struct context_exit prepare_resume(struct worker *worker, co_task 
     return (struct context_exit){task->context, task->outcome};
 }
 
+static void watched_task_main(void *worker);
+
+/* Only from the scheduler, so that a new task takes over no other task's history. */
+static void start_watched(struct worker *worker, co_task *task)
+{
+    prepare_start(worker, task);
+    struct line name = {0};
+    cogo_line_add_task(&name, task);
+    task->flow =
+        task->kind == TASK_SHARED
+            ? cogo_flow_open(shared_stack_bottom(worker), shared_stack_top(worker), name.text)
+            : cogo_flow_open(stack_bottom(task->stack), stack_top(task->stack), name.text);
+    cogo_flow_start(&worker->scheduler, task->flow, watched_task_main, worker);
+}
+
+/* The switch under a sanitizer, which has to see the store that frees `self` for others. */
+static COLD void switch_watched(struct worker *worker, co_task *self, context *save, co_task *next)
+{
+    worker->departed = self;
+    if (self)
+        self->flow = cogo_flow_current();
+    if (next && is_new(next) && self) {
+        worker->chosen = next;
+        next = NULL;
+    }
+    if (next && is_new(next)) {
+        start_watched(worker, next);
+    } else {
+        struct context_exit exit = prepare_resume(worker, next);
+        cogo_flow_switch(save, next ? next->flow : worker->scheduler_flow, exit.to, exit.value);
+    }
+    worker = current_worker();
+    if (worker->ended)
+        cogo_flow_close(worker->ended);
+    worker->ended = NULL;
+    if (self)
+        happens_after(resumption_token(self));
+}
+
 /* For the scheduler, for a task that has ended (`self` is NULL for both), and for a task that has
- * C++ exceptions, an observer or a sanitizer to look after. No exceptions are on record during a
- * switch. */
+ * C++ exceptions or a sanitizer to look after. No exceptions are on record during a switch. */
 static NOINLINE int switch_carefully(struct worker *worker, co_task *self, context *save,
                                      co_task *next)
 {
-    if (self && worker->observer)
-        worker->observer->suspending(worker, self);
     struct exception_state exceptions = *worker->exceptions;
     *worker->exceptions = (struct exception_state){0};
-    if (next && is_new(next)) {
+    if (sanitizer_active()) {
+        switch_watched(worker, self, save, next);
+    } else if (next && is_new(next)) {
         start(worker, self, save, next);
     } else {
-        /* A sanitizer has to see the store that frees the task for others. */
-        _Atomic bool *on_stack = self && !sanitizer_active() ? &self->on_stack : &worker->scratch;
-        worker->departed = sanitizer_active() ? self : NULL;
         struct context_exit exit = prepare_resume(worker, next);
-        sanitizer_switch_to(next ? next->fiber : worker->scheduler_fiber);
-        cogo_context_switch(save, exit.to, exit.value, on_stack);
+        cogo_context_switch(save, exit.to, exit.value, self ? &self->on_stack : &worker->scratch);
     }
     worker = current_worker();
     arrive(worker);
@@ -155,12 +183,18 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
     return self ? self->outcome : 0;
 }
 
+static COLD int go_on_watched(const co_task *self)
+{
+    happens_after(resumption_token(self));
+    return self->outcome;
+}
+
 /* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */
 ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *next)
 {
     if (next == self) {
         task_move(self, TASK_READY, TASK_RUNNING);
-        return self->outcome;
+        return sanitizer_active() ? go_on_watched(self) : self->outcome;
     }
     if (next && unlikely(needs_scheduler(worker, next))) {
         worker->chosen = next;
@@ -199,7 +233,7 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
 
 /* Ends the calling task, and returns the worker with the next task in `chosen` and the stack that
  * we are still on in `vacated`. */
-ALWAYS_INLINE struct worker *finish(void *result)
+ALWAYS_INLINE struct worker *finish(void *result, bool watched)
 {
     struct worker *worker;
     co_task *self;
@@ -221,8 +255,11 @@ ALWAYS_INLINE struct worker *finish(void *result)
         shared_stack_free_copy(worker, self);
         worker->shared_occupant = NULL;
     }
-    if (sanitizer_active())
-        worker->vacated_fiber = self->fiber;
+    if (watched) {
+        worker->ended = cogo_flow_current();
+        happens_before(progress_token(self));
+        happens_before(&cogo_scheduler); /* for co_stop */
+    }
     store_relaxed(&worker->current, NULL);
 
     bool unseen = handle_finish_unseen(self);
@@ -270,9 +307,7 @@ ALWAYS_INLINE void *run_current(struct worker *worker)
 static NOINLINE struct context_exit finish_and_go_on(void *result)
 {
     for (;;) {
-        struct worker *worker = finish(result);
-        if (sanitizer_active())
-            abandon_stack(worker);
+        struct worker *worker = finish(result, false);
         co_task *next = worker->chosen;
         if (!next || !is_new(next) || !fits_vacated(worker, next) || wants_placing(worker, next))
             return prepare_resume(worker, take_successor(worker));
@@ -290,7 +325,13 @@ static struct context_exit task_main(void *worker)
 
 void cogo_task_exit(void *result)
 {
-    abandon_stack(finish(result));
+    abandon_stack(finish(result, sanitizer_active()));
+}
+
+static void watched_task_main(void *worker)
+{
+    happens_after(resumption_token(running_task(worker)));
+    cogo_task_exit(run_current(worker));
 }
 
 static NOINLINE void claim_own_wait(co_task *self, int outcome)
@@ -316,8 +357,10 @@ static bool cancellation_is_pending(const co_task *self)
 /* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
 static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
 {
-    if (cancellation_is_pending(self))
+    if (cancellation_is_pending(self)) {
+        happens_after(cancellation_token(self));
         claim_own_wait(self, -ECANCELED);
+    }
     if (self->pins && !self->resident)
         resident_add(self);
     else if (!self->pins && self->resident && worker->spare)

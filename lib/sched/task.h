@@ -106,7 +106,7 @@ struct co_task {
     struct nested_stack *nested;
     uint64_t id;
     const void *spawn_site;
-    void *fiber; /* a sanitizer's */
+    struct flow *flow; /* under a sanitizer: the one to resume, which may be a generator's */
 
     /* Changed under `lock`, which others need to read them. */
     char *name;

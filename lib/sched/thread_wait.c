@@ -42,6 +42,7 @@ static bool await_wake(struct thread_task *thread, int64_t deadline)
 static int resume(struct thread_task *thread)
 {
     store_relaxed(&thread->signal, AWAKE);
+    happens_after(resumption_token(&thread->task));
     task_move(&thread->task, TASK_READY, TASK_RUNNING);
     return thread->task.outcome;
 }
@@ -64,8 +65,10 @@ static bool missed_cancellation(co_task *self)
 int cogo_thread_park(co_task *self, int64_t deadline)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
-    if (missed_cancellation(self))
+    if (missed_cancellation(self)) {
+        happens_after(cancellation_token(self));
         return give_up(thread, -ECANCELED);
+    }
     return await_wake(thread, deadline) ? resume(thread) : give_up(thread, -ETIMEDOUT);
 }
 

@@ -15,6 +15,7 @@
  * so the object may be freed as soon as the wait returns. */
 #pragma once
 
+#include "sched/ordering.h"
 #include "sched/shared_stack.h"
 
 enum wait_reason {
@@ -69,7 +70,10 @@ ALWAYS_INLINE co_task *wait_spend_budget(void)
 static inline bool wait_is_cancelled(const co_task *self)
 {
     /* Acquire: pairs with the store in cogo_wait_cancel. */
-    return unlikely(atomic_load_explicit(&self->cancelled, memory_order_acquire)) && !self->shields;
+    if (likely(!atomic_load_explicit(&self->cancelled, memory_order_acquire)) || self->shields)
+        return false;
+    happens_after(cancellation_token(self));
+    return true;
 }
 
 /* The start of a cancellable call: the caller's record, or NULL if it must give -ECANCELED. */

@@ -68,7 +68,7 @@ static COLD void wake_here_observed(struct worker *worker, co_task *task)
     wake_here(worker, task);
 }
 
-void cogo_wait_wake(co_task *task)
+ALWAYS_INLINE void wake(co_task *task)
 {
     struct worker *worker = current_worker();
     if (unlikely(!may_run_on(worker, task)))
@@ -77,6 +77,20 @@ void cogo_wait_wake(co_task *task)
         wake_here_observed(worker, task);
     else
         wake_here(worker, task);
+}
+
+static COLD void wake_watched(co_task *task)
+{
+    happens_before(resumption_token(task));
+    wake(task);
+}
+
+void cogo_wait_wake(co_task *task)
+{
+    if (sanitizer_active())
+        wake_watched(task);
+    else
+        wake(task);
 }
 
 void cogo_wait_wake_in_turn(co_task *task)
@@ -104,6 +118,7 @@ void cogo_wait_wake_all(struct task_list tasks)
 
 void cogo_wait_cancel(co_task *task)
 {
+    happens_before(cancellation_token(task));
     /* Seq_cst: see wait_begin. */
     atomic_store(&task->cancelled, CANCELLED_FOR_GOOD);
     cogo_wait_interrupt(task);

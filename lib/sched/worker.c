@@ -1,13 +1,14 @@
 /* A worker's resources and its thread. */
 #include "sched/worker.h"
 
+#include "base/flow.h"
 #include "base/memory.h"
-#include "base/sanitizer.h"
 #include "base/sys.h"
 #include "base/thread.h"
 #include "sched/observer.h"
 #include "sched/outsiders.h"
 #include "sched/scheduler.h"
+#include "sched/shared_stack.h"
 
 #include <stdio.h>
 
@@ -79,7 +80,11 @@ static void *worker_main(void *arg)
     struct exception_state no_exceptions = {0};
     worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : &no_exceptions;
     worker->errno_location = &errno;
-    worker->scheduler_fiber = sanitizer_this_fiber();
+    if (sanitizer_active()) {
+        worker->scheduler_flow = cogo_flow_current();
+        cogo_flow_host_begin(shared_stack_bottom(worker), shared_stack_top(worker),
+                             worker->signal_stack, SIGNAL_STACK_SIZE);
+    }
     stack_t previous;
     sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, &previous);
     pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
@@ -91,6 +96,8 @@ static void *worker_main(void *arg)
     cogo_scheduler_run(worker);
     store_relaxed(&worker->thread_id, 0);
     cogo_thread_worker = NULL;
+    if (sanitizer_active())
+        cogo_flow_host_end();
     worker->exceptions = NULL;
     sigaltstack(&previous, NULL);
     return NULL;

@@ -46,10 +46,10 @@ enum worker_role {
 struct worker {
     /* The owner. */
     _Atomic(co_task *) current; /* NULL in the scheduler */
-    co_task *departed; /* the task that is leaving its stack, where `arrive` is to say so */
-    stack_id vacated;  /* of the task that ended last, kept warm for the next to start */
-    void *vacated_fiber;
-    co_task *chosen; /* picked, but only the scheduler can run it */
+    co_task *departed;  /* the task that is leaving its stack, where `arrive` is to say so */
+    stack_id vacated;   /* of the task that ended last, kept warm for the next to start */
+    struct flow *ended; /* under a sanitizer: that task's flow, until `arrive` closes it */
+    co_task *chosen;    /* picked, but only the scheduler can run it */
     int *errno_location;
     struct exception_state *exceptions;
     const struct observer *observer; /* of the running task's turn */
@@ -68,7 +68,7 @@ struct worker {
     /* The owner. */
     context scheduler;
     _Atomic bool scratch; /* for a switch that leaves no task behind to clear */
-    void *scheduler_fiber;
+    struct flow *scheduler_flow;
     co_task *shared_occupant; /* whose bytes are on the shared stack */
     int64_t now;              /* a recent time */
     int64_t slice_began;

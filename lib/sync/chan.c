@@ -58,7 +58,7 @@ static NOINLINE int conclude_copy(co_task *self, int outcome, void *item, size_t
 {
     int error = conclude(self, outcome);
     if (!error && load_relaxed(&self->reason) == WAIT_RECEIVE)
-        memcpy(item, self->waiter.data, size);
+        cogo_move(item, self->waiter.data, size);
     if (self->waiter.data != &self->value)
         cogo_free(self->waiter.data);
     return error;
@@ -96,7 +96,7 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
         return -ENOMEM;
     }
     if (sending)
-        memcpy(copy, item, size);
+        cogo_move(copy, item, size);
     join_queue(chan, self, sending, copy);
     return await_copy(self, deadline, item, size);
 }
@@ -147,6 +147,7 @@ int co_chan_close(co_chan *chan)
     if (!chan)
         return -EINVAL;
     struct task_list claimed = {0};
+    happens_before(&chan->closed);
     spin_lock(&chan->lock);
     bool was_closed = chan->closed;
     chan->closed = true;

@@ -42,10 +42,7 @@ ALWAYS_INLINE char *chan_slot(co_chan *chan, size_t index)
            (index < chan->capacity ? index : index - chan->capacity) * chan->item_size;
 }
 
-/* Both are called under the lock, and return 0, -EPIPE, or -EAGAIN if the caller would have to
- * wait. They may set *woken to a task that the caller must wake after unlocking. */
-
-ALWAYS_INLINE int chan_try_send(co_chan *chan, const void *item, co_task **woken)
+ALWAYS_INLINE int chan_put(co_chan *chan, const void *item, co_task **woken)
 {
     if (unlikely(chan->closed))
         return -EPIPE;
@@ -61,7 +58,7 @@ ALWAYS_INLINE int chan_try_send(co_chan *chan, const void *item, co_task **woken
     return 0;
 }
 
-ALWAYS_INLINE int chan_try_recv(co_chan *chan, void *item, co_task **woken)
+ALWAYS_INLINE int chan_take(co_chan *chan, void *item, co_task **woken)
 {
     struct cogo_waiter *sender = waitq_claim(&chan->senders);
     if (sender)
@@ -82,4 +79,34 @@ ALWAYS_INLINE int chan_try_recv(co_chan *chan, void *item, co_task **woken)
         return 0;
     }
     return chan->closed ? -EPIPE : -EAGAIN;
+}
+
+struct chan_attempt {
+    int error;
+    co_task *woken;
+};
+
+COLD struct chan_attempt cogo_chan_try_watched(co_chan *chan, bool sending, void *item);
+
+ALWAYS_INLINE int chan_try(co_chan *chan, bool sending, void *item, co_task **woken)
+{
+    if (!sanitizer_active())
+        return sending ? chan_put(chan, item, woken) : chan_take(chan, item, woken);
+    struct chan_attempt attempt = cogo_chan_try_watched(chan, sending, item);
+    if (attempt.woken)
+        *woken = attempt.woken;
+    return attempt.error;
+}
+
+/* Both are called under the lock, and return 0, -EPIPE, or -EAGAIN if the caller would have to
+ * wait. They may set *woken to a task that the caller must wake after unlocking. */
+
+ALWAYS_INLINE int chan_try_send(co_chan *chan, const void *item, co_task **woken)
+{
+    return chan_try(chan, true, (void *)item, woken);
+}
+
+ALWAYS_INLINE int chan_try_recv(co_chan *chan, void *item, co_task **woken)
+{
+    return chan_try(chan, false, item, woken);
 }

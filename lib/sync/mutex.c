@@ -93,12 +93,14 @@ static NOINLINE void lock_in_general(co_mutex *mutex)
     co_task *self = wait_spend_budget();
     if (!try_lock(word, self))
         lock_slowly(mutex, self, NEVER, false);
+    happens_after(mutex);
 }
 
 void co_mutex_lock(co_mutex *mutex)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !mutex || in_shared_stack(mutex) || pace_is_due(&worker->calls) ||
+    if (unlikely(!worker || !mutex || sanitizer_active() || in_shared_stack(mutex) ||
+                 pace_is_due(&worker->calls) ||
                  !try_lock_from((_Atomic uint64_t *)&mutex->word, 0, running_task(worker))))
         lock_in_general(mutex);
 }
@@ -111,7 +113,11 @@ int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
     co_task *self = wait_gate();
     if (!self)
         return -ECANCELED;
-    return try_lock(word, self) ? 0 : lock_slowly(mutex, self, wait_deadline(self, deadline), true);
+    int error =
+        try_lock(word, self) ? 0 : lock_slowly(mutex, self, wait_deadline(self, deadline), true);
+    if (!error)
+        happens_after(mutex);
+    return error;
 }
 
 int co_mutex_trylock(co_mutex *mutex)
@@ -122,6 +128,7 @@ int co_mutex_trylock(co_mutex *mutex)
     for (unsigned attempts = 0; !try_lock(word, wait_self()); cogo_backoff(&attempts))
         if (load_relaxed(word) & MUTEX_LOCKED)
             return -EBUSY;
+    happens_after(mutex);
     return 0;
 }
 
@@ -143,6 +150,7 @@ static NOINLINE void unlock_slowly(co_mutex *mutex)
 static NOINLINE void unlock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
+    happens_before(mutex);
     uint64_t state = load_relaxed(word);
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
         !try_unlock_from(word, state))
@@ -153,7 +161,7 @@ void co_mutex_unlock(co_mutex *mutex)
 {
     struct worker *worker = current_worker();
     if (unlikely(
-            !worker || !mutex ||
+            !worker || !mutex || sanitizer_active() ||
             !try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(0, running_task(worker)))))
         unlock_in_general(mutex);
 }

@@ -57,12 +57,17 @@ int co_once_call(co_once *once, int (*fn)(void *arg), void *arg, co_deadline dea
     if (!self)
         return -ECANCELED;
     /* Acquire: pairs with the release in word_unlock. */
-    if (likely(atomic_load_explicit(word, memory_order_acquire) == DONE))
+    if (likely(atomic_load_explicit(word, memory_order_acquire) == DONE)) {
+        happens_after(once);
         return 0;
+    }
     int outcome = await_turn(once, word, self, wait_deadline(self, deadline));
+    if (outcome >= 0)
+        happens_after(once);
     if (outcome != YOUR_TURN)
         return outcome;
     int error = fn(arg);
+    happens_before(once);
     end_turn(once, word, !error);
     return error;
 }

@@ -67,14 +67,33 @@ static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, 
     return word_park(self, lock, queue, deadline, settle);
 }
 
-ALWAYS_INLINE int take(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
-                       bool cancellable)
+ALWAYS_INLINE int take_unseen(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                              bool cancellable)
 {
     _Atomic uint64_t *word = object_word(lock, WHAT);
     for (uint64_t state = load_relaxed(word); likely(is_open(state, hold));)
         if (word_change(word, &state, state + hold))
             return 0;
     return lock_slowly(lock, hold, self, deadline, cancellable);
+}
+
+/* Each queue stands for the unlocks of its kind. Readers are not ordered among themselves. */
+static COLD int take_watched(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                             bool cancellable)
+{
+    int error = take_unseen(lock, hold, self, deadline, cancellable);
+    if (!error)
+        happens_after(&lock->writers);
+    if (!error && hold == WRITER)
+        happens_after(&lock->readers);
+    return error;
+}
+
+ALWAYS_INLINE int take(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                       bool cancellable)
+{
+    return sanitizer_active() ? take_watched(lock, hold, self, deadline, cancellable)
+                              : take_unseen(lock, hold, self, deadline, cancellable);
 }
 
 static int take_now(co_rwlock *lock, enum hold hold)
@@ -95,6 +114,7 @@ static int take_by(co_rwlock *lock, enum hold hold, co_deadline deadline)
 ALWAYS_INLINE void give_up(co_rwlock *lock, enum hold hold)
 {
     _Atomic uint64_t *word = object_word(lock, WHAT);
+    happens_before(hold == WRITER ? &lock->writers : &lock->readers);
     uint64_t state = load_relaxed(word);
     while (likely(!(state & WORD_CONTENDED) && is_held(state, hold)))
         if (word_change(word, &state, state - hold))

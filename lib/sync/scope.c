@@ -62,6 +62,7 @@ static bool set_error(co_scope *scope, int error, co_scope **work)
     spin_lock(&scope->lock);
     bool first = !scope->error && !(scope->ending && is_idle(scope));
     if (first) {
+        happens_before(&scope->error);
         scope->error = error;
         scope->held = true;
         scope->next_work = *work;
@@ -149,6 +150,7 @@ static void interrupt_owner(co_scope *scope, co_scope **work)
         if (inner && inner->shields <= scope->shields)
             set_error(inner, -ECANCELED, work);
     }
+    happens_before(cancellation_token(owner));
     uint8_t uncancelled = 0;
     /* Seq_cst: see wait_begin. */
     atomic_compare_exchange_strong(&owner->cancelled, &uncancelled, CANCELLED_BY_SCOPE);
@@ -219,6 +221,8 @@ int co_scope_end(co_scope *scope)
     cogo_task_detach(self, &scope->attachment);
     if (scope->interrupts_owner)
         end_interruption(self);
+    happens_after(&scope->running);
+    happens_after(&scope->error);
     int error = scope->error;
     cogo_free(scope);
     return error;
@@ -233,6 +237,8 @@ static int take_place(co_scope *scope, co_task *self, int64_t deadline)
     if (scope->error || !full || late) {
         int error = scope->error ? -ECANCELED : full ? -ETIMEDOUT : 0;
         scope->running += !error;
+        if (scope->error || scope->cap != SIZE_MAX)
+            happens_after(scope->error ? (void *)&scope->error : &scope->running);
         spin_unlock(&scope->lock);
         return error;
     }
@@ -250,6 +256,7 @@ static int take_place(co_scope *scope, co_task *self, int64_t deadline)
 static void leave_place(co_scope *scope, struct member *member)
 {
     struct task_list claimed = {0};
+    happens_before(&scope->running);
     spin_lock(&scope->lock);
     if (member)
         unlist(member);
@@ -281,6 +288,8 @@ static void adopt(co_task *task, void *adopter)
     cogo_task_attach(task, &member->attachment);
     spin_lock(&scope->lock);
     if (scope->error) {
+        happens_after(&scope->error);
+        happens_before(cancellation_token(task));
         store_relaxed(&task->cancelled, CANCELLED_FOR_GOOD);
     } else {
         member->link = &scope->members;

@@ -35,7 +35,7 @@ static void serve(void *object, uint64_t state)
     cogo_wait_wake_all(served);
 }
 
-static int acquire(co_semaphore *semaphore, int count, co_task *self, int64_t deadline)
+ALWAYS_INLINE int take(co_semaphore *semaphore, int count, co_task *self, int64_t deadline)
 {
     _Atomic uint64_t *word = object_word(semaphore, WHAT);
     if (!count)
@@ -58,6 +58,14 @@ static int acquire(co_semaphore *semaphore, int count, co_task *self, int64_t de
     wait_enqueue(self, &semaphore->waiters, WAIT_SEMAPHORE, semaphore, true)->flags = count;
     word_unlock(word, state | WORD_QUEUED);
     return word_park(self, semaphore, &semaphore->waiters, deadline, serve);
+}
+
+static int acquire(co_semaphore *semaphore, int count, co_task *self, int64_t deadline)
+{
+    int error = take(semaphore, count, self, deadline);
+    if (!error)
+        happens_after(semaphore);
+    return error;
 }
 
 int co_semaphore_acquire(co_semaphore *semaphore, int count, co_deadline deadline)
@@ -85,6 +93,7 @@ static uint64_t plus(uint64_t state, int count)
 void co_semaphore_release(co_semaphore *semaphore, int count)
 {
     _Atomic uint64_t *word = object_word(semaphore, WHAT);
+    happens_before(semaphore);
     for (uint64_t state = load_relaxed(word); likely(!(state & WORD_CONTENDED));)
         if (word_change(word, &state, plus(state, count)))
             return;

@@ -32,6 +32,7 @@ int cogo_timer_try(co_timer *timer, int64_t *tick)
     int64_t now = timer->due == NEVER ? 0 : clock_now();
     if (timer->due > now)
         return -EAGAIN;
+    happens_after(timer);
     int64_t period = timer->period;
     int64_t latest = period ? now - (now - timer->due) % period : timer->due;
     timer->due = period && period < NEVER - latest ? latest + period : NEVER;
@@ -71,6 +72,7 @@ static int set(co_timer *timer, co_deadline when, int64_t period)
     if (!timer)
         return -EINVAL;
     struct task_list claimed = {0};
+    happens_before(timer);
     spin_lock(&timer->lock);
     bool was_set = timer->due != NEVER;
     if (when.ns < timer->due)

@@ -37,6 +37,8 @@ static NOINLINE void add_under_guard(co_waitgroup *group, _Atomic uint64_t *word
 ALWAYS_INLINE void add(co_waitgroup *group, int count)
 {
     _Atomic uint64_t *word = word_of(group);
+    if (count < 0)
+        happens_before(group);
     uint64_t state = load_relaxed(word);
     while (likely(!(state & WORD_GUARD) && plus(state, count) != WAITED_ON)) {
         /* Release: pairs with the acquires in co_waitgroup_wait and cogo_word_lock. */
@@ -57,10 +59,8 @@ void co_waitgroup_done(co_waitgroup *group)
     add(group, -1);
 }
 
-int co_waitgroup_wait(co_waitgroup *group, co_deadline deadline)
+ALWAYS_INLINE int await_zero(co_waitgroup *group, co_deadline deadline)
 {
-    if (!group)
-        return -EINVAL;
     _Atomic uint64_t *word = word_of(group);
     co_task *self = wait_gate();
     if (!self)
@@ -85,4 +85,12 @@ int co_waitgroup_wait(co_waitgroup *group, co_deadline deadline)
         word_unlock(word, group->waiters ? state : state & ~(uint64_t)WAITED_ON);
     }
     return outcome;
+}
+
+int co_waitgroup_wait(co_waitgroup *group, co_deadline deadline)
+{
+    int error = group ? await_zero(group, deadline) : -EINVAL;
+    if (!error)
+        happens_after(group);
+    return error;
 }

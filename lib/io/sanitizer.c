@@ -1,0 +1,94 @@
+/* ThreadSanitizer has no entry point for its table of descriptors, so it is reached through the
+ * interceptors, with calls that move nothing. Sharing that table is what orders a co_write before
+ * the plain read of another thread. */
+#include "io/sanitizer.h"
+
+#include "base/sanitizer_api.h"
+#include "base/sys.h"
+#include "sched/worker.h"
+
+WEAK ssize_t __interceptor_pwrite(int fd, const void *buffer, size_t size, off_t offset);
+WEAK ssize_t __interceptor_readv(int fd, const struct iovec *vector, int count);
+WEAK int __interceptor_socket(int family, int type, int protocol);
+WEAK int __interceptor_accept4(int fd, struct sockaddr *peer, socklen_t *size, int flags);
+
+static char hang_up_token;
+
+/* An interceptor goes on to our hook, which must then be plain libc. Its accesses are ignored,
+ * since closing a descriptor under its waiters is no race here. Returns errno. */
+static int intercept_begin(void)
+{
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch++;
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    return errno;
+}
+
+static int intercept_end(int saved, long result)
+{
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch--;
+    result = result < 0 ? -errno : result;
+    errno = saved;
+    return (int)result;
+}
+
+void cogo_io_note_sending(int fd)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return;
+    int saved = intercept_begin();
+    intercept_end(saved, __interceptor_pwrite(fd, NULL, 0, -1));
+}
+
+void cogo_io_note_received(int fd, bool at_end)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return;
+    int saved = intercept_begin();
+    intercept_end(saved, __interceptor_readv(fd, NULL, 0));
+    if (at_end)
+        happens_after(&hang_up_token);
+}
+
+void cogo_io_note_hang_up(int fd, bool closing)
+{
+    if (!sanitizer_present(SANITIZER_THREAD))
+        return;
+    happens_before(&hang_up_token);
+    cogo_io_note_sending(fd);
+    if (!closing)
+        return;
+    /* Or else it would take the making of the number's next file for a race. */
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    __sanitizer_syscall_pre_impl_close(fd);
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+}
+
+void cogo_io_note_buffers(const struct iovec *vector, size_t size, bool filled)
+{
+    for (; size; vector++) {
+        size_t part = size < vector->iov_len ? size : vector->iov_len;
+        cogo_sanitizer_access(vector->iov_base, part, filled);
+        size -= part;
+    }
+}
+
+int cogo_sys_socket(int family, int type, int protocol)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return (int)sys(SYS_socket, family, type, protocol);
+    int saved = intercept_begin();
+    return intercept_end(saved, __interceptor_socket(family, type, protocol));
+}
+
+int cogo_sys_accept(int fd, struct sockaddr *peer, socklen_t *size, int flags)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return (int)sys(SYS_accept4, fd, peer, size, flags);
+    int saved = intercept_begin();
+    return intercept_end(saved, __interceptor_accept4(fd, peer, size, flags));
+}

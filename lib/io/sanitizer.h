@@ -1,0 +1,20 @@
+/* What sanitizers are told of I/O, which bypasses their interceptors. ThreadSanitizer gets the
+ * orderings that it would find between threads, and a close precedes the end of file besides. */
+#pragma once
+
+#include "base/sanitizer.h"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+/* Before a call that sends or connects, and after one that has received or accepted. */
+COLD void cogo_io_note_sending(int fd);
+COLD void cogo_io_note_received(int fd, bool at_end);
+/* Before a close or, if not `closing`, a shutdown. */
+COLD void cogo_io_note_hang_up(int fd, bool closing);
+/* After the kernel has moved `size` bytes into the parts, or out of them. */
+COLD void cogo_io_note_buffers(const struct iovec *vector, size_t size, bool filled);
+
+/* The system calls, made so that ThreadSanitizer knows the new descriptor for a socket. */
+int cogo_sys_socket(int family, int type, int protocol);
+int cogo_sys_accept(int fd, struct sockaddr *peer, socklen_t *size, int flags);
