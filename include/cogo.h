@@ -12,6 +12,7 @@
 #include <cogo/cond.h>
 #include <cogo/deadline.h>
 #include <cogo/generator.h>
+#include <cogo/hooks.h>
 #include <cogo/io.h>
 #include <cogo/local.h>
 #include <cogo/mutex.h>

@@ -10,9 +10,7 @@ foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'select', 'inspect']
 endforeach
 
 hook_sources = []
-if fs.exists('io/hooks/meson.build')
-  subdir('io/hooks')
-endif
+subdir('io/hooks')
 
 library_settings = {
   'include_directories': [public_includes, private_includes],
@@ -29,12 +27,12 @@ shared_settings = {
   'install': true,
 }
 
-core_archive = static_library('cogo-core', core_sources, pic: true, install: true,
+core_archive = static_library('cogo-core', core_sources, 'io/no_hooks.c', pic: true, install: true,
                               kwargs: library_settings)
-core_objects = core_archive.extract_all_objects(recursive: false)
+core_objects = core_archive.extract_objects(core_sources)
 full_archive = static_library('cogo', hook_sources, objects: core_objects, pic: true, install: true,
                               kwargs: library_settings)
-core_library = shared_library('cogo-core', objects: core_objects,
+core_library = shared_library('cogo-core', objects: core_archive.extract_all_objects(recursive: false),
                               kwargs: library_settings + shared_settings)
 full_library = shared_library('cogo', objects: full_archive.extract_all_objects(recursive: true),
                               kwargs: library_settings + shared_settings)

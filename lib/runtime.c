@@ -6,6 +6,8 @@
  * Every store to the phase is seq_cst, and pairs with outsider_enter. */
 #include "base/futex.h"
 #include "base/memory.h"
+#include "base/own.h"
+#include "io/interposition.h"
 #include "io/reactor.h"
 #include "sched/monitor.h"
 #include "sched/outsiders.h"
@@ -61,6 +63,7 @@ static int set_up(void)
     cogo_scheduler.poller = &cogo_epoll_poller;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
+    cogo_hooks_start();
 
     int error = cogo_latch_setup();
     if (error)
@@ -196,6 +199,7 @@ static void after_fork_in_parent(void)
  * stacks are abandoned rather than freed: other threads were changing them at the fork. */
 static void after_fork_in_child(void)
 {
+    cogo_own_forget();
     cogo_descriptors_after_fork(true);
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);

@@ -5,6 +5,7 @@ core_sources += files(
   'latch.c',
   'line.c',
   'memory.c',
+  'own.c',
   'sanitizer.c',
   'spinlock.c',
   'thread.c',

@@ -19,7 +19,8 @@ static struct thread_lock writers;
 /* Stands for the grace period, which ThreadSanitizer cannot see. */
 static char grace_token;
 
-bool cogo_descriptors_are_tracked;
+_Atomic bool cogo_descriptors_are_tracked;
+_Atomic size_t cogo_descriptors_end;
 
 /* liburcu locks and polls. Hooks must not switch tasks beneath it, and its locks order no tasks. */
 static void allow_switches(int change)
@@ -90,6 +91,8 @@ static int add_entry(int fd, struct descriptor **entry)
     if (!*entry)
         return -ENOMEM;
     (*entry)->fd = fd;
+    if ((size_t)fd >= load_relaxed(&cogo_descriptors_end))
+        store_relaxed(&cogo_descriptors_end, (size_t)fd + 1);
     /* Release: pairs with cogo_descriptor_find. */
     atomic_store_explicit(slot, *entry, memory_order_release);
     return 0;
@@ -129,14 +132,25 @@ void cogo_descriptors_before_fork(void)
     urcu_bp_before_fork();
 }
 
+static void forget_mode(struct descriptor *entry, void *unused)
+{
+    (void)unused;
+    spin_lock(&entry->lock);
+    descriptor_forget_mode(entry);
+    spin_unlock(&entry->lock);
+}
+
 void cogo_descriptors_after_fork(bool in_child)
 {
     if (in_child) {
         urcu_bp_after_fork_child();
         store_relaxed(&table, NULL);
+        store_relaxed(&cogo_descriptors_end, 0);
     } else {
         urcu_bp_after_fork_parent();
     }
     thread_unlock(&writers);
+    /* The child shares our descriptors' modes, and is most likely to change one as it starts. */
+    cogo_descriptors_visit(forget_mode, NULL);
     allow_switches(1);
 }

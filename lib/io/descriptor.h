@@ -17,6 +17,9 @@ enum descriptor_kind {
     KIND_FILE,   /* always ready, but may wait for the disk */
 };
 
+/* Which KIND_STREAM. */
+enum device { DEVICE_OTHER, DEVICE_PIPE, DEVICE_TERMINAL, DEVICE_PTY_SLAVE, DEVICE_PTY_MASTER };
+
 enum direction { READING, WRITING };
 
 #define USE_CLOSING (UINT64_C(1) << 31)
@@ -28,6 +31,7 @@ struct descriptor {
 
     /* Hints, forgotten with each generation. */
     _Atomic uint8_t kind;
+    _Atomic uint8_t device;
     _Atomic bool lacks_nowait[2]; /* by direction: RWF_NOWAIT is refused */
     _Atomic bool eventful;        /* has hung up, failed or had urgent data */
     _Atomic uint64_t drained_at;  /* edges[READING] + 1 when a read last emptied a TCP socket */
@@ -39,10 +43,22 @@ struct descriptor {
     struct reactor *reactor;     /* where it is registered, or NULL */
     _Atomic uint64_t edges[2];   /* events so far, by direction; anyone may glance */
     struct cogo_waiter *waiters; /* their flags are the epoll events that they want */
+
+    /* For the hooks: see hooks/call.c. */
+    bool has_one_number; /* a TCP socket that was seen being made, and has not been duplicated */
+    uint32_t mode_changes;
+    int64_t patience[2]; /* by direction; 0 if unknown */
 };
 
 /* Set by the hooks if they see the program's descriptors come and go. */
-extern HIDDEN bool cogo_descriptors_are_tracked;
+extern HIDDEN _Atomic bool cogo_descriptors_are_tracked;
+/* No number from this one on has an entry. */
+extern HIDDEN _Atomic size_t cogo_descriptors_end;
+
+static inline bool descriptors_are_in_use(void)
+{
+    return load_relaxed(&cogo_descriptors_end);
+}
 
 /* NULL if the number has no entry yet. */
 struct descriptor *cogo_descriptor_find(int fd);
@@ -54,6 +70,13 @@ void cogo_descriptors_visit(void (*visit)(struct descriptor *entry, void *arg), 
 /* For pthread_atfork. The child starts with an empty table. */
 void cogo_descriptors_before_fork(void);
 void cogo_descriptors_after_fork(bool in_child);
+
+/* Under the entry's lock. */
+static inline void descriptor_forget_mode(struct descriptor *entry)
+{
+    entry->patience[READING] = entry->patience[WRITING] = 0;
+    entry->mode_changes++;
+}
 
 static inline uint32_t descriptor_generation(struct descriptor *entry)
 {

@@ -18,6 +18,7 @@ struct file_job {
     struct watch watch;
     int64_t offset;
     long result;
+    int flags;
     int count;
     struct iovec vector[]; /* followed by copies of the parts that lie in a shared stack */
 };
@@ -43,7 +44,7 @@ static long transfer_now(const struct watch *watch, const struct iovec *vector, 
 static void run_job(struct pool_job *job)
 {
     struct file_job *file = container_of(job, struct file_job, job);
-    file->result = transfer_now(&file->watch, file->vector, file->count, file->offset, 0);
+    file->result = transfer_now(&file->watch, file->vector, file->count, file->offset, file->flags);
 }
 
 static struct file_job *new_job(const struct iovec *vector, int count)
@@ -76,8 +77,9 @@ static long transfer_on_pool(struct io_call *call, const struct iovec *vector, i
 {
     struct file_job *file = new_job(vector, count);
     if (!file)
-        return done ? 0 : transfer_now(&call->watch, vector, count, offset, 0);
+        return done ? 0 : transfer_now(&call->watch, vector, count, offset, call->file_flags);
     file->watch = call->watch;
+    file->flags = call->file_flags;
     file->offset = offset < 0 ? offset : offset + (int64_t)done;
     for (struct iovec *part = file->vector; done; part++) {
         size_t skipped = done < part->iov_len ? done : part->iov_len;
@@ -110,13 +112,14 @@ static bool is_at_end(struct io_call *call, int64_t offset)
 long cogo_file_transfer(struct io_call *call, const struct iovec *vector, int count, int64_t offset)
 {
     if (call->self->kind == TASK_THREAD || count <= 0 || count > IOV_MAX)
-        return transfer_now(&call->watch, vector, count, offset, 0);
+        return transfer_now(&call->watch, vector, count, offset, call->file_flags);
     size_t size = 0;
     for (int i = 0; i < count; i++)
         size += vector[i].iov_len;
     if (io_direction(call) == WRITING) {
-        if (size <= SMALL_WRITE && !(sys(SYS_fcntl, io_fd(call), F_GETFL) & (O_DSYNC | O_DIRECT)))
-            return transfer_now(&call->watch, vector, count, offset, 0);
+        if (size <= SMALL_WRITE && !(call->file_flags & (RWF_DSYNC | RWF_SYNC)) &&
+            !(sys(SYS_fcntl, io_fd(call), F_GETFL) & (O_DSYNC | O_DIRECT)))
+            return transfer_now(&call->watch, vector, count, offset, call->file_flags);
         return transfer_on_pool(call, vector, count, offset, 0);
     }
     long done = transfer_now(&call->watch, vector, count, offset, RWF_NOWAIT);

@@ -14,25 +14,28 @@ void cogo_descriptor_forget_file(struct descriptor *entry, struct task_list *cla
     store_relaxed(&entry->eventful, false);
     store_relaxed(&entry->drained_at, 0);
     entry->strays = 0;
+    entry->has_one_number = false;
+    descriptor_forget_mode(entry);
     waitq_claim_all(&entry->waiters, claimed);
 }
 
 /* With a live duplicate a registration would outlast the close, and could never be removed. */
-static void retire_file(struct descriptor *entry)
+static void retire_file(struct descriptor *entry, enum descriptor_kind next)
 {
     struct task_list claimed = {0};
     spin_lock(&entry->lock);
     cogo_reactor_unregister(entry);
     cogo_descriptor_forget_file(entry, &claimed);
+    store_relaxed(&entry->kind, (uint8_t)next);
+    entry->has_one_number = next == KIND_TCP;
     spin_unlock(&entry->lock);
     cogo_wait_wake_all(claimed);
 }
 
-struct descriptor *cogo_descriptor_begin_close(int fd)
+void cogo_descriptor_begin_close(struct descriptor *entry)
 {
-    struct descriptor *entry;
-    if (cogo_descriptor_get(fd, &entry))
-        return NULL;
+    if (!entry)
+        return;
     unsigned attempts = 0;
     for (;; cogo_backoff(&attempts)) {
         uint64_t use = load_relaxed(&entry->use) & ~USE_CLOSING;
@@ -45,8 +48,7 @@ struct descriptor *cogo_descriptor_begin_close(int fd)
     /* Acquire: pairs with descriptor_leave. */
     while (atomic_load_explicit(&entry->use, memory_order_acquire) % USE_CLOSING)
         cogo_backoff(&attempts);
-    retire_file(entry);
-    return entry;
+    retire_file(entry, KIND_UNKNOWN);
 }
 
 void cogo_descriptor_end_close(struct descriptor *entry)
@@ -63,13 +65,14 @@ void cogo_descriptor_created(int fd, enum descriptor_kind kind)
     if (!entry && (kind == KIND_UNKNOWN || cogo_descriptor_get(fd, &entry)))
         return;
     atomic_fetch_add_explicit(&entry->use, USE_GENERATION, memory_order_relaxed);
-    retire_file(entry);
-    store_relaxed(&entry->kind, (uint8_t)kind);
+    retire_file(entry, kind);
 }
 
 int co_close(int fd)
 {
-    struct descriptor *entry = cogo_descriptor_begin_close(fd);
+    struct descriptor *entry = NULL;
+    cogo_descriptor_get(fd, &entry);
+    cogo_descriptor_begin_close(entry);
     if (sanitizer_active())
         cogo_io_note_hang_up(fd, true);
     int error = (int)sys(SYS_close, fd);

@@ -3,10 +3,10 @@
 
 #include "io/descriptor.h"
 
-/* Around any call that closes `fd`; the caller must not switch tasks in between. Beginning wakes
- * the waiters and waits out the system calls in flight. It returns NULL if there is no entry and
- * none can be made, which ending accepts. */
-struct descriptor *cogo_descriptor_begin_close(int fd);
+/* Around any call that closes a descriptor; the caller must not switch tasks in between. Beginning
+ * wakes the waiters and waits out the system calls in flight. Both accept NULL, for a number that
+ * has no entry. */
+void cogo_descriptor_begin_close(struct descriptor *entry);
 void cogo_descriptor_end_close(struct descriptor *entry);
 
 /* After any call that made `fd`, in case the number's last close went unseen. */

@@ -3,6 +3,7 @@ core_sources += files(
   'child.c',
   'connection.c',
   'descriptor.c',
+  'device.c',
   'dial.c',
   'file.c',
   'lifetime.c',

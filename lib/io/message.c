@@ -7,12 +7,6 @@
 
 #include <string.h>
 
-#define FIRST_PAUSE (200 * MICROSECOND)
-#define LONGEST_PAUSE (20 * MILLISECOND)
-
-/* From an attempt: the receiver's queue is full. No system call gives this. */
-enum { RECEIVER_FULL = -4096 };
-
 struct exchange {
     struct msghdr *message;
     int flags;
@@ -24,14 +18,12 @@ static long attempt_message(struct io_call *call, void *arg)
     bool reading = io_direction(call) == READING;
     long moved = sys(reading ? SYS_recvmsg : SYS_sendmsg, io_fd(call), exchange->message,
                      exchange->flags | MSG_DONTWAIT);
-    if (moved != -EAGAIN || reading || !exchange->message->msg_namelen)
-        return moved;
-    const struct sockaddr *peer = exchange->message->msg_name;
-    return peer && peer->sa_family == AF_UNIX ? RECEIVER_FULL : moved;
+    return reading ? moved : message_sending_result(exchange->message, moved);
 }
 
-static void note_descriptors(struct msghdr *message)
+bool cogo_message_note_descriptors(struct msghdr *message)
 {
+    bool any = false;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
@@ -40,29 +32,16 @@ static void note_descriptors(struct msghdr *message)
             memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
             cogo_descriptor_created(fd, KIND_UNKNOWN);
         }
+        any = true;
     }
+    return any;
 }
 
-/* The kernel gives no event for room at a unix socket that the sender is not connected to. */
 long cogo_io_message(struct io_call *call, struct msghdr *message, int flags)
 {
-    struct exchange exchange = {message, flags};
-    long moved;
-    for (int64_t pause = FIRST_PAUSE;
-         (moved = cogo_io_retry(call, attempt_message, &exchange)) == RECEIVER_FULL;
-         pause = earlier(2 * pause, LONGEST_PAUSE)) {
-        long error = call->would_block ? call->would_block(call) : 0;
-        if (error)
-            return error;
-        if (deadline_has_passed(call->deadline))
-            return -ETIMEDOUT;
-        wait_begin(call->self, WAIT_WRITABLE, call->watch.entry, true);
-        error = cogo_wait_park(call->self, earlier(call->deadline, clock_now() + pause));
-        if (error != -ETIMEDOUT)
-            return error;
-    }
+    long moved = cogo_io_retry(call, attempt_message, &(struct exchange){message, flags});
     if (moved >= 0 && io_direction(call) == READING)
-        note_descriptors(message);
+        cogo_message_note_descriptors(message);
     return moved;
 }
 

@@ -1,9 +1,9 @@
 #include "io/reactor.h"
 
 #include "base/memory.h"
+#include "base/own.h"
 #include "base/sanitizer.h"
 #include "base/sys.h"
-#include "base/thread.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -14,17 +14,25 @@ enum { INTERRUPT = -1 };
 #define READ_EVENTS (EPOLLIN | EPOLLPRI | EPOLLRDHUP)
 
 struct reactor {
-    int epoll;
-    int doorbell; /* an eventfd; each write is an edge, so it is never read */
+    struct own_descriptor epoll;
+    struct own_descriptor doorbell; /* an eventfd; each write is an edge, so it is never read */
     _Atomic int registered;
     _Atomic bool lacks_pwait2;
 };
+
+static int control(struct reactor *reactor, int operation, int fd, struct epoll_event *event)
+{
+    struct held_number epoll = own_hold(&reactor->epoll);
+    int error = (int)sys(SYS_epoll_ctl, epoll.fd, operation, fd, event);
+    own_release(&reactor->epoll, epoll);
+    return error;
+}
 
 int cogo_reactor_register(struct reactor *reactor, struct descriptor *entry, int operation,
                           uint32_t interest)
 {
     struct epoll_event event = {.events = interest | EPOLLET, .data.fd = entry->fd};
-    int error = (int)sys(SYS_epoll_ctl, reactor->epoll, operation, entry->fd, &event);
+    int error = control(reactor, operation, entry->fd, &event);
     if (error)
         return error;
     if (!entry->reactor)
@@ -38,17 +46,15 @@ void cogo_reactor_unregister(struct descriptor *entry)
 {
     if (!entry->reactor)
         return;
-    sys(SYS_epoll_ctl, entry->reactor->epoll, EPOLL_CTL_DEL, entry->fd, NULL);
+    control(entry->reactor, EPOLL_CTL_DEL, entry->fd, NULL);
     atomic_fetch_sub_explicit(&entry->reactor->registered, 1, memory_order_relaxed);
     entry->reactor = NULL;
 }
 
 void cogo_reactor_forget(struct reactor *reactor)
 {
-    if (reactor->epoll >= 0)
-        sys(SYS_close, reactor->epoll);
-    if (reactor->doorbell >= 0)
-        sys(SYS_close, reactor->doorbell);
+    cogo_own_close(&reactor->epoll);
+    cogo_own_close(&reactor->doorbell);
     cogo_free(reactor);
 }
 
@@ -59,12 +65,13 @@ static int open_reactor(struct reactor **opened)
         return -ENOMEM;
     /* Valgrind 3.19 lacks it too, and would print a warning. */
     store_relaxed(&reactor->lacks_pwait2, sanitizer_present(SANITIZER_VALGRIND));
-    reactor->epoll = cogo_own_descriptor(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
-    reactor->doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+    struct own_descriptor *doorbell = &reactor->doorbell;
+    int error = cogo_own_open(doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
+    if (!error)
+        error = cogo_own_open(&reactor->epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC), doorbell);
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = INTERRUPT};
-    int error = (int)earlier(reactor->epoll, reactor->doorbell);
-    if (error >= 0)
-        error = (int)sys(SYS_epoll_ctl, reactor->epoll, EPOLL_CTL_ADD, reactor->doorbell, &event);
+    if (!error)
+        error = control(reactor, EPOLL_CTL_ADD, own_glance(doorbell), &event);
     if (error)
         cogo_reactor_forget(reactor);
     else
@@ -88,34 +95,35 @@ static void close_reactor(struct reactor *reactor)
 }
 
 /* Before Linux 5.11 only ppoll has a timeout finer than a millisecond. */
-static long wait_without_pwait2(struct reactor *reactor, struct timespec *timeout,
-                                struct poll_batch *batch)
+static long wait_without_pwait2(int epoll, struct timespec *timeout, struct poll_batch *batch)
 {
-    struct pollfd epoll = {.fd = reactor->epoll, .events = POLLIN};
-    if (sys(SYS_ppoll, &epoll, 1, timeout) <= 0)
+    struct pollfd watched = {.fd = epoll, .events = POLLIN};
+    if (sys(SYS_ppoll, &watched, 1, timeout) <= 0)
         return 0;
-    return sys(SYS_epoll_pwait, reactor->epoll, batch->events, ARRAY_LENGTH(batch->events), 0);
+    return sys(SYS_epoll_pwait, epoll, batch->events, ARRAY_LENGTH(batch->events), 0);
 }
 
-static long collect(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
+static long collect(struct reactor *reactor, int epoll, int64_t deadline, struct poll_batch *batch)
 {
     size_t room = ARRAY_LENGTH(batch->events);
     if (deadline <= 0 || deadline == NEVER)
-        return sys(SYS_epoll_pwait, reactor->epoll, batch->events, room, deadline > 0 ? -1 : 0);
+        return sys(SYS_epoll_pwait, epoll, batch->events, room, deadline > 0 ? -1 : 0);
     struct timespec left;
     time_left(deadline, &left);
     if (!load_relaxed(&reactor->lacks_pwait2)) {
-        long count = sys(SYS_epoll_pwait2, reactor->epoll, batch->events, room, &left);
+        long count = sys(SYS_epoll_pwait2, epoll, batch->events, room, &left);
         if (count != -ENOSYS && count != -EPERM)
             return count;
         store_relaxed(&reactor->lacks_pwait2, true);
     }
-    return wait_without_pwait2(reactor, &left, batch);
+    return wait_without_pwait2(epoll, &left, batch);
 }
 
 static void wait_for_events(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
 {
-    long count = collect(reactor, deadline, batch);
+    struct held_number epoll = own_hold(&reactor->epoll);
+    long count = collect(reactor, epoll.fd, deadline, batch);
+    own_release(&reactor->epoll, epoll);
     if (count == -EBADF || count == -EINVAL)
         cogo_fatal(NULL, "the program has closed the runtime's epoll descriptor");
     batch->count = count > 0 ? (int)count : 0;
@@ -158,13 +166,12 @@ static void dispatch(const struct poll_batch *batch)
 
 static void interrupt(struct reactor *reactor)
 {
-    uint64_t one = 1;
-    sys(SYS_write, reactor->doorbell, &one, sizeof one);
+    cogo_own_ring(&reactor->doorbell);
 }
 
 static int descriptor_if_used(struct reactor *reactor)
 {
-    return load_relaxed(&reactor->registered) ? reactor->epoll : -1;
+    return load_relaxed(&reactor->registered) ? own_glance(&reactor->epoll) : -1;
 }
 
 const struct poller cogo_epoll_poller = {

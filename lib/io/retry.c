@@ -5,7 +5,21 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+
+#define FIRST_PAUSE (200 * MICROSECOND)
+#define LONGEST_PAUSE (20 * MILLISECOND)
+
+/* From the kernel's list of devices. */
+enum {
+    MEMORY_MAJOR = 1,
+    KMSG_MINOR = 11,
+    TTY_MAJOR = 5,
+    PTMX_MINOR = 2,
+    PTS_MAJOR = 136,
+    PTS_MAJORS = 8
+};
 
 int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
 {
@@ -16,6 +30,9 @@ int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_dea
         return -ECANCELED;
     call->deadline = wait_deadline(call->self, deadline);
     call->would_block = NULL;
+    call->guessing = false;
+    call->unfinished = -EAGAIN;
+    call->file_flags = 0;
     return error;
 }
 
@@ -44,24 +61,41 @@ static COLD long attempt_watched(struct io_call *call, io_attempt *attempt, void
     return result;
 }
 
+static long pause_for(struct io_call *call, int64_t pause)
+{
+    long error = call->would_block ? call->would_block(call) : 0;
+    if (error || deadline_has_passed(call->deadline))
+        return error ? error : -ETIMEDOUT;
+    wait_begin(call->self, WAIT_WRITABLE, call->watch.entry, true);
+    error = cogo_wait_park(call->self, earlier(call->deadline, clock_now() + pause));
+    return error == -ETIMEDOUT ? 0 : error;
+}
+
 long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
 {
     struct watch *watch = &call->watch;
+    int64_t pause = FIRST_PAUSE;
     for (bool last_try = false;;) {
         watch_sample(watch);
         if (!descriptor_enter(watch->entry, watch->generation))
             return -EBADF;
         long result = sanitizer_active() ? attempt_watched(call, attempt, arg) : attempt(call, arg);
         descriptor_leave(watch->entry);
+        if (likely(result >= 0))
+            return result;
         if (result == -EINTR)
             continue;
-        if (result != -EAGAIN)
+        bool has_event = result == -EAGAIN || result == -EINPROGRESS || result == -EALREADY;
+        if (!has_event && result != IO_NO_EVENT)
             return result;
+        if (has_event && call->unfinished == -EAGAIN)
+            call->unfinished = (int)result;
         if (last_try)
             return -ETIMEDOUT;
         /* A timer may be noticed ahead of an event that came before it, so try once more. */
         bool parks = call->deadline > 0;
-        result = cogo_io_wait(call);
+        result = has_event ? cogo_io_wait(call) : pause_for(call, pause);
+        pause = earlier(2 * pause, LONGEST_PAUSE);
         last_try = parks && result == -ETIMEDOUT;
         if (result && !last_try)
             return result;
@@ -78,40 +112,62 @@ long cogo_io_vectored(int fd, enum direction direction, const struct iovec *vect
     return moved == -ENOSYS && flags ? -EOPNOTSUPP : moved;
 }
 
-bool cogo_io_is_ready(const struct io_call *call)
+int cogo_io_poll(const struct io_call *call, int events)
 {
-    struct pollfd descriptor = {.fd = io_fd(call), .events = (short)call->watch.events};
+    struct pollfd descriptor = {.fd = io_fd(call), .events = (short)events};
     struct timespec zero = {0};
     long ready;
     do
         ready = sys(SYS_ppoll, &descriptor, 1, &zero);
     while (ready == -EINTR);
-    return ready != 0;
+    return ready < 0 ? POLLERR : descriptor.revents;
 }
 
-static int socket_option(int fd, int option)
+int cogo_socket_option(int fd, int option)
 {
     int value;
     socklen_t size = sizeof value;
     return sys(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size) ? -1 : value;
 }
 
-static enum descriptor_kind kind_of(int fd)
+static enum device character_device(int fd, unsigned major, unsigned minor)
 {
-    int protocol = socket_option(fd, SO_PROTOCOL);
+    if (major == TTY_MAJOR && minor == PTMX_MINOR)
+        return DEVICE_PTY_MASTER;
+    if (major - PTS_MAJOR < PTS_MAJORS)
+        return DEVICE_PTY_SLAVE;
+    struct winsize size;
+    return sys(SYS_ioctl, fd, TIOCGWINSZ, &size) ? DEVICE_OTHER : DEVICE_TERMINAL;
+}
+
+static enum descriptor_kind kind_of(int fd, enum device *device)
+{
+    int protocol = cogo_socket_option(fd, SO_PROTOCOL);
     if (protocol >= 0)
-        return protocol == IPPROTO_TCP && socket_option(fd, SO_TYPE) == SOCK_STREAM ? KIND_TCP
-                                                                                    : KIND_SOCKET;
+        return protocol == IPPROTO_TCP && cogo_socket_option(fd, SO_TYPE) == SOCK_STREAM
+                   ? KIND_TCP
+                   : KIND_SOCKET;
     struct statx status;
     if (sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status))
         return KIND_STREAM;
     mode_t mode = status.stx_mode;
-    return S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode) ? KIND_FILE : KIND_STREAM;
+    /* /dev/zero and its kin cannot be polled, and yet may give EAGAIN. */
+    if (S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode) ||
+        (S_ISCHR(mode) && status.stx_rdev_major == MEMORY_MAJOR &&
+         status.stx_rdev_minor != KMSG_MINOR))
+        return KIND_FILE;
+    if (S_ISCHR(mode))
+        *device = character_device(fd, status.stx_rdev_major, status.stx_rdev_minor);
+    if (S_ISFIFO(mode))
+        *device = DEVICE_PIPE;
+    return KIND_STREAM;
 }
 
 enum descriptor_kind cogo_io_classify(struct descriptor *entry)
 {
-    enum descriptor_kind kind = kind_of(entry->fd);
+    enum device device = DEVICE_OTHER;
+    enum descriptor_kind kind = kind_of(entry->fd, &device);
+    store_relaxed(&entry->device, (uint8_t)device);
     store_relaxed(&entry->kind, (uint8_t)kind);
     return kind;
 }

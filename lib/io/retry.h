@@ -12,16 +12,23 @@ struct io_call {
     /* Optional. Runs before each park and may shorten the deadline. Returns 0 to go on and wait,
      * or else the call's result. */
     long (*would_block)(struct io_call *call);
+    bool guessing;  /* would_block is being asked before any try, and one follows in any case */
+    int unfinished; /* what the kernel gave for "not yet": -EAGAIN, -EINPROGRESS or -EALREADY */
+    int file_flags; /* RWF_ flags, for a regular file */
 };
 
 /* Spends budget and opens the watch. Returns 0, -ECANCELED, -EBADF or -ENOMEM. */
 int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline);
 
-/* Makes system calls that do not block, and returns -EAGAIN if one would have. It runs with the
- * descriptor entered, so it must not switch tasks. */
+/* From an attempt: as -EAGAIN, but no event will say when to try again. No system call gives this.
+ */
+enum { IO_NO_EVENT = -4097 };
+
+/* Makes system calls that do not block, and returns -EAGAIN if one would have, or -EINPROGRESS or
+ * -EALREADY. It runs with the descriptor entered, so it must not switch tasks. */
 typedef long io_attempt(struct io_call *call, void *arg);
 
-/* Returns the first result other than -EAGAIN and -EINTR, or -ETIMEDOUT, -ECANCELED or -EBADF. */
+/* Returns the first result other than those and -EINTR, or -ETIMEDOUT, -ECANCELED or -EBADF. */
 long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg);
 
 /* One park, after watch_sample and a failed try. Returns 0 to try again, or an error. */
@@ -42,8 +49,17 @@ static inline enum direction io_direction(const struct io_call *call)
 long cogo_io_vectored(int fd, enum direction direction, const struct iovec *vector, int count,
                       int64_t offset, int flags);
 
+/* What poll reports now. */
+int cogo_io_poll(const struct io_call *call, int events);
+
 /* Whether poll reports anything for the call's direction, errors included. */
-bool cogo_io_is_ready(const struct io_call *call);
+static inline bool io_is_ready(const struct io_call *call)
+{
+    return cogo_io_poll(call, (int)call->watch.events);
+}
+
+/* An option of SOL_SOCKET that is an int, or -1. */
+int cogo_socket_option(int fd, int option);
 
 /* Asks the kernel what kind of file it is, and remembers that. */
 enum descriptor_kind cogo_io_classify(struct descriptor *entry);

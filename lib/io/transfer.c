@@ -1,12 +1,11 @@
 #include "io/transfer.h"
 
 #include "base/sys.h"
+#include "io/device.h"
 #include "io/file.h"
 #include "io/sanitizer.h"
 
 #include <cogo/io.h>
-
-#include <limits.h>
 
 /* From an attempt: it is a regular file. No system call gives this. */
 enum { IS_FILE = -4096 };
@@ -47,46 +46,13 @@ static long transfer_socket(struct io_call *call, const struct transfer *transfe
     return moved;
 }
 
-/* Readiness promises room for no more than PIPE_BUF bytes. */
-static long write_what_fits(int fd, const struct iovec *vector, int count)
-{
-    size_t size = 0;
-    int fitting = 0;
-    while (fitting < count && vector[fitting].iov_len <= PIPE_BUF - size)
-        size += vector[fitting++].iov_len;
-    if (size || fitting == count)
-        return sys(SYS_writev, fd, vector, fitting);
-    return sys(SYS_write, fd, vector[fitting].iov_base, PIPE_BUF);
-}
-
-static long transfer_stream(struct io_call *call, const struct transfer *transfer)
-{
-    struct descriptor *entry = call->watch.entry;
-    enum direction direction = io_direction(call);
-    if (!load_relaxed(&entry->lacks_nowait[direction])) {
-        long moved = cogo_io_vectored(entry->fd, direction, transfer->vector, transfer->count, -1,
-                                      RWF_NOWAIT);
-        if (moved != -EOPNOTSUPP)
-            return moved;
-        store_relaxed(&entry->lacks_nowait[direction], true);
-    }
-    long moved = -EAGAIN;
-    spin_lock(&entry->turns[direction]);
-    if (cogo_io_is_ready(call))
-        moved = direction == READING
-                    ? sys(SYS_readv, entry->fd, transfer->vector, transfer->count)
-                    : write_what_fits(entry->fd, transfer->vector, transfer->count);
-    spin_unlock(&entry->turns[direction]);
-    return moved;
-}
-
 static long attempt_transfer(struct io_call *call, void *arg)
 {
     struct transfer *transfer = arg;
     struct descriptor *entry = call->watch.entry;
     enum descriptor_kind kind = load_relaxed(&entry->kind);
     /* Without the hooks a number may have been reused unseen, and only sockets say so. */
-    if (kind > KIND_TCP && !cogo_descriptors_are_tracked && !transfer->tried)
+    if (kind > KIND_TCP && !load_relaxed(&cogo_descriptors_are_tracked) && !transfer->tried)
         kind = cogo_io_classify(entry);
     transfer->tried = true;
     if (kind <= KIND_TCP) {
@@ -97,7 +63,8 @@ static long attempt_transfer(struct io_call *call, void *arg)
             return moved;
         kind = cogo_io_classify(entry);
     }
-    return kind == KIND_FILE ? IS_FILE : transfer_stream(call, transfer);
+    return kind == KIND_FILE ? IS_FILE
+                             : cogo_device_transfer(call, transfer->vector, transfer->count);
 }
 
 long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int count, int flags)
@@ -111,8 +78,10 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
             return sys(SYS_readv, io_fd(call), vector, count);
         watch_sample(&call->watch);
         /* Only cancellation ends the call here: the try that follows decides all else. */
+        call->guessing = true;
         if (is_known_empty(call) && cogo_io_wait(call) == -ECANCELED)
             return -ECANCELED;
+        call->guessing = false;
     }
     struct transfer transfer = {.vector = vector, .count = count, .flags = flags};
     long moved = cogo_io_retry(call, attempt_transfer, &transfer);

@@ -33,7 +33,7 @@ static inline int watch_open(struct watch *watch, int fd, uint32_t events)
         return error;
     watch->generation = descriptor_begin_call(watch->entry);
     watch->events = events;
-    watch->trust = cogo_descriptors_are_tracked ? TRUST_FOR_NOW : TRUST_EXPIRED;
+    watch->trust = load_relaxed(&cogo_descriptors_are_tracked) ? TRUST_FOR_NOW : TRUST_EXPIRED;
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "sched/monitor.h"
 
 #include "base/memory.h"
+#include "base/own.h"
 #include "base/sys.h"
 #include "base/thread.h"
 #include "sched/observer.h"
@@ -31,7 +32,7 @@ struct sample {
 static struct monitor {
     pthread_t thread;
     bool running;
-    int doorbell;
+    struct own_descriptor doorbell;
     struct sample *samples;
     struct pollfd *watched; /* the doorbell, and then one for each worker */
 } monitor;
@@ -40,8 +41,7 @@ _Atomic bool cogo_monitor_asleep;
 
 static void ring(void)
 {
-    uint64_t one = 1;
-    sys(SYS_write, monitor.doorbell, &one, sizeof one);
+    cogo_own_ring(&monitor.doorbell);
 }
 
 void cogo_monitor_rouse(void)
@@ -127,10 +127,12 @@ static void wait_until(int64_t deadline)
 {
     struct timespec left;
     uint64_t rings;
-    monitor.watched[0] = (struct pollfd){.fd = monitor.doorbell, .events = POLLIN};
+    struct held_number doorbell = own_hold(&monitor.doorbell);
+    monitor.watched[0] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};
     sys(SYS_ppoll, monitor.watched, worker_count() + 1, time_left(deadline, &left));
     if (monitor.watched[0].revents)
-        sys(SYS_read, monitor.doorbell, &rings, sizeof rings);
+        sys(SYS_read, doorbell.fd, &rings, sizeof rings);
+    own_release(&monitor.doorbell, doorbell);
 }
 
 static void *monitor_main(void *unused)
@@ -171,11 +173,10 @@ int cogo_monitor_start(void)
         return -ENOMEM;
     for (size_t i = 0; i <= most; i++)
         monitor.watched[i].fd = -1;
-    int doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (doorbell < 0)
-        return doorbell;
-    monitor.doorbell = doorbell;
-    int error = cogo_thread_start(&monitor.thread, monitor_main, NULL);
+    long doorbell = sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int error = cogo_own_open(&monitor.doorbell, doorbell, &monitor.doorbell);
+    if (!error)
+        error = cogo_thread_start(&monitor.thread, monitor_main, NULL);
     monitor.running = !error;
     return error;
 }
@@ -190,8 +191,7 @@ void cogo_monitor_stop(void)
 
 void cogo_monitor_free(void)
 {
-    if (monitor.doorbell)
-        sys(SYS_close, monitor.doorbell);
+    cogo_own_close(&monitor.doorbell);
     cogo_free(monitor.samples);
     cogo_free(monitor.watched);
     monitor = (struct monitor){0};

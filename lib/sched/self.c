@@ -1,5 +1,7 @@
-/* What a task asks about itself, and sets for itself: pins, shields and limits. */
+/* What a task asks about itself, and sets for itself: pins, shields, limits and hooks. */
 #include "sched/wait.h"
+
+#include <cogo/hooks.h>
 
 co_task *co_self(void)
 {
@@ -88,4 +90,14 @@ void co_limit_end(co_deadline outer)
     int64_t packed = ~outer.ns;
     self->limit_masks = (uint16_t)(packed & MASK_BITS);
     self->limit = (packed | MASK_BITS) == NEVER ? NEVER : packed & ~(int64_t)MASK_BITS;
+}
+
+bool co_hooks_enable(bool enabled)
+{
+    co_task *self = co_self();
+    if (!self)
+        return false;
+    bool before = !self->hooks_off;
+    self->hooks_off = !enabled;
+    return before;
 }

@@ -1,7 +1,7 @@
 #include "sched/thread_wait.h"
 
 #include "base/futex.h"
-#include "base/thread.h"
+#include "base/own.h"
 #include "sched/wait.h"
 
 #include <sys/eventfd.h>
@@ -11,7 +11,8 @@ enum { AWAKE, ASLEEP, WOKEN, SPINS_BEFORE_SLEEP = 100 };
 struct thread_task {
     co_task task;
     _Atomic uint32_t signal;
-    int doorbell; /* an eventfd during a polling wait, else 0, which is never one of ours */
+    bool polling;
+    struct own_descriptor doorbell; /* an eventfd, while polling */
 };
 
 static THREAD_LOCAL struct thread_task this_thread = {
@@ -75,9 +76,8 @@ int cogo_thread_park(co_task *self, int64_t deadline)
 void cogo_thread_wake(co_task *task)
 {
     struct thread_task *thread = container_of(task, struct thread_task, task);
-    uint64_t one = 1;
-    if (thread->doorbell)
-        sys(SYS_write, thread->doorbell, &one, sizeof one);
+    if (thread->polling)
+        cogo_own_ring(&thread->doorbell);
     /* Release: pairs with await_wake. After it the thread may be gone. */
     if (atomic_exchange_explicit(&thread->signal, WOKEN, memory_order_release) == ASLEEP)
         futex_wake(&thread->signal, 1);
@@ -85,11 +85,11 @@ void cogo_thread_wake(co_task *task)
 
 int cogo_thread_prepare_polling(co_task *self)
 {
-    int doorbell = cogo_own_descriptor(sys(SYS_eventfd2, 0, EFD_CLOEXEC));
-    if (doorbell < 0)
-        return doorbell;
-    container_of(self, struct thread_task, task)->doorbell = doorbell;
-    return 0;
+    struct thread_task *thread = container_of(self, struct thread_task, task);
+    long doorbell = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
+    int error = cogo_own_open(&thread->doorbell, doorbell, &thread->doorbell);
+    thread->polling = !error;
+    return error;
 }
 
 int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const int *outcomes,
@@ -98,14 +98,17 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
     struct thread_task *thread = container_of(self, struct thread_task, task);
     if (missed_cancellation(self))
         return give_up(thread, -ECANCELED);
-    descriptors[count] = (struct pollfd){.fd = thread->doorbell, .events = POLLIN};
+    struct held_number doorbell = own_hold(&thread->doorbell);
+    descriptors[count] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};
     long ready;
     struct timespec left;
     do
         ready = sys(SYS_ppoll, descriptors, count + 1, time_left(deadline, &left));
     while (ready == -EINTR);
+    own_release(&thread->doorbell, doorbell);
 
-    int outcome = ready < 0 ? (int)ready : -ETIMEDOUT;
+    /* A doorbell that is being moved rings with no claim behind it: a spurious wake-up. */
+    int outcome = ready < 0 ? (int)ready : ready && count ? outcomes[0] : -ETIMEDOUT;
     for (size_t i = count; ready > 0 && i--;)
         if (descriptors[i].revents)
             outcome = outcomes[i];
@@ -115,6 +118,6 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
 void cogo_thread_end_polling(co_task *self)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
-    sys(SYS_close, thread->doorbell);
-    thread->doorbell = 0;
+    cogo_own_close(&thread->doorbell);
+    thread->polling = false;
 }

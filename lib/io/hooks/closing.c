@@ -1,0 +1,211 @@
+/* Closing and duplicating. To the program the runtime's own descriptors are not open: closing one
+ * gives EBADF, and one whose number the program asks for moves out of the way. */
+#include "io/hooks/hook.h"
+
+#include "base/own.h"
+#include "base/sys.h"
+#include "io/hooks/call.h"
+#include "io/hooks/offload.h"
+#include "io/hooks/tracking.h"
+
+#include <cogo/io.h>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+HOOK_FILE(closing);
+
+static bool is_runtimes(int fd)
+{
+    return own_may_be(fd) && hook_may_enter_runtime() && cogo_own_is(fd);
+}
+
+/* The last close of such a socket waits for its peer, and by then the number is free for others.
+ * Returns a duplicate to leave that wait to, or -1. */
+static int keep_if_lingering(int fd)
+{
+    struct linger linger = {0};
+    socklen_t size = sizeof linger;
+    if (!load_relaxed(&cogo_linger_is_used) || !hook_may_enter_runtime() ||
+        sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size) || !linger.l_onoff ||
+        !linger.l_linger)
+        return -1;
+    return (int)sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+static long close_kept(void *fd)
+{
+    return sys(SYS_close, *(int *)fd);
+}
+
+static void linger_on(co_task *self, int kept)
+{
+    if (kept < 0)
+        return;
+    if (!self) {
+        close_kept(&kept);
+        return;
+    }
+    hook_pin(self);
+    cogo_offload(self, close_kept, &kept, sizeof kept, false);
+    hook_unpin(self);
+}
+
+HOOK int close(int fd)
+{
+    if (is_runtimes(fd))
+        return (int)libc_result(-EBADF);
+    struct descriptor *entry = tracked_entry(fd);
+    co_task *self = hooked_task();
+    if (!entry && !self)
+        return REAL(close)(fd);
+
+    /* A thread that was cancelled in between would leave the number closing for ever. */
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int kept = keep_if_lingering(fd);
+    cogo_descriptor_begin_close(entry);
+    int result = REAL(close)(fd);
+    cogo_descriptor_end_close(entry);
+    pthread_setcancelstate(cancel_state, NULL);
+    linger_on(self, kept);
+    return result;
+}
+
+/* For a close inside libc, which may block and so must not keep the number marked. */
+static void forget_before_close(int fd)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    cogo_descriptor_begin_close(entry);
+    cogo_descriptor_end_close(entry);
+}
+
+static void forget_stream(FILE *stream)
+{
+    if (!descriptors_are_in_use())
+        return;
+    int saved = errno;
+    forget_before_close(fileno(stream));
+    errno = saved;
+}
+
+HOOK int fclose(FILE *stream)
+{
+    forget_stream(stream);
+    return REAL(fclose)(stream);
+}
+
+HOOK FILE *freopen(const char *path, const char *mode, FILE *stream)
+{
+    forget_stream(stream);
+    FILE *reopened = REAL(freopen)(path, mode, stream);
+    if (reopened)
+        note_created(fileno(reopened));
+    return reopened;
+}
+HOOK_ALIAS(freopen64, freopen);
+
+static long close_command(void *stream)
+{
+    return kernel_result(REAL(pclose)(*(FILE **)stream));
+}
+
+HOOK int pclose(FILE *stream)
+{
+    forget_stream(stream);
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(pclose)(stream);
+    return (int)hook_end(self, cogo_offload(self, close_command, &stream, sizeof stream, false));
+}
+
+HOOK int closedir(DIR *folder)
+{
+    /* libc accepts NULL, though its declaration lets the compiler think otherwise. */
+    DIR *volatile given = folder;
+    if (given)
+        forget_before_close(dirfd(folder));
+    return REAL(closedir)(folder);
+}
+
+/* Closes the numbers that the runtime knows one by one, and then the stretches between its own. */
+static long close_all(unsigned first, unsigned last, long (*close_stretch)(unsigned, unsigned))
+{
+    for (size_t fd = first, end = load_relaxed(&cogo_descriptors_end); fd <= last && fd < end; fd++)
+        if (cogo_descriptor_find((int)fd) && !is_runtimes((int)fd))
+            co_close((int)fd);
+    for (int own; (own = cogo_own_next(first)) >= 0 && (unsigned)own <= last;
+         first = (unsigned)own + 1)
+        if ((unsigned)own > first && sys(SYS_close_range, first, own - 1, 0))
+            for (unsigned fd = first; fd < (unsigned)own; fd++)
+                sys(SYS_close, fd);
+    return first <= last ? close_stretch(first, last) : 0;
+}
+
+static long close_last_range(unsigned first, unsigned last)
+{
+    return kernel_result(REAL(close_range)(first, last, 0));
+}
+
+/* A worker must not take a table of its own, so in a task CLOSE_RANGE_UNSHARE is refused. */
+HOOK int close_range(unsigned first, unsigned last, int flags)
+{
+    if ((unsigned)flags & CLOSE_RANGE_UNSHARE && hooked_task())
+        return (int)libc_result(-EINVAL);
+    if (flags || first > last || !hook_may_enter_runtime())
+        return REAL(close_range)(first, last, flags);
+    return (int)libc_result(close_all(first, last, close_last_range));
+}
+
+static long close_to_end(unsigned first, unsigned last)
+{
+    (void)last;
+    REAL(closefrom)((int)first);
+    return 0;
+}
+
+HOOK void closefrom(int first)
+{
+    if (hook_may_enter_runtime())
+        close_all(first > 0 ? (unsigned)first : 0, INT_MAX, close_to_end);
+    else
+        REAL(closefrom)(first);
+}
+
+HOOK int dup(int fd)
+{
+    cogo_mode_changed(fd, true);
+    return note_created(REAL(dup)(fd));
+}
+
+/* As dup3. A call that is bound to fail must not disturb the target's waiters. */
+static int replace(co_task *self, int fd, int target, int flags)
+{
+    if (!hook_may_enter_runtime() || !(descriptors_are_in_use() || own_may_be(target)) ||
+        fd == target || flags & ~O_CLOEXEC || sys(SYS_fcntl, fd, F_GETFD) < 0)
+        return REAL(dup3)(fd, target, flags);
+    int error = cogo_own_vacate(target);
+    if (error)
+        return (int)libc_result(error);
+    cogo_mode_changed(fd, true);
+    struct descriptor *entry = tracked_entry(target);
+    int kept = keep_if_lingering(target);
+    cogo_descriptor_begin_close(entry);
+    int result = REAL(dup3)(fd, target, flags);
+    cogo_descriptor_end_close(entry);
+    linger_on(self, kept);
+    return result;
+}
+
+HOOK int dup2(int fd, int target)
+{
+    return fd == target ? REAL(dup2)(fd, target) : replace(hooked_task(), fd, target, 0);
+}
+
+HOOK int dup3(int fd, int target, int flags)
+{
+    return replace(hooked_task(), fd, target, flags);
+}

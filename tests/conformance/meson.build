@@ -1,0 +1,36 @@
+scenarios = static_library(
+  'scenarios',
+  'harness.c',
+  'runner.c',
+  'scenarios/aliases.c',
+  'scenarios/connections.c',
+  'scenarios/descriptors.c',
+  'scenarios/devices.c',
+  'scenarios/files.c',
+  'scenarios/messages.c',
+  'scenarios/multiplexing.c',
+  'scenarios/names.c',
+  'scenarios/processes.c',
+  'scenarios/signals.c',
+  'scenarios/sleeps.c',
+  'scenarios/sockets.c',
+  'scenarios/threads.c',
+  # Without the first the plain names would go untested; aliases.c calls the others.
+  c_args: ['-U_FILE_OFFSET_BITS', '-Wno-unused-parameter'],
+)
+libm_dep = cc.find_library('m')
+
+on_threads = executable('on_threads', 'backends/threads.c', link_whole: scenarios,
+                        dependencies: [threads_dep, libm_dep])
+test('threads', on_threads, suite: 'conformance', timeout: 120)
+
+on_cogo = executable('on_cogo', 'backends/cogo.c', link_whole: scenarios,
+                     dependencies: [cogo_dep, libm_dep])
+
+# A spare thread would hide a hook that blocks its worker.
+foreach workers : ['1', '2', '8']
+  foreach stacks, shared : {'private': '0', 'shared': '1'}
+    test('cogo-@0@-@1@'.format(workers, stacks), on_cogo, suite: 'conformance', timeout: 120,
+         env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'SHARED_STACKS': shared})
+  endforeach
+endforeach
