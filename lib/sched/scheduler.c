@@ -84,15 +84,18 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     if (listed)
         cogo_idle_join(worker, search->counted);
     chaos_point();
-    until = may_sleep(worker, listed, dismissed)
-                ? earlier(until, atomic_load(&worker->timers.earliest))
-                : 0;
+    bool sleeps = may_sleep(worker, listed, dismissed);
+    until = sleeps ? earlier(until, atomic_load(&worker->timers.earliest)) : 0;
     count_up(&worker->sleeps, 1);
     struct poll_batch batch;
     cogo_scheduler.poller->wait(worker->reactor, until, &batch);
     store_relaxed(&worker->sleeping, false);
     if (listed)
         search->counted = cogo_idle_leave(worker);
+    /* Work may be on offer that nobody was woken for, because we were searching. We may yet find a
+     * task of our own first, and only a searcher then passes the offer on. */
+    if (listed && !sleeps)
+        start_searching(search);
     monitor_note_activity(worker);
 
     int64_t now = worker->now = clock_now();
