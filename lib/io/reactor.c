@@ -129,15 +129,21 @@ static void wait_for_events(struct reactor *reactor, int64_t deadline, struct po
     batch->count = count > 0 ? (int)count : 0;
 }
 
+static void count_edge(_Atomic uint64_t *edges)
+{
+    /* Release: pairs with watch_edges, so that whoever samples the edge sees `eventful` too. */
+    atomic_store_explicit(edges, load_relaxed(edges) + 1, memory_order_release);
+}
+
 static void claim_waiters(struct descriptor *entry, uint32_t events, struct task_list *claimed)
 {
     if (events & (ALWAYS_REPORTED | EPOLLRDHUP | EPOLLPRI))
         store_relaxed(&entry->eventful, true);
     spin_lock(&entry->lock);
     if (events & (ALWAYS_REPORTED | READ_EVENTS))
-        count_up(&entry->edges[READING], 1);
+        count_edge(&entry->edges[READING]);
     if (events & (ALWAYS_REPORTED | EPOLLOUT))
-        count_up(&entry->edges[WRITING], 1);
+        count_edge(&entry->edges[WRITING]);
     struct cogo_waiter *others = NULL;
     for (struct cogo_waiter *waiter; (waiter = entry->waiters);) {
         waitq_remove(&entry->waiters, waiter);
