@@ -6,11 +6,11 @@ measure = declare_dependency(
   dependencies: dependency('threads'),
 )
 
-executable('bench-cogo',
+bench_cogo = executable('bench-cogo',
   'cogo/hooks.c', 'cogo/main.c', 'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c', 'cogo/tasks.c',
   dependencies: [cogo_dep, measure, dependency('dl')])
-executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
-executable('load', 'load.c', dependencies: measure)
+soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
+load = executable('load', 'load.c', dependencies: measure)
 executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
 
@@ -18,6 +18,15 @@ if add_languages('cpp', native: false, required: false)
   boost = dependency('boost', modules: ['fiber', 'context'], static: true, required: false)
   if boost.found()
     executable('bench-boost', 'peers/boost/main.cpp', cpp_args: '-DNDEBUG',
-      dependencies: [boost, measure], override_options: 'cpp_std=c++17')
+      dependencies: [boost, measure], override_options: 'cpp_std=c++17', build_by_default: false)
   endif
+endif
+
+# These check results, not figures.
+if get_option('tests')
+  test('driver', find_program('python3'), args: files('driver/driver_test.py'), suite: 'bench')
+  test('soak', soak, args: ['300', '1'], suite: 'bench', timeout: 120)
+  foreach server : ['http', 'http_hooks']
+    test(server, load, args: ['churn', '32', '200', bench_cogo, server, '2'], suite: 'bench')
+  endforeach
 endif

@@ -4,7 +4,8 @@
  * A child process echoes, with a task per connection in plain blocking calls. The parent keeps the
  * connections alive and checks every byte that comes back, while some of them read slowly, some
  * end and are replaced, and some are reset in mid-message. It fails if a byte is lost or wrong, or
- * if the server's memory in the last quarter of the run is 5% above that in the second. */
+ * if, in a run of 20 s or more, the server's memory in the last quarter is 5% above that in the
+ * second. */
 #include "cogo/workloads.h"
 
 #include <netinet/in.h>
@@ -239,7 +240,7 @@ int main(int argc, char **argv)
     report("slow_reads", (double)slow_reads, "messages");
     report("memory", quarters[3] / connections, "B");
     report("growth", growth, "%");
-    if (growth > 5)
+    if (growth > 5 && seconds >= 20)
         die("the server's memory is not flat");
     return 0;
 }

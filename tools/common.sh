@@ -81,7 +81,7 @@ build() {
 
 # Everything that has tests, optimised, since some faults show only then.
 build_tests() {
-    build test --buildtype=debugoptimized -Dtests=true -Dexamples=true
+    build test --buildtype=debugoptimized -Dtests=true -Dexamples=true -Dbench=true
 }
 
 build_tsan() {
