@@ -5,6 +5,7 @@
 #include <cogo.h>
 
 #include <err.h>
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,6 +75,15 @@ static void *start_clients(void *count)
     return NULL;
 }
 
+static void print_workers(void)
+{
+    co_stats stats;
+    printf("%8s %10s %10s\n", "worker", "tasks", "steals");
+    for (int worker = 0; !co_stats_read(worker, &stats); worker++)
+        printf("%8d %10" PRIu64 " %10" PRIu64 "%s\n", worker, stats.finishes, stats.steals,
+               worker < co_worker_count() ? "" : "  (a spare)");
+}
+
 static long argument(int argc, char **argv, int index, long fallback, long most)
 {
     if (index >= argc)
@@ -109,5 +119,6 @@ int main(int argc, char **argv)
     double elapsed = (double)(co_now() - start) / 1e9;
     printf("%ld requests, every reply checked: %.0f requests a second\n", (long)requests,
            (double)requests / elapsed);
+    print_workers();
     return co_stop(CO_FOREVER);
 }
