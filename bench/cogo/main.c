@@ -19,6 +19,8 @@ static const struct entry {
     {"mpmc", bench_mpmc, 1000000, "items from each sender"},
     {"mutex", bench_mutex, 50000, "locks by each task"},
     {"timers", bench_timers, 10000, "tasks"},
+    {"select", bench_select, 250000, "items from each sender"},
+    {"generator", bench_generator, 10000000, "items"},
     {"forkjoin", bench_forkjoin, 14, "levels"},
     {"shared_switch", bench_shared_switch, 256, "live bytes"},
     {"wake", bench_wake, 2000, "wake-ups"},

@@ -1,4 +1,4 @@
-/* Channels and locks. */
+/* Channels, locks, select and generators. */
 #include "workloads.h"
 
 #include <pthread.h>
@@ -80,6 +80,58 @@ void bench_mutex(int each)
     fan_out(64, NULL, increment);
     check(guarded.count, 64 * rounds);
     report("mutex", ns_per(start, 64 * rounds), "ns");
+}
+
+static void *send_all(void *chan)
+{
+    for (uint64_t i = 0, count = rounds; i < count; i++)
+        send_word(chan, i);
+    return NULL;
+}
+
+void bench_select(int each)
+{
+    co_case cases[4];
+    uint64_t value, total = 0;
+    rounds = (uint64_t)each;
+    int64_t start = now();
+    for (int i = 0; i < 4; i++) {
+        co_chan *chan = new_word_chan(0);
+        cases[i] = co_case_recv(chan, &value);
+        must(co_go(send_all, chan), "co_go");
+    }
+    for (uint64_t i = 0; i < 4 * rounds; i++) {
+        must(co_select(cases, 4, CO_FOREVER), "co_select");
+        total += value;
+    }
+    check(total, 4 * rounds * (rounds - 1) / 2);
+    report("select", ns_per(start, 4 * rounds), "ns");
+}
+
+static int count_up(void *unused)
+{
+    (void)unused;
+    for (uintptr_t i = 0; !co_generator_yield((void *)i, NULL); i++)
+        continue;
+    return 0;
+}
+
+/* An item takes two switches, and the figure is for one. */
+void bench_generator(int items)
+{
+    co_generator *generator = co_generator_new(count_up, NULL, 0);
+    if (!generator)
+        die("co_generator_new: out of memory");
+    uint64_t count = (uint64_t)items, total = 0;
+    int64_t start = now();
+    for (uint64_t i = 0; i < count; i++) {
+        void *value;
+        must(co_generator_resume(generator, NULL, &value), "co_generator_resume");
+        total += (uintptr_t)value;
+    }
+    check(total, count * (count - 1) / 2);
+    report("generator", ns_per(start, 2 * count), "ns");
+    co_generator_free(generator);
 }
 
 /* Pauses before each send, so that the workers have gone to sleep. */

@@ -49,7 +49,7 @@ typedef void workload(int size);
 workload bench_yield, bench_shared_switch, bench_spawn, bench_spawn_counted, bench_skynet,
     bench_forkjoin, bench_timers;
 /* sync.c */
-workload bench_pingpong, bench_mpmc, bench_mutex, bench_wake;
+workload bench_pingpong, bench_mpmc, bench_mutex, bench_select, bench_generator, bench_wake;
 /* hooks.c */
 workload bench_hooks;
 /* server.c */
