@@ -17,11 +17,16 @@
 #define NAP_TIME (150 * MICROSECOND)
 /* Tasks that are shorter than this cost more to steal than to leave. */
 #define WORTH_STEALING 600
+/* Sleeping costs as much as dozens of timers, so where they come thick they are fired in batches:
+ * each one that fires puts the next wake-up for timers off by this, up to the limit. */
+#define PAUSE_PER_TIMER (8 * MICROSECOND)
+#define LONGEST_TIMER_PAUSE (200 * MICROSECOND)
 
 struct search {
     bool counted; /* in cogo_idle.searchers */
     bool social;  /* the last work came from another thread, so more may be on its way */
     int64_t worthwhile_until;
+    int64_t timers_paused_until;
     struct fairness fairness;
 };
 
@@ -64,6 +69,12 @@ static bool may_sleep(struct worker *worker, bool listed, bool dismissed)
     return !listed || atomic_load(&cogo_idle.searchers) || !cogo_work_is_on_offer();
 }
 
+static int64_t next_timer(struct worker *worker, const struct search *search)
+{
+    int64_t earliest = atomic_load(&worker->timers.earliest);
+    return earliest > search->timers_paused_until ? earliest : search->timers_paused_until;
+}
+
 /* Waits in the reactor: as a searcher if `until` is set, and else until somebody needs us. */
 static void rest(struct worker *worker, struct search *search, int64_t until)
 {
@@ -85,7 +96,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
         cogo_idle_join(worker, search->counted);
     chaos_point();
     bool sleeps = may_sleep(worker, listed, dismissed);
-    until = sleeps ? earlier(until, atomic_load(&worker->timers.earliest)) : 0;
+    until = sleeps ? earlier(until, next_timer(worker, search)) : 0;
     count_up(&worker->sleeps, 1);
     struct poll_batch batch;
     cogo_scheduler.poller->wait(worker->reactor, until, &batch);
@@ -102,7 +113,8 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     clock_refresh_stamp(now);
     search->fairness.polled_at = search->fairness.busy_since = now;
     cogo_scheduler.poller->dispatch(&batch);
-    cogo_timers_fire(worker, now);
+    int fired = cogo_timers_fire(worker, now);
+    search->timers_paused_until = now + earlier(fired * PAUSE_PER_TIMER, LONGEST_TIMER_PAUSE);
 }
 
 static co_task *take_foreign(struct worker *worker, struct search *search, bool *contested)

@@ -35,13 +35,14 @@ void cogo_timer_withdraw(co_task *task)
     }
 }
 
-void cogo_timers_fire(struct worker *worker, int64_t now)
+int cogo_timers_fire(struct worker *worker, int64_t now)
 {
     struct timer_heap *heap = &worker->timers;
+    int fired = 0;
     while (timers_are_due(worker, now)) {
         struct task_list claimed = {0};
         spin_lock(&heap->lock);
-        for (int i = 0; i < FIRED_PER_LOCK && timers_are_due(worker, now); i++) {
+        for (int i = 0; i < FIRED_PER_LOCK && timers_are_due(worker, now); i++, fired++) {
             co_task *task = heap->slots[0].task;
             cogo_timer_heap_remove(heap, 0);
             if (wait_claim(task, -ETIMEDOUT))
@@ -54,6 +55,7 @@ void cogo_timers_fire(struct worker *worker, int64_t now)
         for (co_task *task; (task = task_list_pop(&claimed));)
             cogo_wait_wake_in_turn(task);
     }
+    return fired;
 }
 
 bool cogo_timers_hand_over(struct worker *spare)

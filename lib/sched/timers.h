@@ -13,8 +13,9 @@ static inline bool timers_are_due(struct worker *worker, int64_t now)
     return load_relaxed(&worker->timers.earliest) <= now;
 }
 
-/* Wakes the tasks whose deadline is `now` or earlier. For the owner or the monitor. */
-void cogo_timers_fire(struct worker *worker, int64_t now);
+/* Wakes the tasks whose deadline is `now` or earlier. For the owner or the monitor. Returns how
+ * many timers fired. */
+int cogo_timers_fire(struct worker *worker, int64_t now);
 
 /* Moves all of a spare's timers to the first worker. Returns false when there is no memory. */
 bool cogo_timers_hand_over(struct worker *spare);
