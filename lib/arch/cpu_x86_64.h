@@ -34,9 +34,10 @@ static inline void cpu_load_float_modes(const struct float_modes *modes)
     __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(modes->sse), "m"(modes->x87));
 }
 
+/* Only near the end of a page: elsewhere it could not fault, and would fetch a cold line. */
 static inline void cpu_probe_stack(void)
 {
-    __asm__ volatile("cmpb $0, -256(%%rsp)" : : : "cc");
+    __asm__ volatile("testl $0xe00, %%esp; jnz 1f; cmpb $0, -512(%%rsp); 1:" : : : "cc");
 }
 
 static inline uintptr_t cpu_interrupted_stack(const ucontext_t *interrupted)

@@ -24,8 +24,10 @@ static inline co_task *queue_pop(struct worker *worker)
     if (!task)
         return NULL;
     count_up(&worker->dequeued, 1);
-    if (task->next)
+    if (task->next) {
         task_prefetch(task->next);
+        __builtin_prefetch(task->next->next);
+    }
     return task;
 }
 

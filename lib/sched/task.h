@@ -86,16 +86,16 @@ struct co_task {
     uint16_t shields;
     uint16_t limit_masks;  /* shields begun since the limit was set */
     uint16_t thread_locks; /* libc locks held: it is never made to yield with one */
+    int outcome;           /* written by whoever claims the wait */
+    int error;             /* its errno while it is not running */
     int64_t limit;
-    int outcome;                   /* written by whoever claims the wait */
-    uint32_t timer_index;          /* under the lock of the heap that holds the timer */
     _Atomic uint16_t timer_worker; /* that heap's worker, from 1; 0 with no timer */
     struct spinlock lock;          /* never reinitialised */
     _Atomic uint32_t references;
     struct cogo_waiter waiter; /* for waits on a single object */
     _Atomic(const void *) awaited;
 
-    int error;              /* its errno while it is not running */
+    uint32_t timer_ticket;  /* under the lock of the heap that holds the timer */
     _Atomic uint32_t since; /* cogo_clock_stamp when the wait began */
     co_fn fn;
     void *value; /* the argument, then room for a small item in transit, then the result */
@@ -143,6 +143,7 @@ static inline void task_prefetch(const co_task *task)
     const char *frames = __atomic_load_n(&task->context, __ATOMIC_RELAXED);
     __builtin_prefetch(frames);
     __builtin_prefetch(frames + 64);
+    __builtin_prefetch(frames + 128);
 }
 
 /* Only for the task itself, or under its lock. */

@@ -7,7 +7,7 @@ enum { ARITY = 4, FIRST_CAPACITY = 256 };
 static void place(struct timer_heap *heap, uint32_t index, struct timer_slot slot)
 {
     heap->slots[index] = slot;
-    slot.task->timer_index = index;
+    heap->places[slot.ticket] = index;
 }
 
 /* Each moves the hole at `index` to where `deadline` belongs, and returns that place. */
@@ -38,33 +38,60 @@ static uint32_t sift_down(struct timer_heap *heap, uint32_t index, int64_t deadl
     return index;
 }
 
+/* Leaves *array as it was if there is no memory. */
+static bool resize(void **array, uint64_t size)
+{
+    void *resized = cogo_realloc(*array, size);
+    if (resized)
+        *array = resized;
+    return resized != NULL;
+}
+
 bool cogo_timer_heap_reserve(struct timer_heap *heap, uint32_t more)
 {
-    if (more <= heap->capacity - heap->count)
+    if (likely(more <= heap->capacity - heap->count))
         return true;
     uint64_t capacity = 2 * ((uint64_t)heap->count + more) + FIRST_CAPACITY;
-    void *slots =
-        capacity > UINT32_MAX ? NULL : cogo_realloc(heap->slots, capacity * sizeof *heap->slots);
-    if (!slots)
-        return false;
+    void *slots = heap->slots;
+    void *places = heap->places;
+    void *tasks = heap->tasks;
+    bool grown = capacity <= UINT32_MAX && resize(&slots, capacity * sizeof *heap->slots) &&
+                 resize(&places, capacity * sizeof *heap->places) &&
+                 resize(&tasks, capacity * sizeof *heap->tasks);
     heap->slots = slots;
-    heap->capacity = (uint32_t)capacity;
-    return true;
+    heap->places = places;
+    heap->tasks = tasks;
+    for (; grown && heap->capacity < capacity; heap->capacity++)
+        heap->slots[heap->capacity].ticket = heap->capacity;
+    return grown;
 }
 
 bool cogo_timer_heap_add(struct timer_heap *heap, co_task *task, int64_t deadline)
 {
     if (!cogo_timer_heap_reserve(heap, 1))
         return false;
-    place(heap, sift_up(heap, heap->count++, deadline), (struct timer_slot){deadline, task});
+    struct timer_slot slot = {deadline, heap->slots[heap->count].ticket};
+    task->timer_ticket = slot.ticket;
+    heap->tasks[slot.ticket] = task;
+    place(heap, sift_up(heap, heap->count++, deadline), slot);
     store_relaxed(&heap->earliest, heap->slots[0].deadline);
     return true;
 }
 
-void cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
+co_task *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
 {
+    uint32_t ticket = heap->slots[index].ticket;
     struct timer_slot last = heap->slots[--heap->count];
     if (index < heap->count)
         place(heap, sift_down(heap, sift_up(heap, index, last.deadline), last.deadline), last);
+    heap->slots[heap->count].ticket = ticket;
     store_relaxed(&heap->earliest, heap->count ? heap->slots[0].deadline : NEVER);
+    return heap->tasks[ticket];
+}
+
+void cogo_timer_heap_destroy(struct timer_heap *heap)
+{
+    cogo_free(heap->slots);
+    cogo_free(heap->places);
+    cogo_free(heap->tasks);
 }

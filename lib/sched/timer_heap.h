@@ -1,20 +1,28 @@
-/* The deadlines of parked tasks, in a four-ary min-heap. Each worker has one. */
+/* The deadlines of parked tasks, in a four-ary min-heap. Each worker has one.
+ *
+ * A timer is known by a ticket, and a dense array says where in the heap each ticket is: keeping
+ * that in the tasks would touch a cold record for every move. The slots hold every ticket once,
+ * those beyond `count` being the free ones. */
 #pragma once
 
 #include "base/clock.h"
 #include "sched/task.h"
 
 struct timer_heap {
-    struct spinlock lock; /* guards the rest, and the timer_index of each task in the heap */
+    struct spinlock lock; /* guards the rest, and the timer_ticket of each task in the heap */
     uint32_t count, capacity;
     struct timer_slot {
         int64_t deadline;
-        co_task *task;
+        uint32_t ticket;
     } * slots;
+    uint32_t *places;         /* by ticket */
+    co_task **tasks;          /* by ticket */
     _Atomic int64_t earliest; /* NEVER when empty; anyone may glance */
 };
 
 /* The caller holds the lock for all of these. Those that return false lack memory. */
 bool cogo_timer_heap_reserve(struct timer_heap *heap, uint32_t more);
 bool cogo_timer_heap_add(struct timer_heap *heap, co_task *task, int64_t deadline);
-void cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index);
+/* Returns the task of the timer at that index. */
+co_task *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index);
+void cogo_timer_heap_destroy(struct timer_heap *heap);

@@ -28,7 +28,7 @@ void cogo_timer_withdraw(co_task *task)
         struct timer_heap *heap = &cogo_scheduler.workers[number - 1].timers;
         spin_lock(&heap->lock);
         if (load_relaxed(&task->timer_worker) == number) {
-            cogo_timer_heap_remove(heap, task->timer_index);
+            cogo_timer_heap_remove(heap, heap->places[task->timer_ticket]);
             store_relaxed(&task->timer_worker, 0);
         }
         spin_unlock(&heap->lock);
@@ -42,9 +42,17 @@ int cogo_timers_fire(struct worker *worker, int64_t now)
     while (timers_are_due(worker, now)) {
         struct task_list claimed = {0};
         spin_lock(&heap->lock);
-        for (int i = 0; i < FIRED_PER_LOCK && timers_are_due(worker, now); i++, fired++) {
-            co_task *task = heap->slots[0].task;
-            cogo_timer_heap_remove(heap, 0);
+        /* The records are cold, so all are asked for before the first is needed. */
+        co_task *due[FIRED_PER_LOCK];
+        int count = 0;
+        for (; count < FIRED_PER_LOCK && timers_are_due(worker, now); count++) {
+            due[count] = cogo_timer_heap_remove(heap, 0);
+            for (size_t offset = 0; offset < sizeof(co_task); offset += 64)
+                __builtin_prefetch((char *)due[count] + offset, 1);
+        }
+        fired += count;
+        for (int i = 0; i < count; i++) {
+            co_task *task = due[i];
             if (wait_claim(task, -ETIMEDOUT))
                 task_list_push(&claimed, task);
             /* Release: pairs with cogo_timer_withdraw. It comes after the claim, since a task that
@@ -66,10 +74,10 @@ bool cogo_timers_hand_over(struct worker *spare)
     spin_lock(&heir->timers.lock);
     bool room = cogo_timer_heap_reserve(&heir->timers, from->count);
     while (room && from->count) {
-        struct timer_slot slot = from->slots[from->count - 1];
-        cogo_timer_heap_remove(from, from->count - 1);
-        cogo_timer_heap_add(&heir->timers, slot.task, slot.deadline);
-        store_relaxed(&slot.task->timer_worker, heap_number(heir));
+        int64_t deadline = from->slots[from->count - 1].deadline;
+        co_task *task = cogo_timer_heap_remove(from, from->count - 1);
+        cogo_timer_heap_add(&heir->timers, task, deadline);
+        store_relaxed(&task->timer_worker, heap_number(heir));
     }
     /* A seq_cst write of the same value: pairs with the heir's load after it sets `sleeping`. */
     atomic_fetch_add(&heir->timers.earliest, 0);

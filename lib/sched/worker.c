@@ -47,7 +47,7 @@ void cogo_worker_close(struct worker *worker)
     if (worker->signal_stack)
         cogo_unmap(worker->signal_stack, SIGNAL_STACK_SIZE);
     cogo_deque_destroy(&worker->deque);
-    cogo_free(worker->timers.slots);
+    cogo_timer_heap_destroy(&worker->timers);
     worker_release_vacated(worker);
     cogo_stack_cache_flush(&worker->supplies.stacks);
     *worker = (struct worker){0};

@@ -55,7 +55,8 @@ struct worker {
     const struct observer *observer; /* of the running task's turn */
     _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
     struct pace switches, calls;
-    int no_switch; /* above 0 while hooks must not switch tasks */
+    uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
+    int no_switch;        /* above 0 while hooks must not switch tasks */
 
     /* The owner inside the latch, or the monitor on a visit. So are the cached stacks. */
     struct latch latch;

@@ -101,7 +101,8 @@ void co_mutex_lock(co_mutex *mutex)
     struct worker *worker = current_worker();
     if (unlikely(!worker || !mutex || sanitizer_active() || in_shared_stack(mutex) ||
                  pace_is_due(&worker->calls) ||
-                 !try_lock_from((_Atomic uint64_t *)&mutex->word, 0, running_task(worker))))
+                 !try_lock_from((_Atomic uint64_t *)&mutex->word, worker->mutex_guess,
+                                running_task(worker))))
         lock_in_general(mutex);
 }
 
@@ -152,6 +153,10 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
     _Atomic uint64_t *word = word_of(mutex);
     happens_before(mutex);
     uint64_t state = load_relaxed(word);
+    /* A task that runs ahead of a woken waiter meets the same flags again and again. */
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->mutex_guess = state & MUTEX_WOKEN ? freed(state) : 0;
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
         !try_unlock_from(word, state))
         unlock_slowly(mutex);
@@ -160,8 +165,8 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
 void co_mutex_unlock(co_mutex *mutex)
 {
     struct worker *worker = current_worker();
-    if (unlikely(
-            !worker || !mutex || sanitizer_active() ||
-            !try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(0, running_task(worker)))))
+    if (unlikely(!worker || !mutex || sanitizer_active() ||
+                 !try_unlock_from((_Atomic uint64_t *)&mutex->word,
+                                  held_by(worker->mutex_guess, running_task(worker)))))
         unlock_in_general(mutex);
 }
