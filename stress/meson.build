@@ -1,11 +1,21 @@
 # name: the library that it runs on
 stress_programs = {
+  'blocking': cogo_core_dep,
+  'cond': cogo_core_dep,
   'deque': cogo_internal_dep,
   'descriptors': cogo_internal_dep,
+  'generator': cogo_core_dep,
   'handoff': cogo_core_dep,
   'mutex': cogo_core_dep,
+  'once': cogo_core_dep,
   'park_wake': cogo_core_dep,
+  'rwlock': cogo_core_dep,
+  'scope': cogo_core_dep,
+  'select': cogo_core_dep,
+  'semaphore': cogo_core_dep,
   'stacks': cogo_core_dep,
+  'timer': cogo_core_dep,
+  'waitgroup': cogo_core_dep,
 }
 
 stress_frame = static_library('stress', 'stress.c',

@@ -7,7 +7,7 @@
 
 #ifdef __cplusplus
 #define COGO_NULL nullptr
-#define COGO_UNCONST(pointer) const_cast<void *>(pointer)
+#define COGO_UNCONST(pointer) (const_cast<void *>(pointer))
 #else
 #define COGO_NULL NULL
 #define COGO_UNCONST(pointer) ((void *)(uintptr_t)(pointer))

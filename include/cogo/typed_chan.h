@@ -5,7 +5,7 @@
 #include <cogo/select.h>
 
 #ifdef __cplusplus
-#define COGO_RETYPE(type, pointer) reinterpret_cast<type>(pointer)
+#define COGO_RETYPE(type, pointer) (reinterpret_cast<type>(pointer))
 #define COGO_CHECK_ITEM(type) \
     static_assert(__is_trivially_copyable(type), "a channel copies its items byte by byte")
 #else

@@ -210,6 +210,9 @@ int co_scope_end(co_scope *scope)
     co_task *self = wait_self();
     if (self != scope->owner)
         cogo_fatal(self, "co_scope_end of a scope that another task began");
+    /* The owner may have seen its cancellation before the canceller has reached the scope. */
+    if (load_relaxed(&self->cancelled))
+        owner_is_cancelled(&scope->attachment);
     spin_lock(&scope->lock);
     scope->ending = true;
     bool idle = is_idle(scope);
