@@ -5,10 +5,12 @@
 #include "base/sanitizer.h"
 #include "base/sys.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
-enum { INTERRUPT = -1 };
+enum { INTERRUPT = -1, ROOM_FOR_DESCRIPTORS = 1 << 16 };
 
 #define ALWAYS_REPORTED (EPOLLERR | EPOLLHUP)
 #define READ_EVENTS (EPOLLIN | EPOLLPRI | EPOLLRDHUP)
@@ -58,6 +60,20 @@ void cogo_reactor_forget(struct reactor *reactor)
     cogo_free(reactor);
 }
 
+/* Each time that the kernel doubles the descriptor table of a process with threads, it waits for a
+ * grace period, which holds an accept loop up for 10 ms and more. So the table is grown once,
+ * before the workers start. A fork copies only as much of it as is in use. */
+static void make_room_for_descriptors(int any)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return;
+    rlim_t room = limit.rlim_cur < ROOM_FOR_DESCRIPTORS ? limit.rlim_cur : ROOM_FOR_DESCRIPTORS;
+    long last = sys(SYS_fcntl, any, F_DUPFD_CLOEXEC, room - 1);
+    if (last >= 0)
+        sys(SYS_close, last);
+}
+
 static int open_reactor(struct reactor **opened)
 {
     struct reactor *reactor = cogo_alloc_aligned(sizeof *reactor);
@@ -72,11 +88,13 @@ static int open_reactor(struct reactor **opened)
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = INTERRUPT};
     if (!error)
         error = control(reactor, EPOLL_CTL_ADD, own_glance(doorbell), &event);
-    if (error)
+    if (error) {
         cogo_reactor_forget(reactor);
-    else
-        *opened = reactor;
-    return error;
+        return error;
+    }
+    make_room_for_descriptors(own_glance(doorbell));
+    *opened = reactor;
+    return 0;
 }
 
 static void evict(struct descriptor *entry, void *reactor)

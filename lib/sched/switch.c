@@ -42,9 +42,11 @@ static bool is_on_stack(const co_task *task)
     return atomic_load_explicit(&task->on_stack, memory_order_acquire);
 }
 
+/* A task that was placed here stays. One that was placed elsewhere has been taken from there. */
 static bool wants_placing(struct worker *worker, const co_task *task)
 {
-    return is_new(task) && worker_may_be_crowded(worker) && !task->pins && !task->resident;
+    return is_new(task) && worker_may_be_crowded(worker) && !task->pins &&
+           load_relaxed(&task->worker) != worker;
 }
 
 /* Two workers that each waited here for the other's task would never get off their own. */

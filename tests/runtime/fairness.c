@@ -182,6 +182,10 @@ static void check_balance(bool one_by_one)
     for (int i = 0; i < HANDLERS; i++)
         cr_assert_eq(write(clients[i], "x", 1), 1);
     intptr_t on_second = join(acceptor);
+    co_stats stats;
+    cr_assert_eq(co_stats_read(CO_ALL_WORKERS, &stats), 0);
+    if (stats.hogs)
+        cr_skip_test("the machine held a worker up, and handlers rightly avoid a stuck one");
     cr_assert(on_second >= HANDLERS * 2 / 5 && on_second <= HANDLERS * 3 / 5,
               "%d of the handlers are on the second worker", (int)on_second);
 }
