@@ -72,6 +72,14 @@ UNSANITIZED void cogo_own_ring(struct own_descriptor *doorbell)
     own_release(doorbell, held);
 }
 
+long cogo_own_read(struct own_descriptor *own, void *buffer, size_t size)
+{
+    struct held_number held = own_hold(own);
+    long result = sys(SYS_read, held.fd, buffer, size);
+    own_release(own, held);
+    return result;
+}
+
 int cogo_own_next(unsigned first)
 {
     int lowest = -1;

@@ -27,6 +27,8 @@ void cogo_own_close(struct own_descriptor *own);
 
 /* Adds one to an eventfd. Safe in a signal handler. */
 void cogo_own_ring(struct own_descriptor *doorbell);
+/* As read, on one that does not block. */
+long cogo_own_read(struct own_descriptor *own, void *buffer, size_t size);
 
 /* The lowest of the runtime's numbers from `first` on, or -1. */
 int cogo_own_next(unsigned first);

@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "io/lifetime.h"
+#include "io/reactor.h"
 #include "io/sanitizer.h"
 
 #include <cogo/io.h>
@@ -24,17 +25,35 @@ static struct spinlock *turn_of(int listener)
     return &turns[status.stx_ino % ARRAY_LENGTH(turns)];
 }
 
-/* On anything but a listener accept fails at once, with the error that the caller should see. */
+/* This blocks if another process, or a thread that is in accept, takes the connection first. */
+static long accept_in_turn(struct io_call *call, const struct acceptance *acceptance)
+{
+    struct spinlock *turn = turn_of(io_fd(call));
+    long fd = -EAGAIN;
+    spin_lock(turn);
+    if (io_is_ready(call))
+        fd = cogo_sys_accept(io_fd(call), acceptance->peer, acceptance->size, acceptance->flags);
+    spin_unlock(turn);
+    return fd;
+}
+
 static long accept_if_ready(struct io_call *call, const struct acceptance *acceptance)
 {
     int listener = io_fd(call);
-    struct spinlock *turn = turn_of(listener);
-    long fd = -EAGAIN;
-    spin_lock(turn);
-    if (io_is_ready(call) || cogo_socket_option(listener, SO_ACCEPTCONN) <= 0)
-        fd = cogo_sys_accept(listener, acceptance->peer, acceptance->size, acceptance->flags);
-    spin_unlock(turn);
-    return fd;
+    bool ready = io_is_ready(call);
+    if (!ready && cogo_socket_option(listener, SO_ACCEPTCONN) > 0)
+        return -EAGAIN;
+    /* On anything but a listener accept fails at once, with the error that the caller should see.
+     */
+    if (!ready || sys(SYS_fcntl, listener, F_GETFL) & O_NONBLOCK)
+        return cogo_sys_accept(listener, acceptance->peer, acceptance->size, acceptance->flags);
+    /* Sanitizers cannot see into a ring. */
+    struct worker *worker = current_worker();
+    long fd = -ENOSYS;
+    if (worker && !worker->spare && !sanitizer_active())
+        fd = cogo_ring_accept(cogo_reactor_ring(worker->reactor), listener, acceptance->peer,
+                              acceptance->size, acceptance->flags);
+    return fd == -ENOSYS ? accept_in_turn(call, acceptance) : fd;
 }
 
 static long attempt_accept(struct io_call *call, void *arg)

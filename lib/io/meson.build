@@ -14,6 +14,7 @@ core_sources += files(
   'reader.c',
   'ready.c',
   'retry.c',
+  'ring.c',
   'sanitizer.c',
   'signals.c',
   'stream.c',

@@ -18,6 +18,7 @@ enum { INTERRUPT = -1, ROOM_FOR_DESCRIPTORS = 1 << 16 };
 struct reactor {
     struct own_descriptor epoll;
     struct own_descriptor doorbell; /* an eventfd; each write is an edge, so it is never read */
+    struct accept_ring *ring;
     _Atomic int registered;
     _Atomic bool lacks_pwait2;
 };
@@ -53,8 +54,14 @@ void cogo_reactor_unregister(struct descriptor *entry)
     entry->reactor = NULL;
 }
 
+struct accept_ring **cogo_reactor_ring(struct reactor *reactor)
+{
+    return &reactor->ring;
+}
+
 void cogo_reactor_forget(struct reactor *reactor)
 {
+    cogo_ring_free(reactor->ring);
     cogo_own_close(&reactor->epoll);
     cogo_own_close(&reactor->doorbell);
     cogo_free(reactor);

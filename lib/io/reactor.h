@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/descriptor.h"
+#include "io/ring.h"
 
 extern HIDDEN const struct poller cogo_epoll_poller;
 
@@ -10,6 +11,9 @@ extern HIDDEN const struct poller cogo_epoll_poller;
 int cogo_reactor_register(struct reactor *reactor, struct descriptor *entry, int operation,
                           uint32_t interest);
 void cogo_reactor_unregister(struct descriptor *entry);
+
+/* Only for the reactor's own worker. */
+struct accept_ring **cogo_reactor_ring(struct reactor *reactor);
 
 /* In a child of fork: closes the child's copies, and leaves the parent's registrations alone. */
 void cogo_reactor_forget(struct reactor *reactor);
