@@ -1,10 +1,12 @@
 # An example is one line here. It is built from NAME.c and any `sources`, with any `dependencies`
 # (and left out if one is not found). The tests run NAME_test.py with the program's path where
-# there is such a file, and otherwise the program itself with `arguments`.
+# there is such a file, and otherwise the program itself with `arguments`; one that
+# `needs_server` is left to ./dev libraries.
 examples = {
   'demo': {'sources': 'http.c', 'arguments': ['200', '1']},
   'http_server': {'sources': 'http.c'},
   'pipeline': {},
+  'redis_queue': {'dependencies': ['hiredis'], 'needs_server': true},
   'tree_walk': {},
 }
 
@@ -15,7 +17,7 @@ foreach name, example : examples
   endforeach
   program = executable(name, name + '.c', example.get('sources', []),
     c_args: '-D_GNU_SOURCE', dependencies: needs)
-  if not get_option('tests')
+  if not get_option('tests') or example.get('needs_server', false)
     continue
   elif import('fs').exists(name + '_test.py')
     test(name, find_program('python3'), args: [files(name + '_test.py'), program],

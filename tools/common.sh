@@ -8,7 +8,8 @@ set -euo pipefail
     BUILD_PACKAGES=(gcc g++ libc6-dev meson ninja-build pkgconf python3 liburcu-dev)
     TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev)
     BOOST_PACKAGES=(libboost-fiber-dev libboost-context-dev)
-    LINT_PACKAGES=("${TEST_PACKAGES[@]}" "${BOOST_PACKAGES[@]}"
+    CLIENT_PACKAGES=(libhiredis-dev libpq-dev libcurl4-openssl-dev libssl-dev)
+    LINT_PACKAGES=("${TEST_PACKAGES[@]}" "${BOOST_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}"
         git clang clang-format clang-tidy flake8 mypy shellcheck)
 }
 

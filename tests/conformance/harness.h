@@ -42,7 +42,6 @@ void run_many(int count, task_fn fn);
 void repeat_until_another_runs(task_fn fn, void *arg);
 void nap(void);
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr)
 #define AS_ARG(n) ((void *)(intptr_t)(n))
 #define AS_INT(arg) ((int)(intptr_t)(arg))
 
@@ -84,6 +83,10 @@ double now_ms(void);
 /* Every thread of a scenario starts with this signal blocked, and with SIGPIPE ignored. */
 #define BLOCKED_SIGNAL SIGUSR2
 sigset_t only_signal(int number);
+
+/* Ends a scenario that cannot be held to on this system. */
+__attribute__((noreturn)) void skip(void);
+bool is_sanitized(void);
 
 void register_scenario(const char *name, task_fn fn);
 __attribute__((noreturn)) void fail(const char *file, int line, const char *condition);

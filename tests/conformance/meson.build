@@ -24,7 +24,9 @@ on_threads = executable('on_threads', 'backends/threads.c', link_whole: scenario
                         dependencies: [threads_dep, libm_dep])
 test('threads', on_threads, suite: 'conformance', timeout: 120)
 
-on_cogo = executable('on_cogo', 'backends/cogo.c', link_whole: scenarios,
+# The scenarios in differences/ hold cogo to what it does that a thread does not.
+on_cogo = executable('on_cogo', 'backends/cogo.c', 'differences/closing.c', 'differences/interruption.c',
+                     'differences/switching.c', c_args: '-Wno-unused-parameter', link_whole: scenarios,
                      dependencies: [cogo_dep, libm_dep])
 
 # A spare thread would hide a hook that blocks its worker.

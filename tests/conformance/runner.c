@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sys/wait.h>
 
-enum { MAX_SCENARIOS = 512, AT_ONCE = 8, HUNG_AFTER_S = 20 };
+enum { MAX_SCENARIOS = 512, AT_ONCE = 8, HUNG_AFTER_S = 20, SKIPPED = 77 };
 
 static struct scenario {
     const char *name;
@@ -27,6 +27,17 @@ void fail(const char *file, int line, const char *condition)
 {
     (void)fprintf(stderr, "%s:%d: %s (errno %d)\n", basename(file), line, condition, errno);
     _exit(1);
+}
+
+void skip(void)
+{
+    _exit(SKIPPED);
+}
+
+bool is_sanitized(void)
+{
+    extern char __interceptor_malloc[] __attribute__((weak));
+    return __interceptor_malloc != NULL;
 }
 
 const char *scratch_path(const char *name)
@@ -51,20 +62,26 @@ static void start(struct scenario *scenario)
     exit(0);
 }
 
-/* Waits for one scenario, and returns whether it passed. */
-static bool finish(void)
+static int passed, failed, skipped;
+
+/* Waits for one scenario. */
+static void finish(void)
 {
     int status;
     pid_t process = wait(&status);
     CHECK(process > 0);
-    for (int i = 0; i < scenario_count && status; i++) {
+    if (status == 0 || status == W_EXITCODE(SKIPPED, 0)) {
+        ++*(status ? &skipped : &passed);
+        return;
+    }
+    failed++;
+    for (int i = 0; i < scenario_count; i++) {
         if (scenarios[i].process != process)
             continue;
         bool hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
         (void)fprintf(stderr, "%s %s (status %#x)\n", hung ? "HUNG" : "FAIL", scenarios[i].name,
                       (unsigned)status);
     }
-    return status == 0;
 }
 
 static bool is_chosen(const char *name, char **patterns)
@@ -89,17 +106,17 @@ int main(int argc, char **argv)
     CHECK(mkdtemp(scratch));
     bulk_data();
 
-    int started = 0, finished = 0, passed = 0;
+    int started = 0, finished = 0;
     for (int i = 0; i < scenario_count; i++) {
         if (!is_chosen(scenarios[i].name, argv + 1))
             continue;
         start(&scenarios[i]);
         for (started++; started - finished >= AT_ONCE; finished++)
-            passed += finish();
+            finish();
     }
     for (; finished < started; finished++)
-        passed += finish();
+        finish();
     CHECK(nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
-    printf("%d passed, %d failed\n", passed, started - passed);
-    return started > 0 && passed == started ? 0 : 1;
+    printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
+    return started > 0 && !failed ? 0 : 1;
 }

@@ -1,6 +1,8 @@
 /* accept and connect. */
 #include "../harness.h"
 
+#include <sys/utsname.h>
+
 static struct sockaddr_in address;
 static int listener;
 
@@ -190,4 +192,46 @@ SCENARIO(a_fast_open_connects_and_sends)
     CHECK(sent == 1 || errno == EOPNOTSUPP); /* net.ipv4.tcp_fastopen may forbid it */
     if (sent == 1)
         accept_x(NULL);
+}
+
+static void *accept_until_stopped(void *unused)
+{
+    for (int fd; (fd = accept(listener, NULL, NULL)) >= 0; close(fd))
+        send_x(AS_ARG(fd));
+    CHECK(errno == EINVAL);
+    return NULL;
+}
+
+static void accept_in_task(void *unused)
+{
+    accept_until_stopped(NULL);
+}
+
+/* Without io_uring a task that loses the race for a connection blocks its worker. */
+static bool has_io_uring_of_linux_6_10(void)
+{
+    struct utsname system;
+    int major, minor;
+    CHECK(uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2);
+    return major * 100 + minor >= 610 && syscall(SYS_io_uring_setup, 0, NULL) < 0 &&
+           errno == EFAULT;
+}
+
+SCENARIO(a_task_and_a_thread_share_a_listener)
+{
+    if (!has_io_uring_of_linux_6_10() || is_sanitized())
+        skip();
+    pthread_t rival;
+    listener = tcp_listener(&address);
+    task *acceptor = spawn(accept_in_task, NULL);
+    CHECK(pthread_create(&rival, NULL, accept_until_stopped, NULL) == 0);
+    for (int round = 0; round < 1000; round++) {
+        int client = socket(AF_INET, SOCK_STREAM, 0);
+        CHECK(connect_to_address(client) == 0);
+        expect_x(AS_ARG(client));
+        reset_connection(AS_ARG(client));
+    }
+    stop_listening(NULL);
+    join(acceptor);
+    pthread_join(rival, NULL);
 }

@@ -88,7 +88,6 @@ static void send_line(void *to)
     CHECK(write(AS_INT(to), "\n", 1) == 1);
 }
 
-/* NOLINTBEGIN(cert-env33-c): these calls are what is being tested */
 SCENARIO(system_and_pclose_wait_for_a_command_that_needs_a_task)
 {
     struct sigaction before, after;
@@ -109,7 +108,6 @@ SCENARIO(a_command_starts_with_the_programs_signals)
     CHECK(system("kill -TERM $$; exit 1") == SIGTERM);
     CHECK(system("kill -INT $PPID $$; exit 1") == SIGINT);
 }
-/* NOLINTEND(cert-env33-c) */
 
 static void leave_if_in_child(void *parent)
 {

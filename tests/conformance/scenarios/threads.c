@@ -105,5 +105,5 @@ SCENARIO(read_on_a_thread_is_a_cancellation_point)
     CHECK(pthread_create(&thread, NULL, read_for_ever, AS_ARG(fd[0])) == 0);
     nap();
     CHECK(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0);
-    CHECK(result == PTHREAD_CANCELED); // NOLINT(performance-no-int-to-ptr)
+    CHECK(result == PTHREAD_CANCELED);
 }

@@ -1,0 +1,109 @@
+/* When a hook switches tasks and when it must not, and what belongs to the task. */
+#include "../harness.h"
+
+#include <cogo.h>
+
+#include <netdb.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+static atomic_bool neighbour_ran;
+
+static void *note_run(void *unused)
+{
+    neighbour_ran = true;
+    return NULL;
+}
+
+/* Only a switch on the caller's worker can run it. */
+static void add_neighbour(void)
+{
+    neighbour_ran = false;
+    co_pin_begin();
+    CHECK(co_spawn(NULL, &(co_attr){.worker = CO_WORKER(co_worker_index())}, note_run, NULL) == 0);
+}
+
+static void *expect_hooks_on(void *unused)
+{
+    CHECK(co_hooks_enable(true));
+    return NULL;
+}
+
+SCENARIO(a_task_can_switch_the_hooks_off)
+{
+    co_task *other;
+    CHECK(co_hooks_available() && co_hooks_enable(false));
+    CHECK(co_spawn(&other, NULL, expect_hooks_on, NULL) == 0 && !co_join(other, NULL, CO_FOREVER));
+    add_neighbour();
+    co_deadline outer = co_limit_begin(CO_NOWAIT);
+    CHECK(usleep(5000) == 0 && !neighbour_ran);
+    co_limit_end(outer);
+    CHECK(!co_hooks_enable(true));
+    while (!neighbour_ran)
+        usleep(100);
+}
+
+static void sleep_alone(int unused)
+{
+    usleep(5000);
+    sched_yield();
+    CHECK(!neighbour_ran);
+}
+
+static void sleep_alone_and_end(void)
+{
+    sleep_alone(0);
+    _exit(0);
+}
+
+SCENARIO(nothing_switches_in_a_handler_in_a_vfork_child_or_during_exit)
+{
+    add_neighbour();
+    CHECK(signal(SIGUSR1, sleep_alone) != SIG_ERR && raise(SIGUSR1) == 0);
+    pid_t child = vfork(); // NOLINT(*vfork)
+    if (child == 0)
+        sleep_alone_and_end(); // NOLINT(*Vfork)
+    int status;
+    CHECK(syscall(SYS_wait4, child, &status, 0, NULL) == child && status == 0);
+    CHECK(atexit(sleep_alone_and_end) == 0);
+    exit(1);
+}
+
+static int fd[2];
+
+static void *wait_once_in_task(void *unused)
+{
+    unix_pair(fd);
+    wait_once(fd);
+    return NULL;
+}
+
+SCENARIO(a_forked_child_has_hooks_in_its_own_tasks)
+{
+    if (is_sanitized())
+        skip(); /* ThreadSanitizer allows such a child no threads. */
+    wait_once_in_task(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        co_task *own;
+        _exit(co_spawn(&own, NULL, wait_once_in_task, NULL) || co_join(own, NULL, CO_FOREVER));
+    }
+    expect_exit(child, 0);
+    wait_once(fd);
+}
+
+static void keep_own_answer(void *index)
+{
+    char name[32];
+    snprintf(name, sizeof name, "127.0.0.%d", AS_INT(index) + 1);
+    struct hostent *host = gethostbyname(name);
+    nap();
+    CHECK(host && strcmp(host->h_name, name) == 0 && host->h_addr_list[0][3] == AS_INT(index) + 1);
+    host = gethostbyname(host->h_name);
+    CHECK(host && strcmp(host->h_name, name) == 0);
+}
+
+SCENARIO(the_result_of_gethostbyname_belongs_to_the_task)
+{
+    run_many(16, keep_own_answer);
+}
