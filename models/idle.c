@@ -1,0 +1,178 @@
+/* No worker sleeps while there is a task that it could run.
+ *
+ * The workers run the real scheduler loop, and each is held for ever by the first task that it
+ * finds, so nobody comes back for what was overlooked. There is no monitor. The reactor is a
+ * doorbell, and stealing takes one task without the pause that the real one gives the owner. */
+#include "explorer.h"
+
+#include "sched/placement.h"
+#include "sched/run_queue.h"
+#include "sched/scheduler.h"
+#include "sched/steal.h"
+#include "sched/switch.h"
+
+enum { WORKERS = 2, BUSY = WORKERS };
+
+struct reactor {
+    _Atomic int doorbell;
+    _Atomic int has_slept;
+    bool held;
+};
+
+/* The last is in a task from the start. */
+static struct worker workers[WORKERS + 1];
+static struct reactor reactors[WORKERS];
+static co_task tasks[2];
+
+static void sleep_in(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
+{
+    (void)batch;
+    if (deadline != NEVER) {
+        atomic_exchange_explicit(&reactor->doorbell, 0, memory_order_acquire);
+        return;
+    }
+    if (!load_relaxed(&reactor->has_slept))
+        atomic_exchange(&reactor->has_slept, 1);
+    model_take(&reactor->doorbell);
+}
+
+static void dispatch(const struct poll_batch *batch)
+{
+    (void)batch;
+}
+
+static void ring(struct reactor *reactor)
+{
+    atomic_exchange_explicit(&reactor->doorbell, 1, memory_order_release);
+}
+
+struct theft cogo_steal(struct worker *thief)
+{
+    (void)thief;
+    co_task *task = cogo_deque_steal(&workers[BUSY].deque);
+    return (struct theft){.task = task, .count = task != NULL};
+}
+
+void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
+{
+    (void)task;
+    worker->reactor->held = true;
+    model_exit();
+}
+
+static void set_up(void)
+{
+    static const struct poller poller = {.wait = sleep_in, .dispatch = dispatch, .interrupt = ring};
+    cogo_scheduler.poller = &poller;
+    cogo_scheduler.workers = workers;
+    cogo_scheduler.worker_count = cogo_scheduler.config.workers = ARRAY_LENGTH(workers);
+    cogo_scheduler.phase = PHASE_RUNNING;
+    for (int i = 0; i < WORKERS; i++) {
+        workers[i].reactor = &reactors[i];
+        workers[i].timers.earliest = NEVER;
+    }
+    cogo_deque_init(&workers[BUSY].deque, 2);
+}
+
+static void work(struct worker *worker)
+{
+    model_become(worker);
+    cogo_scheduler_run(worker);
+}
+
+static void first(void)
+{
+    work(&workers[0]);
+}
+
+static void second(void)
+{
+    model_await(&reactors[0].has_slept);
+    work(&workers[1]);
+}
+
+static void send_to_first(void)
+{
+    cogo_inbox_send(&workers[0], &tasks[0]);
+}
+
+static void spawn(void)
+{
+    run_queue_offer(&workers[BUSY], &tasks[0]);
+    idle_notify();
+}
+
+static void push_two(void)
+{
+    cogo_global_push(&tasks[0]);
+    cogo_global_push(&tasks[1]);
+}
+
+/* The second worker is woken for a task that is gone. As it gives up the search, one task is
+ * offered to all and another is sent to it. */
+static void distract_searcher(void)
+{
+    model_await(&reactors[1].has_slept);
+    idle_notify();
+    cogo_global_push(&tasks[0]);
+    cogo_inbox_send(&workers[1], &tasks[1]);
+}
+
+static void end_runtime(void)
+{
+    atomic_store(&cogo_scheduler.phase, PHASE_EXITING);
+    cogo_idle_kick(&workers[0]);
+}
+
+static void work_to_the_end(void)
+{
+    first();
+    reactors[0].held = true;
+}
+
+/* A dismissed spare must retire once the last task that stays there has moved away. */
+static void set_up_spare(void)
+{
+    set_up();
+    workers[1].spare = true;
+    workers[1].role = ROLE_DISMISSED;
+    tasks[0].worker = &workers[1];
+    resident_add(&tasks[0]);
+}
+
+static void spare(void)
+{
+    work(&workers[1]);
+}
+
+static void move_resident(void)
+{
+    cogo_resident_remove(&tasks[0]);
+}
+
+static void has_retired(void)
+{
+    model_assert(workers[1].role == ROLE_RETIRED, "a spare that nobody needs sleeps for ever");
+}
+
+static void at_rest(void)
+{
+    for (int i = 0; i < WORKERS; i++) {
+        if (reactors[i].held || !load_relaxed(&reactors[i].has_slept))
+            continue;
+        model_assert(!load_relaxed(&workers[i].inbox), "a worker sleeps with a task in its inbox");
+        model_assert(!cogo_work_is_on_offer(), "a worker sleeps while a task is on offer");
+        model_assert(cogo_scheduler.phase == PHASE_RUNNING, "a worker sleeps through the stop");
+    }
+    model_assert(!load_relaxed(&cogo_idle.searchers), "a searcher is counted that is none");
+}
+
+const struct scenario model_scenarios[] = {
+    {"inbox", set_up, {first, send_to_first}, at_rest},
+    {"spawn", set_up, {first, spawn}, at_rest},
+    {"exit", set_up, {work_to_the_end, end_runtime}, at_rest},
+    {"spare", set_up_spare, {spare, move_resident}, has_retired},
+    {"two-tasks", set_up, {first, second, push_two}, at_rest},
+    {"distracted", set_up, {first, second, distract_searcher}, at_rest},
+    {0},
+};

@@ -1,0 +1,53 @@
+/* What the checked code gets in place of the kernel, the clock and the allocator. */
+#include "explorer.h"
+
+#include "base/memory.h"
+#include "base/sys.h"
+
+#include <limits.h>
+
+long (*model_kernel)(long number, long a, long b, long c);
+
+long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    (void)d, (void)e, (void)f;
+    if (number == SYS_membarrier) {
+        model_fence_all();
+        return 0;
+    }
+    if (!model_kernel)
+        model_give_up("a system call has no stand-in");
+    return model_kernel(number, a, b, c);
+}
+
+/* Time stands still. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    (void)clock;
+    *now = (struct timespec){.tv_sec = 1};
+    return 0;
+}
+
+/* A loop with a bound gives up after its first attempt; a later one is a first one delayed. */
+void cogo_backoff(unsigned *attempts)
+{
+    *attempts = INT_MAX;
+    model_spin();
+}
+
+void *cogo_alloc(size_t size)
+{
+    static uint64_t arena[64];
+    static size_t used;
+    void *memory = &arena[used];
+    used += (size + sizeof *arena - 1) / sizeof *arena;
+    if (used > ARRAY_LENGTH(arena))
+        model_give_up("the arena is full");
+    return memory;
+}
+
+void cogo_fatal(const co_task *task, const char *cause)
+{
+    (void)task;
+    model_fail(cause);
+}

@@ -1,0 +1,163 @@
+/* A task receives from a channel while a send, its deadline and a cancellation race to end the
+ * wait. Exactly one does, the task is resumed only once it is off its stack, and nothing that is
+ * left of one wait ends the next.
+ *
+ * The switch is a stand-in, and so is the run queue: a waker resumes the task on the other worker
+ * itself. The task's thread plays the task wherever it runs. */
+#include "explorer.h"
+
+#include "arch/jump.h"
+#include "base/memory.h"
+#include "sched/run_queue.h"
+#include "sched/switch.h"
+#include "sched/timers.h"
+#include "sched/wait.h"
+
+#include <cogo/chan.h>
+
+#define DEADLINE (2 * SECOND)
+
+enum { ITEM = 7, PENDING = 1 };
+
+static struct worker workers[2];
+static struct exception_state no_exceptions;
+static int error_number;
+static co_task task;
+static co_chan *chan, *silent;
+
+static _Atomic int resumed; /* on which worker, from 1 */
+static _Atomic int has_parked;
+static int resumed_with;
+static bool is_off_stack;
+static int result = PENDING, sent;
+
+static void set_up(void)
+{
+    cogo_scheduler.workers = workers;
+    for (int i = 0; i < 2; i++) {
+        struct worker *worker = &workers[i];
+        worker->index = i;
+        worker->errno_location = &error_number;
+        worker->exceptions = &no_exceptions;
+        worker->switches.left = worker->calls.left = 100;
+        /* Room for one timer: the heap's own first size would swell every state. */
+        worker->timers.slots = cogo_alloc(sizeof *worker->timers.slots);
+        worker->timers.places = cogo_alloc(sizeof *worker->timers.places);
+        worker->timers.tasks = cogo_alloc(sizeof *worker->timers.tasks);
+        worker->timers.capacity = 1;
+        worker->timers.earliest = NEVER;
+    }
+    task = (co_task){.worker = workers, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
+    workers[0].current = &task;
+    chan = co_chan_new(sizeof(int), 0);
+    silent = co_chan_new(sizeof(int), 0);
+}
+
+int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_stack)
+{
+    (void)to;
+    if (save != &task.context) {
+        model_assert(is_off_stack, "the task is resumed while it is on its stack");
+        is_off_stack = false;
+        resumed_with = value;
+        atomic_store_explicit(&resumed, current_worker()->index + 1, memory_order_release);
+        return 0;
+    }
+    is_off_stack = true;
+    atomic_store_explicit(on_stack, false, memory_order_release);
+    atomic_store_explicit(&has_parked, 1, memory_order_release);
+    model_become(&workers[model_take(&resumed) - 1]);
+    return resumed_with;
+}
+
+int cogo_context_start(context *save, void *top, void *arg, struct context_exit (*entry)(void *))
+{
+    (void)save, (void)top, (void)arg, (void)entry;
+    model_fail("the task is started again");
+}
+
+int cogo_jump(context *save, context to, int value)
+{
+    (void)save, (void)to, (void)value;
+    model_give_up("a sanitizer's switch has no stand-in");
+}
+
+void cogo_global_push(co_task *woken)
+{
+    /* Stands for the release of the queue's lock and the acquire of whoever takes the task. */
+    static _Atomic int pushes;
+    atomic_fetch_add_explicit(&pushes, 1, memory_order_acq_rel);
+    struct worker *other = &workers[load_relaxed(&woken->worker) == workers];
+    model_become(other);
+    cogo_switch_from_scheduler(other, woken);
+    model_become(NULL);
+}
+
+static void receive_until(int64_t deadline)
+{
+    int item = 0;
+    model_become(&workers[0]);
+    result = co_chan_recv(chan, &item, (co_deadline){deadline});
+    model_assert(result || item == ITEM, "the receive succeeds without the item");
+}
+
+static void receive(void)
+{
+    receive_until(NEVER);
+}
+
+static void receive_in_time(void)
+{
+    receive_until(DEADLINE);
+}
+
+static void wait_twice(void)
+{
+    receive_in_time();
+    co_chan_recv(silent, NULL, CO_FOREVER);
+    model_fail("a wait is ended by what the last one left behind");
+}
+
+static void offer(void)
+{
+    sent += !co_chan_send(chan, &(int){ITEM}, CO_NOWAIT);
+}
+
+static void expire(void)
+{
+    cogo_timers_fire(&workers[0], DEADLINE);
+}
+
+static void cancel(void)
+{
+    cogo_wait_cancel(&task);
+}
+
+/* All three at once are affordable only against a task that has parked. */
+#define ONCE_PARKED(racer)         \
+    static void racer##_late(void) \
+    {                              \
+        model_await(&has_parked);  \
+        racer();                   \
+    }
+
+ONCE_PARKED(offer)
+ONCE_PARKED(expire)
+ONCE_PARKED(cancel)
+
+static void at_rest(void)
+{
+    model_assert(sent == (result == 0), "the send and the receive disagree");
+    if (result != PENDING)
+        return;
+    model_assert(!load_relaxed(&task.cancelled), "a cancellation is lost");
+    model_assert(timers_are_due(&workers[0], DEADLINE), "a timeout is lost");
+}
+
+const struct scenario model_scenarios[] = {
+    {"send-cancel", set_up, {receive, offer, cancel}, at_rest},
+    {"timeout-cancel", set_up, {receive_in_time, expire, cancel}, at_rest},
+    {"all-three", set_up, {receive_in_time, offer_late, expire_late, cancel_late}, at_rest},
+    {"next-wait", set_up, {wait_twice, offer, expire}, at_rest},
+    {0},
+};
