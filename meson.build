@@ -26,6 +26,7 @@ subdir('lib')
 if get_option('tests')
   subdir('tests')
   subdir('stress')
+  subdir('models')
 endif
 foreach part : ['examples', 'bench']
   if get_option(part) and fs.exists(part / 'meson.build')
