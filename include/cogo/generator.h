@@ -15,7 +15,8 @@ typedef struct co_generator co_generator;
 
 /** Makes a generator that calls fn(arg) when first resumed. fn returns 0 or a negative error, and
  * no C++ exception may leave it. `stack_size` is as in co_attr; 0 gives a task's default in a task,
- * and 256 KiB on a plain thread. Returns NULL when there is no memory or an argument is bad. */
+ * and 256 KiB on a plain thread. An overflow hits a guard, and in a task is also reported. Returns
+ * NULL when there is no memory or an argument is bad. */
 CO_API co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_size);
 
 /** Runs the generator until it yields, stores that value in `value` (which may be NULL) and returns

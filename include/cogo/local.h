@@ -11,7 +11,8 @@
  */
 typedef struct co_local {
     /** Optional. Called for a value other than NULL as its task or thread ends, newest first, and
-     * before a join or a scope sees the end. It may wait, and get and set values. */
+     * before a join or a scope sees the end. It may wait, and get and set values. None runs
+     * when the process exits. */
     void (*destructor)(void *value);
 } co_local;
 

@@ -34,7 +34,7 @@ CO_API int co_scope_spawn(co_scope *scope, const co_attr *attr, int (*fn)(void *
 
 /** Makes `error` the scope's result and cancels the scope, unless the error is 0 or not the first.
  * That cancels the children. The owner counts as cancelled too, but only until co_scope_end, so it
- * is not left waiting for a child that has given up. Never switches. */
+ * is not left waiting for a child that has given up; a shield masks that. Never switches. */
 CO_API void co_scope_fail(co_scope *scope, int error);
 
 /** co_scope_fail with -ECANCELED. */

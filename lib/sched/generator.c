@@ -145,9 +145,24 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
     return generator;
 }
 
+/* What a worker has at hand, for a plain thread. Only functions that are not inlined use it, since
+ * a generator may go on in another thread. */
+static THREAD_LOCAL struct {
+    co_task *self;
+    struct exception_state *exceptions;
+} this_thread;
+
+static COLD void meet_thread(void)
+{
+    this_thread.self = cogo_thread_task();
+    this_thread.exceptions = thread_exceptions();
+}
+
 static NOINLINE int enter_on_thread(co_generator *generator)
 {
-    return enter(generator, cogo_thread_task(), thread_exceptions(), 0);
+    if (unlikely(!this_thread.self))
+        meet_thread();
+    return enter(generator, this_thread.self, this_thread.exceptions, 0);
 }
 
 int co_generator_resume(co_generator *generator, void *reply, void **value)
@@ -175,7 +190,9 @@ ALWAYS_INLINE int yield_as(co_task *self, struct exception_state *exceptions, vo
 
 static NOINLINE int yield_on_thread(void *value, void **reply)
 {
-    return yield_as(cogo_thread_task(), thread_exceptions(), value, reply);
+    if (unlikely(!this_thread.self))
+        meet_thread();
+    return yield_as(this_thread.self, this_thread.exceptions, value, reply);
 }
 
 int co_generator_yield(void *value, void **reply)

@@ -1,11 +1,11 @@
 /* Task-local values: a short array in an attachment, oldest first, with no NULL value in it. */
 #include "base/memory.h"
+#include "sched/thread_end.h"
 #include "sched/wait.h"
 
 #include <cogo/local.h>
 
 #include <string.h>
-#include <threads.h>
 
 struct locals {
     struct attachment attachment;
@@ -15,10 +15,6 @@ struct locals {
         void *value;
     } * entries;
 };
-
-/* Its destructor ends a plain thread's values. The hooks do not see C11's keys. */
-static tss_t thread_end;
-static bool has_thread_end;
 
 /* Ends one value, or else the attachment: a destructor may have attached something newer. */
 static void finish_locals(co_task *task, struct attachment *attachment)
@@ -37,18 +33,6 @@ static void finish_locals(co_task *task, struct attachment *attachment)
 
 static const struct attachment_kind locals_kind = {.finish = finish_locals};
 
-static void finish_thread(void *task)
-{
-    for (struct attachment *attachment; (attachment = task_attachment(task, &locals_kind));)
-        finish_locals(task, attachment);
-}
-
-/* Ahead of the constructors of a program that is linked statically. */
-__attribute__((constructor(101))) static void watch_thread_ends(void)
-{
-    has_thread_end = tss_create(&thread_end, finish_thread) == thrd_success;
-}
-
 static struct locals *locals_of(const co_task *task)
 {
     struct attachment *attachment = task_attachment(task, &locals_kind);
@@ -65,11 +49,7 @@ static struct entry *find(const struct locals *locals, const co_local *key)
 
 static struct locals *attach_locals(co_task *self)
 {
-    int saved = errno;
-    bool will_end =
-        self->kind != TASK_THREAD || (has_thread_end && tss_set(thread_end, self) == thrd_success);
-    errno = saved;
-    struct locals *locals = will_end ? cogo_alloc(sizeof *locals) : NULL;
+    struct locals *locals = attachments_will_finish(self) ? cogo_alloc(sizeof *locals) : NULL;
     if (locals) {
         *locals = (struct locals){.attachment.kind = &locals_kind};
         cogo_task_attach(self, &locals->attachment);

@@ -22,6 +22,7 @@ core_sources += files(
   'steal.c',
   'switch.c',
   'task.c',
+  'thread_end.c',
   'thread_wait.c',
   'timer_heap.c',
   'timers.c',

@@ -7,6 +7,7 @@
  * A task's lock comes before any scope's, and before the locks of its descendants. */
 #include "base/memory.h"
 #include "sched/spawn.h"
+#include "sched/thread_end.h"
 #include "sched/wait.h"
 
 #include <cogo/scope.h>
@@ -174,10 +175,10 @@ void co_scope_cancel(co_scope *scope)
 
 co_scope *co_scope_begin(size_t max_running)
 {
-    co_scope *scope = cogo_alloc(sizeof *scope);
+    co_task *self = wait_self();
+    co_scope *scope = attachments_will_finish(self) ? cogo_alloc(sizeof *scope) : NULL;
     if (!scope)
         return NULL;
-    co_task *self = wait_self();
     *scope = (co_scope){.attachment.kind = &scope_kind,
                         .owner = self,
                         .cap = max_running ? max_running : SIZE_MAX,

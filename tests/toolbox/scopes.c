@@ -1,6 +1,7 @@
 /* Scopes: caps, limits, shields and the owner. The model holds the rules of errors. */
 #include "support.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 
@@ -156,7 +157,14 @@ static void forget_the_end(void)
     join(spawn(begin_only, NULL));
 }
 
+static void forget_it_on_a_thread(void)
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, begin_only, NULL) && !pthread_join(thread, NULL));
+}
+
 Test(scope, forgetting_to_end_it_aborts)
 {
     cr_assert(strstr(run_in_child(forget_the_end, SIGABRT), "without co_scope_end"));
+    cr_assert(strstr(run_in_child(forget_it_on_a_thread, SIGABRT), "a plain thread: it ended"));
 }
