@@ -24,7 +24,12 @@ static uint64_t held_by(uint64_t state, const co_task *task)
 
 static uint64_t freed(uint64_t state)
 {
-    return state & (MUTEX_QUEUED | MUTEX_WOKEN);
+    return state & (MUTEX_QUEUED | MUTEX_WOKEN | MUTEX_EPOCH);
+}
+
+static uint64_t with_woken(uint64_t state)
+{
+    return state | MUTEX_WOKEN | (uint64_t)cogo_fork_epoch << MUTEX_EPOCH_SHIFT;
 }
 
 static void unguard(co_mutex *mutex, uint64_t state)
@@ -58,10 +63,13 @@ static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline
 {
     _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
     int64_t began = 0;
-    for (uint64_t woken = 0;; woken = MUTEX_WOKEN) {
+    for (bool woken = false;; woken = true) {
         int64_t now = woken || deadline != NEVER ? clock_now() : 0;
         began = began ? began : now;
-        uint64_t state = cogo_word_lock(word) & ~woken;
+        uint64_t state = cogo_word_lock(word);
+        /* A waiter that was woken before a fork never arrives in the child. */
+        if (woken || state >> MUTEX_EPOCH_SHIFT != cogo_fork_epoch)
+            state &= ~(MUTEX_WOKEN | MUTEX_EPOCH);
         if (!(state & MUTEX_LOCKED) || deadline <= now) {
             unguard(mutex, state & MUTEX_LOCKED ? state : held_by(state, self));
             return state & MUTEX_LOCKED ? -ETIMEDOUT : 0;
@@ -142,7 +150,7 @@ static NOINLINE void unlock_slowly(co_mutex *mutex)
     struct cogo_waiter *waiter = state & MUTEX_WOKEN ? NULL : waitq_claim(&mutex->waiters);
     co_task *task = waiter ? waiter->task : NULL;
     if (waiter)
-        state = waiter->flags & WANTS_HANDOFF ? held_by(state, task) : state | MUTEX_WOKEN;
+        state = waiter->flags & WANTS_HANDOFF ? held_by(state, task) : with_woken(state);
     unguard(mutex, state);
     if (task)
         cogo_wait_wake(task);

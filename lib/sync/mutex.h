@@ -1,4 +1,5 @@
-/* The mutex's word: four flags, and above them the record of whoever locked it, for dumps. */
+/* The mutex's word: four flags, and above them the record of whoever locked it, for dumps. The top
+ * byte is the fork epoch in which MUTEX_WOKEN was set. */
 #pragma once
 
 #include "sched/task.h"
@@ -10,11 +11,14 @@ enum {
     MUTEX_QUEUED = 4, /* there are waiters */
     MUTEX_WOKEN = 8,  /* one is on its way to try again, so an unlock need not wake another */
     MUTEX_FLAG_BITS = 4,
+    MUTEX_EPOCH_SHIFT = 56,
 };
+
+#define MUTEX_EPOCH (UINT64_MAX << MUTEX_EPOCH_SHIFT)
 
 /* A glance. The record may belong to another task by now, or to a thread that has ended. */
 static inline const co_task *mutex_holder(const co_mutex *mutex)
 {
-    return (const co_task *)(load_relaxed((const _Atomic uint64_t *)&mutex->word) >>
-                             MUTEX_FLAG_BITS);
+    uint64_t state = load_relaxed((const _Atomic uint64_t *)&mutex->word);
+    return (const co_task *)((state & ~MUTEX_EPOCH) >> MUTEX_FLAG_BITS);
 }

@@ -93,3 +93,33 @@ Test(forks, a_child_exits_when_the_forking_task_returns)
 {
     cr_assert_str_empty(run_in_child(fork_in_a_task, 0));
 }
+
+static co_mutex mutex;
+
+static void *lock_and_unlock(void *unused)
+{
+    co_mutex_lock(&mutex);
+    co_mutex_unlock(&mutex);
+    return unused;
+}
+
+/* The parent's waiter has been woken, but has not run. In the child it never will. */
+TEST_ON_ONE_WORKER(forks, a_mutex_that_is_held_across_a_fork_wakes_the_childs_waiters)
+{
+    co_mutex_lock(&mutex);
+    co_task *overtaken = spawn(lock_and_unlock, NULL);
+    await_parked(overtaken);
+    co_mutex_unlock(&mutex);
+    CHECK_EQUAL(co_mutex_trylock(&mutex), 0);
+    pid_t child = fork();
+    if (!child) {
+        co_task *waiter = spawn(lock_and_unlock, NULL);
+        await_parked(waiter);
+        co_mutex_unlock(&mutex);
+        CHECK_EQUAL(co_join(waiter, NULL, co_after(CO_SEC(10))), 0);
+        _exit(0);
+    }
+    co_mutex_unlock(&mutex);
+    await_success(child);
+    join(overtaken);
+}
