@@ -36,3 +36,11 @@ foreach workers : ['1', '2', '8']
          env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'SHARED_STACKS': shared})
   endforeach
 endforeach
+
+# An emulator takes no seccomp filter.
+if not meson.is_cross_build()
+  on_old_kernel = executable('on_old_kernel', 'backends/cogo.c', 'old_kernel.c',
+                             link_whole: scenarios, dependencies: [cogo_dep, libm_dep])
+  test('cogo-old-kernel', on_old_kernel, suite: 'conformance', timeout: 120,
+       env: {'COGO_WORKERS': '2', 'COGO_SPARES': '0'})
+endif

@@ -1,32 +1,15 @@
 /* The fallbacks for older kernels, forced by a seccomp filter that refuses as they would. */
 #include "support.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include "refuse.h"
+
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { GUARD_INSTALL = 102, ANY = -1, BULK = 1 << 20 };
-
-/* Fails a system call, if the argument at index `argument` is `value`, or always for ANY. */
-static void refuse(long number, int argument, int value, int error)
-{
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8 * argument),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, value != ANY),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    CHECK_EQUAL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
-    CHECK_EQUAL(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
-}
+enum { GUARD_INSTALL = 102, BULK = 1 << 20 };
 
 static void *park(void *unused)
 {

@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
+#include <sys/uio.h>
 #include <termios.h>
 
 static int fd[2];
@@ -218,7 +219,6 @@ SCENARIO(eventfd_read_waits)
     poster = soon(post_seven, AS_ARG(event));
     CHECK(eventfd_read(event, &value) == 0 && value == 7);
     join(poster);
-    CHECK_FAILS(read(event, &value, 1), EINVAL);
     CHECK_FAILS(eventfd_read(eventfd(0, EFD_NONBLOCK), &value), EAGAIN);
 }
 
@@ -259,7 +259,17 @@ SCENARIO(timerfd_read_waits)
     task *armer = soon(arm_timer, AS_ARG(timer));
     CHECK(read(timer, &ticks, sizeof ticks) == sizeof ticks && ticks == 1);
     join(armer);
-    CHECK_FAILS(write(timer, &ticks, sizeof ticks), EINVAL);
+}
+
+SCENARIO(a_call_that_a_device_refuses_does_not_wait)
+{
+    uint64_t value = 0;
+    int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    if (preadv2(timer, &(struct iovec){&value, sizeof value}, 1, -1, RWF_NOWAIT) < 0 &&
+        errno == EOPNOTSUPP)
+        skip();
+    CHECK_FAILS(write(timer, &value, sizeof value), EINVAL);
+    CHECK_FAILS(read(eventfd(0, 0), &value, 1), EINVAL);
 }
 
 static void send_blocked_signal(void *unused)

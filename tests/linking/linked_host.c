@@ -1,0 +1,6 @@
+int use_cogo(void);
+
+int main(void)
+{
+    return use_cogo();
+}
