@@ -6,6 +6,7 @@ examples = {
   'demo': {'sources': 'http.c', 'arguments': ['200', '1']},
   'http_server': {'sources': 'http.c'},
   'pipeline': {},
+  'proxy': {},
   'redis_queue': {'dependencies': ['hiredis'], 'needs_server': true},
   'tree_walk': {},
 }

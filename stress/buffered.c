@@ -27,7 +27,8 @@ static size_t make_record(const struct side *side, char *record)
     size_t length = random_below(&state, random_below(&state, 4) ? 40 : LONGEST);
     size_t head = (size_t)sprintf(record, "%d:", side->done);
     memset(record + head, 'a' + side->done % 26, length);
-    memcpy(record + head + length, endings[side->done % FORMS], side->done % FORMS == COUNTED ? 1 : 3);
+    memcpy(record + head + length, endings[side->done % FORMS],
+           side->done % FORMS == COUNTED ? 1 : 3);
     return head + length;
 }
 
@@ -112,7 +113,8 @@ static int connect_through(int listener, uint64_t *random, int *server)
 {
     co_address address;
     char text[CO_ADDRESS_TEXT_SIZE];
-    CHECK(!co_local_address(listener, &address) && co_address_text(&address, text, sizeof text) > 0);
+    CHECK(!co_local_address(listener, &address) &&
+          co_address_text(&address, text, sizeof text) > 0);
     int client = co_dial("tcp", text, CO_FOREVER);
     while ((*server = co_accept(listener, NULL, NULL, random_deadline(random))) == -ETIMEDOUT)
         continue;

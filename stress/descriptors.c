@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-enum { LANES = 6, CONNECTIONS = 25, READERS = 2 };
+enum { LANES = 7, CONNECTIONS = 25, READERS = 2 };
 
 struct connection {
     int fds[2];
@@ -95,10 +95,5 @@ static void *run_lane(void *seed)
 
 void stress_round(uint64_t *random)
 {
-    co_task *lanes[LANES];
-    for (int i = 0; i < LANES; i++)
-        lanes[i] = stress_spawn(random, run_lane, random_seed(random));
-    run_lane(random_seed(random));
-    for (int i = 0; i < LANES; i++)
-        stress_join(lanes[i]);
+    stress_lanes(random, LANES, run_lane);
 }

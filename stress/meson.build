@@ -1,6 +1,7 @@
 # name: the library that it runs on
 stress_programs = {
   'blocking': cogo_core_dep,
+  'buffered': cogo_core_dep,
   'cond': cogo_core_dep,
   'deque': cogo_internal_dep,
   'descriptors': cogo_internal_dep,
@@ -9,6 +10,7 @@ stress_programs = {
   'mutex': cogo_core_dep,
   'once': cogo_core_dep,
   'park_wake': cogo_core_dep,
+  'processes': cogo_core_dep,
   'rwlock': cogo_core_dep,
   'scope': cogo_core_dep,
   'select': cogo_core_dep,

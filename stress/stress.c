@@ -45,6 +45,17 @@ intptr_t stress_join(co_task *task)
     return AS_NUMBER(result);
 }
 
+void stress_lanes(uint64_t *random, int count, co_fn lane)
+{
+    if (count == 1) {
+        lane(random_seed(random));
+        return;
+    }
+    co_task *task = stress_spawn(random, lane, random_seed(random));
+    stress_lanes(random, count - 1, lane);
+    stress_join(task);
+}
+
 co_deadline random_deadline(uint64_t *random)
 {
     uint64_t choice = random_below(random, 8);

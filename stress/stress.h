@@ -29,6 +29,8 @@ static inline void *random_seed(uint64_t *state)
 /* On a private or a shared stack, at random. */
 co_task *stress_spawn(uint64_t *random, co_fn fn, void *arg);
 intptr_t stress_join(co_task *task);
+/* Runs `count` calls of `lane` at once, one of them in the caller, each with a seed of its own. */
+void stress_lanes(uint64_t *random, int count, co_fn lane);
 /* None, passed, or within a few hundred microseconds. */
 co_deadline random_deadline(uint64_t *random);
 /* Goes straight on, spins, yields or sleeps briefly, whatever cancellation says. */

@@ -98,26 +98,3 @@ ssize_t co_read(int fd, void *buffer, size_t size, co_deadline deadline)
     int error = cogo_io_begin(&call, fd, READING, deadline);
     return error ? error : cogo_io_transfer(&call, &(struct iovec){buffer, size}, 1, 0);
 }
-
-int co_write(int fd, const void *buffer, size_t size, size_t *written, co_deadline deadline)
-{
-    struct io_call call;
-    size_t done = 0;
-    long moved = cogo_io_begin(&call, fd, WRITING, deadline);
-    while (moved >= 0) {
-        struct iovec rest = {done ? (char *)buffer + done : (void *)buffer, size - done};
-        moved = cogo_io_transfer(&call, &rest, 1, MSG_NOSIGNAL);
-        if (moved > 0)
-            done += (size_t)moved;
-        if (done == size)
-            break;
-        if (!moved)
-            moved = -EIO;
-        /* A reader that keeps up would otherwise let one call hold the worker for ever. */
-        if (moved > 0 && !wait_gate())
-            moved = -ECANCELED;
-    }
-    if (written)
-        *written = done;
-    return moved < 0 ? (int)moved : 0;
-}

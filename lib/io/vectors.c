@@ -55,3 +55,8 @@ int co_writev(int fd, const struct iovec *vector, int count, size_t *written, co
         *written = done;
     return error;
 }
+
+int co_write(int fd, const void *buffer, size_t size, size_t *written, co_deadline deadline)
+{
+    return co_writev(fd, &(struct iovec){(void *)buffer, size}, 1, written, deadline);
+}
