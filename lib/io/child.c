@@ -47,6 +47,7 @@ int co_child_wait(pid_t pid, int *status, co_deadline deadline)
     cogo_descriptor_created(fd, KIND_STREAM);
     struct io_call call;
     result = cogo_io_begin(&call, fd, READING, deadline);
+    call.reason = WAIT_CHILD;
     if (!result)
         result = cogo_io_retry(&call, attempt_reap, &child);
     co_close(fd);

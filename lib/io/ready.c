@@ -1,5 +1,4 @@
 /* Waiting until one descriptor is ready. */
-#include "base/sys.h"
 #include "io/retry.h"
 
 #include <cogo/io.h>
@@ -7,11 +6,10 @@
 static long attempt_poll(struct io_call *call, void *unused)
 {
     (void)unused;
-    struct pollfd descriptor = {.fd = io_fd(call), .events = (short)call->watch.events};
-    long ready = sys(SYS_ppoll, &descriptor, 1, &(struct timespec){0});
-    if (ready <= 0)
-        return ready ? ready : -EAGAIN;
-    return descriptor.revents & POLLNVAL ? -EBADF : descriptor.revents;
+    int ready = cogo_io_poll(call, (int)call->watch.events);
+    if (ready & POLLNVAL)
+        return -EBADF;
+    return ready ? ready : -EAGAIN;
 }
 
 int co_wait_ready(int fd, int events, co_deadline deadline)
@@ -21,5 +19,6 @@ int co_wait_ready(int fd, int events, co_deadline deadline)
     struct io_call call;
     int error = cogo_io_begin(&call, fd, READING, deadline);
     call.watch.events = (uint32_t)(events & ~(POLLHUP | POLLERR));
+    call.reason = io_direction(&call) == READING ? WAIT_READABLE : WAIT_WRITABLE;
     return error ? error : (int)cogo_io_retry(&call, attempt_poll, NULL);
 }

@@ -29,6 +29,7 @@ int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_dea
     if (!call->self)
         return -ECANCELED;
     call->deadline = wait_deadline(call->self, deadline);
+    call->reason = direction == READING ? WAIT_READABLE : WAIT_WRITABLE;
     call->would_block = NULL;
     call->guessing = false;
     call->unfinished = -EAGAIN;
@@ -46,8 +47,7 @@ long cogo_io_wait(struct io_call *call)
         return error;
     call->watch.waiter = &self->waiter;
     self->waiter.outcome = 0;
-    wait_begin(self, io_direction(call) == READING ? WAIT_READABLE : WAIT_WRITABLE,
-               call->watch.entry, true);
+    wait_begin(self, call->reason, call->watch.entry, true);
     return cogo_watch_park(self, &call->watch, 1, call->deadline);
 }
 
@@ -66,7 +66,7 @@ static long pause_for(struct io_call *call, int64_t pause)
     long error = call->would_block ? call->would_block(call) : 0;
     if (error || deadline_has_passed(call->deadline))
         return error ? error : -ETIMEDOUT;
-    wait_begin(call->self, WAIT_WRITABLE, call->watch.entry, true);
+    wait_begin(call->self, call->reason, call->watch.entry, true);
     error = cogo_wait_park(call->self, earlier(call->deadline, clock_now() + pause));
     return error == -ETIMEDOUT ? 0 : error;
 }

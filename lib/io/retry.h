@@ -9,6 +9,7 @@ struct io_call {
     struct watch watch;
     co_task *self;
     int64_t deadline; /* with the caller's limit in it */
+    enum wait_reason reason;
     /* Optional. Runs before each park and may shorten the deadline. Returns 0 to go on and wait,
      * or else the call's result. */
     long (*would_block)(struct io_call *call);

@@ -233,6 +233,7 @@ int co_signals_wait(co_signals *signals, co_deadline deadline)
         return -EINVAL;
     struct io_call call;
     int error = cogo_io_begin(&call, signals->either, READING, deadline);
+    call.reason = WAIT_SIGNAL;
     return error ? error : (int)cogo_io_retry(&call, attempt_take, signals);
 }
 
