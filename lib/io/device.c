@@ -71,8 +71,11 @@ static long transfer_without_flag(struct io_call *call, const struct iovec *vect
     enum direction direction = io_direction(call);
     long mode = sys(SYS_fcntl, entry->fd, F_GETFL);
     if (mode < 0 || mode & (O_NONBLOCK | O_PATH) ||
-        (mode & O_ACCMODE) == (direction == READING ? O_WRONLY : O_RDONLY))
-        return move(call, entry->fd, vector, count);
+        (mode & O_ACCMODE) == (direction == READING ? O_WRONLY : O_RDONLY)) {
+        long moved = move(call, entry->fd, vector, count);
+        /* A terminal turns a reader away while another is inside, and does not call it back. */
+        return moved == -EAGAIN && direction == READING && io_is_ready(call) ? IO_NO_EVENT : moved;
+    }
 
     /* A terminal that has been hung up must stay out of reach. */
     enum device device = load_relaxed(&entry->device);
