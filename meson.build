@@ -19,6 +19,9 @@ endif
 if context == 'ucontext'
   add_project_arguments('-DCOGO_UCONTEXT', language: 'c')
 endif
+if get_option('chaos')
+  add_project_arguments('-DCOGO_CHAOS', language: 'c')
+endif
 
 install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
 subdir('lib')

@@ -18,6 +18,10 @@ library_settings = {
   'gnu_symbol_visibility': 'hidden',
   'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt'],
 }
+# ThreadSanitizer finds races between the tasks of one worker only if it cannot see the library.
+if not get_option('instrument').disable_auto_if(meson.is_subproject()).allowed()
+  library_settings += {'override_options': ['b_sanitize=none']}
+endif
 
 # Lazy binding needs kilobytes of a task's stack. The library stays loaded once it has been, as its
 # fork handlers and other threads' records point into it.
@@ -50,6 +54,8 @@ meson.override_dependency('cogo-core', cogo_core_dep)
 
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
+                   libraries_private: ['-lurcu-bp'],
                    description: 'Go-like tasks for C, with hooks that make blocking calls park')
 pkgconfig.generate(core_library, name: 'cogo-core', libraries: ['-pthread'],
+                   libraries_private: ['-lurcu-bp'],
                    description: 'Go-like tasks for C, without hooks')

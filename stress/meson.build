@@ -5,6 +5,7 @@ stress_programs = {
   'cond': cogo_core_dep,
   'deque': cogo_internal_dep,
   'descriptors': cogo_internal_dep,
+  'faults': cogo_dep,
   'generator': cogo_core_dep,
   'handoff': cogo_core_dep,
   'mutex': cogo_core_dep,
@@ -22,11 +23,17 @@ stress_programs = {
 
 stress_frame = static_library('stress', 'stress.c',
                               include_directories: [public_includes, test_includes])
+stress_executables = []
 foreach name, library : stress_programs
   program = executable('stress_' + name, name + '.c', link_with: stress_frame,
                        include_directories: test_includes, dependencies: library)
+  stress_executables += program
+  # The other programs take a shortage for a failure.
+  faults = name == 'faults' ? {'COGO_CHAOS': 'all'} : {}
   foreach workers : ['1', '2', '8']
     # The frame has its own watchdog, and a run may be as long as anyone asks.
-    test(name + '-' + workers, program, env: {'COGO_WORKERS': workers}, suite: 'stress', timeout: 0)
+    test(name + '-' + workers, program, env: faults + {'COGO_WORKERS': workers}, suite: 'stress',
+         timeout: 0)
   endforeach
 endforeach
+alias_target('stress_programs', stress_executables)

@@ -30,6 +30,14 @@ static double setting(const char *argument, const char *variable, double fallbac
     return value;
 }
 
+void stress_start(void)
+{
+    int error = -ENOMEM;
+    for (int tries = 0; tries < 10000 && (error == -ENOMEM || error == -EAGAIN); tries++)
+        error = co_start(NULL);
+    CHECK_EQUAL(error, 0);
+}
+
 co_task *stress_spawn(uint64_t *random, co_fn fn, void *arg)
 {
     co_task *task;
@@ -91,7 +99,7 @@ int main(int argc, char **argv)
     printf("seed %llu\n", (unsigned long long)seed);
     (void)fflush(stdout);
 
-    CHECK_EQUAL(co_start(NULL), 0);
+    stress_start();
     int64_t end = co_now() + (int64_t)(seconds * 1e9);
     long rounds = 0;
     do {

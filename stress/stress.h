@@ -26,6 +26,8 @@ static inline void *random_seed(uint64_t *state)
     return AS_POINTER(random_below(state, INT32_MAX));
 }
 
+/* Starts the runtime, through any shortages that are injected. */
+void stress_start(void);
 /* On a private or a shared stack, at random. */
 co_task *stress_spawn(uint64_t *random, co_fn fn, void *arg);
 intptr_t stress_join(co_task *task);

@@ -24,7 +24,7 @@ static void leave_libc(int saved)
 void *cogo_alloc(size_t size)
 {
     int saved = enter_libc();
-    void *block = malloc(size);
+    void *block = chaos_shortage() ? NULL : malloc(size);
     leave_libc(saved);
     return block;
 }
@@ -32,7 +32,7 @@ void *cogo_alloc(size_t size)
 void *cogo_realloc(void *block, size_t size)
 {
     int saved = enter_libc();
-    block = realloc(block, size);
+    block = chaos_shortage() ? NULL : realloc(block, size);
     leave_libc(saved);
     return block;
 }
@@ -40,7 +40,7 @@ void *cogo_realloc(void *block, size_t size)
 void *cogo_alloc_aligned(size_t size)
 {
     int saved = enter_libc();
-    void *block = aligned_alloc(64, (size + 63) & ~(size_t)63);
+    void *block = chaos_shortage() ? NULL : aligned_alloc(64, (size + 63) & ~(size_t)63);
     if (block)
         memset(block, 0, size);
     leave_libc(saved);
@@ -76,6 +76,8 @@ static void *preferred_address(size_t size)
 /* Mappings go through libc, where sanitizers see them. */
 void *cogo_map_stacks(size_t size)
 {
+    if (chaos_shortage())
+        return NULL;
     int saved = enter_libc();
     void *start = mmap(preferred_address(size), size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);

@@ -10,3 +10,6 @@ core_sources += files(
   'spinlock.c',
   'thread.c',
 )
+if get_option('chaos')
+  core_sources += files('chaos.c')
+endif

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "arch/cpu.h"
+#include "base/chaos.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
 
-#define SYS_PADDED(number, a, b, c, d, e, f, ...) \
-    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SYS_PADDED(call, number, a, b, c, d, e, f, ...) \
+    call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 /* sys(SYS_name, up to six arguments) */
-#define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define sys(...) SYS_PADDED(chaos_syscall, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -9,6 +9,8 @@
 
 int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
 {
+    if (chaos_shortage())
+        return -EAGAIN;
     int saved = errno;
     sigset_t all;
     sigset_t before;

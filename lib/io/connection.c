@@ -95,6 +95,8 @@ static long attempt_connect(struct io_call *call, void *arg)
     bool blocking = mode >= 0 && !(mode & O_NONBLOCK);
     if (blocking)
         sys(SYS_fcntl, entry->fd, F_SETFL, mode | O_NONBLOCK);
+    if (sanitizer_active())
+        cogo_io_note_connecting(entry->fd);
     long error = sys(SYS_connect, entry->fd, connection->peer, connection->size);
     if (blocking)
         sys(SYS_fcntl, entry->fd, F_SETFL, mode);

@@ -37,6 +37,8 @@ static long transfer_now(const struct watch *watch, const struct iovec *vector, 
     while (result == -EINTR);
     if (sanitizer_active() && watch->events != EPOLLOUT && result > 0)
         cogo_io_note_received(watch->entry->fd, false);
+    if (sanitizer_active() && result > 0)
+        cogo_io_note_buffers(vector, (size_t)count, (size_t)result, watch->events != EPOLLOUT);
     descriptor_leave(watch->entry);
     return result;
 }

@@ -74,7 +74,7 @@ int co_close(int fd)
     cogo_descriptor_get(fd, &entry);
     cogo_descriptor_begin_close(entry);
     if (sanitizer_active())
-        cogo_io_note_hang_up(fd, true);
+        cogo_io_note_closing(fd, true);
     int error = (int)sys(SYS_close, fd);
     cogo_descriptor_end_close(entry);
     return error == -EINTR ? 0 : error;

@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "io/lifetime.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -40,6 +41,9 @@ bool cogo_message_note_descriptors(struct msghdr *message)
 long cogo_io_message(struct io_call *call, struct msghdr *message, int flags)
 {
     long moved = cogo_io_retry(call, attempt_message, &(struct exchange){message, flags});
+    if (sanitizer_active() && moved > 0 && !(flags & MSG_TRUNC))
+        cogo_io_note_buffers(message->msg_iov, message->msg_iovlen, (size_t)moved,
+                             io_direction(call) == READING);
     if (moved >= 0 && io_direction(call) == READING)
         cogo_message_note_descriptors(message);
     return moved;

@@ -9,10 +9,13 @@
 
 WEAK ssize_t __interceptor_pwrite(int fd, const void *buffer, size_t size, off_t offset);
 WEAK ssize_t __interceptor_readv(int fd, const struct iovec *vector, int count);
+WEAK int __interceptor_connect(int fd, const struct sockaddr *peer, socklen_t size);
 WEAK int __interceptor_socket(int family, int type, int protocol);
 WEAK int __interceptor_accept4(int fd, struct sockaddr *peer, socklen_t *size, int flags);
 
-static char hang_up_token;
+/* For all descriptors. Interceptors are switched off inside that of poll, and that of close has
+ * dropped the descriptor from the table by the time that the hook runs. */
+static char sending_token, hang_up_token;
 
 /* An interceptor goes on to our hook, which must then be plain libc. Its accesses are ignored,
  * since closing a descriptor under its waiters is no race here. Returns errno. */
@@ -40,6 +43,7 @@ void cogo_io_note_sending(int fd)
 {
     if (!sanitizer_present(SANITIZER_TASK_RACES))
         return;
+    happens_before(&sending_token);
     int saved = intercept_begin();
     intercept_end(saved, __interceptor_pwrite(fd, NULL, 0, -1));
 }
@@ -54,13 +58,26 @@ void cogo_io_note_received(int fd, bool at_end)
         happens_after(&hang_up_token);
 }
 
-void cogo_io_note_hang_up(int fd, bool closing)
+void cogo_io_note_connecting(int fd)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return;
+    int saved = intercept_begin();
+    intercept_end(saved, __interceptor_connect(fd, NULL, 0));
+}
+
+void cogo_io_note_readiness(void)
+{
+    happens_after(&sending_token);
+}
+
+void cogo_io_note_closing(int fd, bool raw)
 {
     if (!sanitizer_present(SANITIZER_THREAD))
         return;
     happens_before(&hang_up_token);
     cogo_io_note_sending(fd);
-    if (!closing)
+    if (!raw)
         return;
     /* Or else it would take the making of the number's next file for a race. */
     AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
@@ -68,9 +85,9 @@ void cogo_io_note_hang_up(int fd, bool closing)
     AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
-void cogo_io_note_buffers(const struct iovec *vector, size_t size, bool filled)
+void cogo_io_note_buffers(const struct iovec *vector, size_t count, size_t size, bool filled)
 {
-    for (; size; vector++) {
+    for (; count && size; count--, vector++) {
         size_t part = size < vector->iov_len ? size : vector->iov_len;
         cogo_sanitizer_access(vector->iov_base, part, filled);
         size -= part;

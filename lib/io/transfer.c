@@ -86,9 +86,9 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
     struct transfer transfer = {.vector = vector, .count = count, .flags = flags};
     long moved = cogo_io_retry(call, attempt_transfer, &transfer);
     if (moved == IS_FILE)
-        moved = cogo_file_transfer(call, vector, count, -1);
+        return cogo_file_transfer(call, vector, count, -1);
     if (sanitizer_active() && moved > 0)
-        cogo_io_note_buffers(vector, (size_t)moved, io_direction(call) == READING);
+        cogo_io_note_buffers(vector, (size_t)count, (size_t)moved, io_direction(call) == READING);
     return moved;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sys.h"
+#include "io/sanitizer.h"
 
 struct readiness *cogo_readiness_open(const co_case *cases, size_t descriptors)
 {
@@ -70,5 +71,7 @@ int cogo_readiness_try(struct readiness *readiness, int index)
     /* After the poll, which may have seen the number's next file. */
     if (!watch->entry || watch_is_closed(watch) || events & POLLNVAL)
         return -EBADF;
+    if (sanitizer_active() && events)
+        cogo_io_note_received(watch->entry->fd, events & POLLHUP);
     return events ? 0 : -EAGAIN;
 }

@@ -7,6 +7,7 @@
 #include "io/hooks/call.h"
 #include "io/hooks/offload.h"
 #include "io/hooks/tracking.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -66,6 +67,8 @@ HOOK int close(int fd)
     /* A thread that was cancelled in between would leave the number closing for ever. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (sanitizer_active())
+        cogo_io_note_closing(fd, false);
     int kept = keep_if_lingering(fd);
     cogo_descriptor_begin_close(entry);
     int result = REAL(close)(fd);

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "base/thread.h"
 #include "io/lifetime.h"
+#include "io/sanitizer.h"
 
 #include <cogo/io.h>
 
@@ -33,6 +34,8 @@ static long look(struct readiness *readiness)
     do
         result = readiness->look(readiness);
     while (result == -EINTR && !readiness->mask);
+    if (sanitizer_active() && result > 0)
+        cogo_io_note_readiness();
     return result;
 }
 
