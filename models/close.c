@@ -17,6 +17,7 @@ enum { FD = 3, PENDING = -4096 };
 enum { FIRST_FILE, NO_FILE, NEXT_FILE };
 
 static struct worker worker;
+static uint64_t reactor[64]; /* its type is private to reactor.c */
 static co_task task;
 static struct descriptor entry = {.fd = FD, .kind = KIND_TCP};
 static struct io_call call;
@@ -97,7 +98,6 @@ void cogo_wait_wake_all(struct task_list tasks)
 /* The call has begun before anything else happens: a later one would mean the next file. */
 static void set_up(void)
 {
-    static uint64_t reactor[4];
     model_kernel = kernel;
     cogo_descriptors_are_tracked = true;
     cogo_scheduler.workers = &worker;
@@ -113,6 +113,11 @@ static void set_up_registered(void)
 {
     set_up();
     cogo_reactor_register(worker.reactor, &entry, EPOLL_CTL_ADD, EPOLLIN | EPOLLRDHUP | EPOLLPRI);
+    size_t used = ARRAY_LENGTH(reactor);
+    while (used && !reactor[used - 1])
+        used--;
+    if (!used || used > ARRAY_LENGTH(reactor) / 2)
+        model_give_up("the reactor has outgrown the room that the check gives it");
 }
 
 static void read_to_the_end(void)
