@@ -150,8 +150,8 @@ static inline int worker_count(void)
     return atomic_load_explicit(&cogo_scheduler.worker_count, memory_order_acquire);
 }
 
-#define FOR_EACH_WORKER(each)                                                                 \
-    for (struct worker *each = cogo_scheduler.workers, *each##_end = (each) + worker_count(); \
+#define FOR_EACH_WORKER(each)                                                                    \
+    for (struct worker * (each) = cogo_scheduler.workers, *each##_end = (each) + worker_count(); \
          (each) < each##_end; (each)++)
 
 static inline bool worker_is_dismissed(struct worker *worker)
