@@ -1,11 +1,12 @@
 /* What a hook adds on a thread that runs no task, while the runtime is up: the same call through
- * the hook and straight into libc, in alternating batches, taking each one's fastest batch. */
+ * the hook and straight into libc, in alternating batches, taking the median difference. */
 #include "workloads.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { CALLS = 1000 };
@@ -36,21 +37,24 @@ static void call_lock(void *function)
     pthread_mutex_unlock(&mutex);
 }
 
+static int64_t time_batch(void (*call)(void *function), void *function)
+{
+    int64_t start = now();
+    for (int i = 0; i < CALLS; i++)
+        call(function);
+    return now() - start;
+}
+
 static void compare(void *libc, const char *name, void (*call)(void *function))
 {
     void *functions[2] = {dlsym(libc, name), dlsym(RTLD_DEFAULT, name)};
     if (functions[0] == functions[1])
         return; /* not hooked, so the row stays empty */
-    double best[2] = {1e9, 1e9};
-    for (int batch = 0; batch < 2 * batches; batch++) {
-        int64_t start = now();
-        for (int i = 0; i < CALLS; i++)
-            call(functions[batch % 2]);
-        double each = ns_per(start, CALLS);
-        if (each < best[batch % 2])
-            best[batch % 2] = each;
-    }
-    report(name, best[1] - best[0], "ns");
+    int64_t *extra = allocate((size_t)batches, sizeof *extra);
+    for (int i = 0; i < batches; i++)
+        extra[i] = time_batch(call, functions[1]) - time_batch(call, functions[0]);
+    report(name, (double)percentile(extra, (size_t)batches, 50) / CALLS, "ns");
+    free(extra);
 }
 
 static void *compare_all(void *finished)

@@ -53,17 +53,21 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+int64_t percentile(int64_t *samples, size_t count, int percent)
+{
+    if (!count)
+        die("no samples");
+    qsort(samples, count, sizeof *samples, ascending);
+    return samples[count * (size_t)percent / 100];
+}
+
 void report_percentiles(const char *metric, int64_t *samples, size_t count)
 {
     static const int percents[] = {50, 99};
-    if (!count)
-        die("%s: no samples", metric);
-    qsort(samples, count, sizeof *samples, ascending);
     for (size_t i = 0; i < sizeof percents / sizeof *percents; i++) {
         char name[64];
-        size_t rank = count * percents[i] / 100;
         snprintf(name, sizeof name, "%s_p%d", metric, percents[i]);
-        report(name, (double)samples[rank] / 1e3, "us");
+        report(name, (double)percentile(samples, count, percents[i]) / 1e3, "us");
     }
 }
 

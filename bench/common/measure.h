@@ -24,7 +24,10 @@ long sys(long result, const char *call);
 void check(uint64_t got, uint64_t want);
 void report(const char *metric, double value, const char *unit);
 
-/* Sorts the samples, which are nanoseconds, and reports METRIC_p50 and METRIC_p99. */
+/* Sorts the samples. */
+int64_t percentile(int64_t *samples, size_t count, int percent);
+
+/* Reports METRIC_p50 and METRIC_p99 of samples in nanoseconds. */
 void report_percentiles(const char *metric, int64_t *samples, size_t count);
 
 /* Zeroed memory. */
