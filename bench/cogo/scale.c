@@ -12,9 +12,7 @@ static co_waitgroup arrived;
 static void stop_at(int gate)
 {
     co_waitgroup_done(&arrived);
-    int result = co_chan_recv(gates[gate], NULL, CO_FOREVER);
-    if (result != -EPIPE)
-        must(result, "co_chan_recv");
+    must(co_chan_recv(gates[gate], NULL, CO_FOREVER), "co_chan_recv");
 }
 
 /* Spawns the tasks, waits until all have come to the first gate, and returns the bytes taken. */
@@ -30,11 +28,12 @@ static double gather(int tasks, const co_attr *attr, co_fn body)
     return footprint(getpid()) - before;
 }
 
-/* Lets all tasks through a gate, and waits until they have come to the next. */
+/* Lets all tasks through a gate one by one, and waits until they have come to the next. */
 static void open_gate(int gate, int tasks)
 {
     co_waitgroup_add(&arrived, tasks);
-    co_chan_close(gates[gate]);
+    for (int i = 0; i < tasks; i++)
+        send_word(gates[gate], 0);
     wait_for(&arrived);
 }
 
@@ -76,7 +75,7 @@ static void report_cpu(const char *metric, int64_t start, int tasks)
 }
 
 /* The CPU time per task of three steps, each of which ends with all tasks parked again: spawning,
- * waking one by one, and setting timers that are all pending at once and fire in random order. */
+ * waking, and waking again to set timers that are all pending at once and fire in random order. */
 static void crowd(int tasks, const co_attr *attr)
 {
     int64_t cpu = cpu_now(), start = now();
@@ -84,15 +83,12 @@ static void crowd(int tasks, const co_attr *attr)
     report_cpu("spawn", cpu, tasks);
 
     cpu = cpu_now();
-    co_waitgroup_add(&arrived, tasks);
-    for (int i = 0; i < tasks; i++)
-        send_word(gates[0], 0);
-    wait_for(&arrived);
+    open_gate(0, tasks);
     report_cpu("wake", cpu, tasks);
 
     /* Setting the timers takes less than both steps above did. They then fall due faster than they
      * can be served, so that no worker sleeps between them. */
-    first_alarm = now() + 2 * (now() - start) + CO_MS(200);
+    first_alarm = now() + 3 * (now() - start) + CO_MS(500);
     alarm_span = 10 * (int64_t)tasks;
     cpu = cpu_now();
     open_gate(1, tasks);
