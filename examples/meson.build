@@ -4,6 +4,8 @@
 # `needs_server` is left to ./dev libraries.
 examples = {
   'demo': {'sources': 'http.c', 'arguments': ['200', '1']},
+  'find_leak': {},
+  'find_ordering_bug': {},
   'http_server': {'sources': 'http.c'},
   'pipeline': {},
   'proxy': {},

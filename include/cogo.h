@@ -11,6 +11,7 @@
 #include <cogo/chan.h>
 #include <cogo/cond.h>
 #include <cogo/deadline.h>
+#include <cogo/dump.h>
 #include <cogo/generator.h>
 #include <cogo/hooks.h>
 #include <cogo/io.h>
@@ -24,9 +25,11 @@
 #include <cogo/scope.h>
 #include <cogo/select.h>
 #include <cogo/semaphore.h>
+#include <cogo/simulation.h>
 #include <cogo/stats.h>
 #include <cogo/task.h>
 #include <cogo/timer.h>
+#include <cogo/trace.h>
 #include <cogo/typed_chan.h>
 #include <cogo/waitgroup.h>
 

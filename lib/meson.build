@@ -14,7 +14,7 @@ subdir('io/hooks')
 
 library_settings = {
   'include_directories': [public_includes, private_includes],
-  'dependencies': [threads_dep, urcu_dep],
+  'dependencies': [threads_dep, urcu_dep, inspect_dep],
   'gnu_symbol_visibility': 'hidden',
   'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt'],
 }
@@ -48,7 +48,7 @@ cogo_core_dep = declare_dependency(link_with: core_library, include_directories:
 # For tests of one part by itself.
 cogo_internal_dep = declare_dependency(link_with: core_archive,
                                        include_directories: [public_includes, private_includes],
-                                       dependencies: [threads_dep, urcu_dep])
+                                       dependencies: [threads_dep, urcu_dep, inspect_dep])
 meson.override_dependency('cogo', cogo_dep)
 meson.override_dependency('cogo-core', cogo_core_dep)
 

@@ -7,6 +7,7 @@
 #include "base/futex.h"
 #include "base/memory.h"
 #include "base/own.h"
+#include "inspect/inspect.h"
 #include "io/interposition.h"
 #include "io/reactor.h"
 #include "sched/monitor.h"
@@ -38,6 +39,7 @@ static void tear_down(void)
         cogo_idle_kick(worker);
     FOR_EACH_WORKER (worker)
         cogo_worker_join(worker);
+    cogo_inspect_stop();
     cogo_pool_drain();
     cogo_monitor_free();
     FOR_EACH_WORKER (worker)
@@ -66,6 +68,7 @@ static int set_up(void)
     cogo_hooks_start();
 
     int error = cogo_latch_setup();
+    error = error ? error : cogo_inspect_start();
     if (error)
         return error;
     cogo_scheduler.workers = cogo_alloc_aligned((size_t)most * sizeof(struct worker));
@@ -86,7 +89,8 @@ static int start(const co_config *config)
     cpu_set_t *cores = &cogo_scheduler.cores;
     bool known = !sched_getaffinity(0, sizeof *cores, cores);
     if (!cogo_settings_resolve(config, known ? CPU_COUNT(cores) : get_nprocs(),
-                               &cogo_scheduler.config))
+                               &cogo_scheduler.config) ||
+        !cogo_inspect_settings(&cogo_scheduler.config))
         return -EINVAL;
     cogo_scheduler.config.bind_workers &= known;
     int error = set_up();
@@ -214,6 +218,7 @@ static void after_fork_in_child(void)
     cogo_records_forget();
     cogo_stacks_forget();
     cogo_pool_forget();
+    cogo_inspect_forget();
     thread_unlock(&transitions);
 }
 

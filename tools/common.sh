@@ -5,8 +5,8 @@ set -euo pipefail
 
 # shellcheck disable=SC2034 # read by the commands
 {
-    BUILD_PACKAGES=(gcc g++ libc6-dev meson ninja-build pkgconf python3 liburcu-dev)
-    TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev)
+    BUILD_PACKAGES=(gcc g++ libc6-dev meson ninja-build pkgconf python3 liburcu-dev libdw-dev)
+    TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev gdb)
     BOOST_PACKAGES=(libboost-fiber-dev libboost-context-dev)
     CLIENT_PACKAGES=(libhiredis-dev libpq-dev libcurl4-openssl-dev libssl-dev)
     LINT_PACKAGES=("${TEST_PACKAGES[@]}" "${BOOST_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}"

@@ -15,7 +15,10 @@ typedef struct co_config {
     size_t shared_stack_size; /**< COGO_SHARED_STACK_SIZE: of a worker's shared stack; 1 MiB */
     bool bind_workers;        /**< COGO_BIND_WORKERS: bind each worker to one core */
     bool report_hogs;         /**< COGO_REPORT_HOGS: name each task that holds up its worker */
-    uint64_t reserved[12];    /**< must be zero */
+    bool report_stacks;       /**< COGO_REPORT_STACKS: measure stack use, and print it at exit */
+    bool abort_on_deadlock;   /**< COGO_ABORT_ON_DEADLOCK: dump and abort if nothing can wake */
+    int dump_signal;       /**< COGO_DUMP_SIGNAL: the signal that prints a dump; by default none */
+    uint64_t reserved[12]; /**< must be zero */
 } co_config;
 
 /** Starts the runtime; NULL means all defaults. The call is optional, as the first spawn makes it.

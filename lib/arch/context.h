@@ -5,6 +5,9 @@
 
 typedef void *context;
 
+/* With libc's switch, how far above a context its ucontext_t lies. */
+enum { UCONTEXT_OFFSET = 256 };
+
 /* Where to go when a started function returns, and what the switch there is to return. */
 struct context_exit {
     context to;

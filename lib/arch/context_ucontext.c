@@ -11,7 +11,7 @@
 
 /* A frame is the last thing that its function puts on the stack. Below it lie at most the
  * function's outgoing arguments and linkage words, so a context points this far below the frame. */
-enum { BELOW_FRAME = 256, SOME_STACK = 4096 };
+enum { BELOW_FRAME = UCONTEXT_OFFSET, SOME_STACK = 4096 };
 
 struct frame {
     ucontext_t registers;

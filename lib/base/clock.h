@@ -10,6 +10,7 @@
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
+#define VIRTUAL_START (1000 * SECOND)
 
 /* Set while any thread has replaced its clock. Only that thread needs to see it. */
 extern HIDDEN _Atomic bool cogo_clock_may_be_virtual;

@@ -26,7 +26,7 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     if (!shared && !stack)
         return false;
     size_t size = (shared ? cogo_shared_region.stride : stack_slab(stack)->stride) - STACK_GUARD;
-    char *bottom = shared ? shared_stack_top(worker) - size : stack_bottom(stack);
+    char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
     if (!hit_guard(bottom, info, interrupted))
         return false;
     struct line line;

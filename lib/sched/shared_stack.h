@@ -28,15 +28,16 @@ static inline bool in_shared_stack(const void *address)
            load_relaxed(&cogo_shared_region.size);
 }
 
-static inline char *shared_stack_top(const struct worker *worker)
-{
-    return (char *)load_relaxed(&cogo_shared_region.start) +
-           (size_t)(worker->index + 1) * cogo_shared_region.stride;
-}
-
 static inline char *shared_stack_bottom(const struct worker *worker)
 {
-    return shared_stack_top(worker) - cogo_shared_region.stride + STACK_GUARD;
+    return (char *)load_relaxed(&cogo_shared_region.start) +
+           (size_t)worker->index * cogo_shared_region.stride + STACK_GUARD;
+}
+
+/* Short of the end, for the reason at stack_top. */
+static inline char *shared_stack_top(const struct worker *worker)
+{
+    return shared_stack_bottom(worker) + cogo_shared_region.stride - STACK_GUARD - 64;
 }
 
 /* The lowest live byte on a task's own stack, given the lowest on the stack that it is on. */

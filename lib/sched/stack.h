@@ -65,11 +65,12 @@ static inline char *stack_bottom(stack_id stack)
     return slab->base + stack % SLAB_STACKS * slab->stride + STACK_GUARD;
 }
 
-/* Tops are staggered, or the hot frames of all tasks would compete for the same cache sets. */
+/* Tops are staggered, or the hot frames of all tasks would compete for the same cache sets. None
+ * is at the very end, as perf's unwinder never reads the last word before a guard. */
 static inline char *stack_top(stack_id stack)
 {
     struct slab *slab = stack_slab(stack);
-    return slab->base + (stack % SLAB_STACKS + 1) * slab->stride - stack % 16 * 64;
+    return slab->base + (stack % SLAB_STACKS + 1) * slab->stride - (stack % 16 + 1) * 64;
 }
 
 bool cogo_stack_reserve_more(struct stack_shelf *shelf, unsigned size_class);

@@ -165,10 +165,13 @@ static COLD void switch_watched(struct worker *worker, co_task *self, context *s
 }
 
 /* For the scheduler, for a task that has ended (`self` is NULL for both), and for a task that has
- * C++ exceptions or a sanitizer to look after. No exceptions are on record during a switch. */
+ * C++ exceptions, an observer or a sanitizer to look after. No exceptions are on record during a
+ * switch. */
 static NOINLINE int switch_carefully(struct worker *worker, co_task *self, context *save,
                                      co_task *next)
 {
+    if (self && worker->observer)
+        worker->observer->suspending(worker, self);
     struct exception_state exceptions = *worker->exceptions;
     *worker->exceptions = (struct exception_state){0};
     if (sanitizer_active()) {

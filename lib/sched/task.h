@@ -96,7 +96,7 @@ struct co_task {
     _Atomic(const void *) awaited;
 
     uint32_t timer_ticket;  /* under the lock of the heap that holds the timer */
-    _Atomic uint32_t since; /* cogo_clock_stamp when the wait began */
+    _Atomic uint32_t since; /* cogo_clock_stamp when the wait began; 0 for no wait */
     co_fn fn;
     void *value; /* the argument, then room for a small item in transit, then the result */
     union {

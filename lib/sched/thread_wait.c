@@ -23,6 +23,11 @@ co_task *cogo_thread_task(void)
     return &this_thread.task;
 }
 
+const co_task *cogo_thread_task_at(uintptr_t futex)
+{
+    return (const co_task *)(futex - offsetof(struct thread_task, signal));
+}
+
 /* Returns false if the deadline came first. */
 static bool await_wake(struct thread_task *thread, int64_t deadline)
 {

@@ -7,6 +7,8 @@
 
 int cogo_thread_park(co_task *self, int64_t deadline);
 void cogo_thread_wake(co_task *task);
+/* Where the record of a thread lies, if it is parked on the futex at this address. */
+const co_task *cogo_thread_task_at(uintptr_t futex);
 
 /* Before wait_begin, for a thread that will park polling. Returns 0 or a negative errno value. */
 int cogo_thread_prepare_polling(co_task *self);

@@ -7,6 +7,7 @@ int cogo_wait_abandon(co_task *self, int outcome)
 {
     if (!wait_claim(self, outcome))
         return cogo_wait_park(self, NEVER);
+    store_relaxed(&self->since, 0);
     task_move(self, TASK_READY, TASK_RUNNING);
     return outcome;
 }

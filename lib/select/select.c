@@ -173,7 +173,7 @@ static int64_t enqueue_all(const struct selection *selection, const struct room 
 {
     int64_t until = selection->deadline;
     char *copy = room->copies;
-    wait_begin(selection->self, WAIT_SELECT, NULL, true);
+    wait_begin(selection->self, WAIT_SELECT, selection->readiness, true);
     for (size_t i = 0; i < selection->objects; i++) {
         struct cogo_waiter *waiter = &room->waiters[i];
         const co_case *each = &selection->cases[waiter->outcome];

@@ -1,17 +1,28 @@
 /* A phase-fair lock. A writer's unlock admits all waiting readers, and the last reader's admits the
  * oldest writer. Whoever claims a waiter takes the lock for it. */
+#include "sync/rwlock.h"
+
 #include "sync/word.h"
 
 #include <cogo/rwlock.h>
 
 #define WHAT "a read-write lock"
 
-/* What a holder adds to the word. */
-enum hold { WRITER = 4, READER = 8 };
+enum hold { WRITER = RWLOCK_WRITER, READER = RWLOCK_READER };
+
+static uint64_t with_hold(uint64_t state, enum hold hold, const co_task *task)
+{
+    return state + (hold == WRITER ? WRITER + (uint64_t)(uintptr_t)task * READER : READER);
+}
+
+static uint64_t without_hold(uint64_t state, enum hold hold)
+{
+    return hold == WRITER ? state % WRITER : state - READER;
+}
 
 static bool is_held(uint64_t state, enum hold hold)
 {
-    return hold == WRITER ? state & WRITER : state >= READER;
+    return hold == WRITER ? state & WRITER : state >= READER && !(state & WRITER);
 }
 
 static bool is_open(uint64_t state, enum hold hold)
@@ -35,7 +46,7 @@ static void admit(co_rwlock *lock, uint64_t state, bool readers_first)
         state += admit_readers(lock, &claimed);
     struct cogo_waiter *writer = state < WRITER ? waitq_claim(&lock->writers) : NULL;
     if (writer) {
-        state += WRITER;
+        state = with_hold(state, WRITER, writer->task);
         task_list_push(&claimed, writer->task);
     } else if (!(state & WRITER) && !lock->writers) {
         state += admit_readers(lock, &claimed);
@@ -57,7 +68,7 @@ static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, 
     uint64_t state = cogo_word_lock(word);
     bool open = is_open(state, hold);
     if (open || late) {
-        word_unlock(word, open ? state + hold : state);
+        word_unlock(word, open ? with_hold(state, hold, self) : state);
         return open ? 0 : -ETIMEDOUT;
     }
     check_object_wait(lock, WHAT);
@@ -72,7 +83,7 @@ ALWAYS_INLINE int take_unseen(co_rwlock *lock, enum hold hold, co_task *self, in
 {
     _Atomic uint64_t *word = object_word(lock, WHAT);
     for (uint64_t state = load_relaxed(word); likely(is_open(state, hold));)
-        if (word_change(word, &state, state + hold))
+        if (word_change(word, &state, with_hold(state, hold, self)))
             return 0;
     return lock_slowly(lock, hold, self, deadline, cancellable);
 }
@@ -117,13 +128,13 @@ ALWAYS_INLINE void give_up(co_rwlock *lock, enum hold hold)
     happens_before(hold == WRITER ? &lock->writers : &lock->readers);
     uint64_t state = load_relaxed(word);
     while (likely(!(state & WORD_CONTENDED) && is_held(state, hold)))
-        if (word_change(word, &state, state - hold))
+        if (word_change(word, &state, without_hold(state, hold)))
             return;
     state = cogo_word_lock(word);
     if (!is_held(state, hold))
         cogo_fatal(wait_self(), hold == WRITER ? "unlock of " WHAT " that no writer holds"
                                                : "unlock of " WHAT " that no reader holds");
-    admit(lock, state - hold, hold == WRITER);
+    admit(lock, without_hold(state, hold), hold == WRITER);
 }
 
 void co_rwlock_rdlock(co_rwlock *lock)

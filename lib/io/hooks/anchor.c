@@ -13,6 +13,7 @@
 
 #define EACH_HOOK_FILE(X) \
     X(children)           \
+    X(clocks)             \
     X(closing)            \
     X(connections)        \
     X(creating)           \

@@ -2,6 +2,7 @@ hook_sources += files(
   'anchor.c',
   'call.c',
   'children.c',
+  'clocks.c',
   'closing.c',
   'connections.c',
   'creating.c',

@@ -84,7 +84,7 @@ static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
         if (result < 0 || left <= 0)
             return result;
         /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth a thread. */
-        if (left > LONG_SLEEP)
+        if (left > LONG_SLEEP && !clock_is_virtual())
             return (int)cogo_errand(self, WAIT_SLEEP, sleep_on_thread, &sleep, sizeof sleep, NULL);
         result = co_sleep(left);
     }

@@ -1,0 +1,223 @@
+/* Nothing is stopped for a dump, so a stuck worker cannot delay it and a busy server does not
+ * notice it. Each task is looked at, its stack is read, and it is looked at again. If it has moved
+ * meanwhile, that is repeated a few times, and in the end it is shown without a backtrace. */
+#include "inspect/dump.h"
+
+#include "base/futex.h"
+#include "base/memory.h"
+#include "inspect/cycles.h"
+#include "inspect/groups.h"
+#include "inspect/peek.h"
+#include "inspect/report.h"
+#include "inspect/threads.h"
+#include "sched/observer.h"
+#include "sched/outsiders.h"
+
+#include <cogo/dump.h>
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ATTEMPTS = 12 };
+
+struct dump {
+    struct unwinder unwinder;
+    struct groups groups;
+    struct wait_graph graph;
+    uint64_t counts[TASK_WAITING + 1];
+    bool short_of_memory;
+};
+
+/* What has to stay the same while a task's stack is read. */
+struct look {
+    co_task task;
+    struct worker *worker;
+    bool copied_out;
+    uint64_t ticks;
+};
+
+static struct thread_lock one_at_a_time;
+
+static enum task_state state_of(const co_task *task)
+{
+    return (enum task_state)earlier(load_relaxed(&task->state), TASK_WAITING);
+}
+
+static void take_look(const co_task *record, struct look *look)
+{
+    GLANCE(&look->task, record);
+    enum task_state state = state_of(&look->task);
+    look->worker =
+        state == TASK_FREE || state == TASK_DONE ? NULL : load_relaxed(&look->task.worker);
+    look->copied_out = false;
+    look->ticks = look->worker && state == TASK_RUNNING ? load_relaxed(&look->worker->ticks) : 0;
+    if (look->worker && look->task.kind == TASK_SHARED) {
+        const co_task *occupant;
+        GLANCE(&occupant, &look->worker->shared_occupant);
+        look->copied_out = occupant != record;
+    }
+    /* Keeps the reads of the stack between those of the two looks. */
+    __asm__ volatile("" : : : "memory");
+}
+
+static bool is_unchanged(const struct look *before, const struct look *after)
+{
+    const co_task *a = &before->task;
+    const co_task *b = &after->task;
+    return a->id == b->id && state_of(a) == state_of(b) && a->context == b->context &&
+           a->saved == b->saved && load_relaxed(&a->on_stack) == load_relaxed(&b->on_stack) &&
+           load_relaxed(&a->since) == load_relaxed(&b->since) &&
+           before->copied_out == after->copied_out && before->ticks == after->ticks;
+}
+
+static bool holds_up_worker(const struct look *look)
+{
+    return state_of(&look->task) == TASK_RUNNING && look->worker &&
+           load_relaxed(&look->worker->stuck);
+}
+
+/* Returns false if the task is on the move. */
+static bool trace_task(struct dump *dump, const co_task *record, struct look *look,
+                       struct backtrace *trace)
+{
+    take_look(record, look);
+    enum task_state state = state_of(&look->task);
+    if (holds_up_worker(look))
+        cogo_backtrace_worker(&dump->unwinder, look->worker, trace);
+    else if (state == TASK_FREE || state == TASK_NEW || state == TASK_DONE)
+        return true;
+    else if (state == TASK_RUNNING || load_relaxed(&look->task.on_stack))
+        return false;
+    else
+        cogo_backtrace_task(&dump->unwinder, &look->task, look->copied_out, trace);
+    struct look again;
+    take_look(record, &again);
+    return is_unchanged(look, &again);
+}
+
+static uint32_t age_of(uint32_t since)
+{
+    int32_t age = (int32_t)(load_relaxed(&cogo_clock_stamp) - since);
+    return age > 0 ? (uint32_t)age : 0;
+}
+
+static void add(struct dump *dump, const co_task *record, const co_task *task,
+                struct whereabouts *where, struct sighting *sighting, const char *name)
+{
+    where->state = state_of(task);
+    where->reason = where->state == TASK_WAITING ? load_relaxed(&task->reason) : 0;
+    where->kind = task->kind;
+    where->fn = (uintptr_t)task->fn;
+    where->spawn_site = (uintptr_t)task->spawn_site;
+    sighting->cancelled = load_relaxed(&task->cancelled);
+    if (where->state == TASK_WAITING) {
+        sighting->awaited = load_relaxed(&task->awaited);
+        sighting->blocker = cogo_blocker_of(task);
+        sighting->age = age_of(load_relaxed(&task->since));
+    }
+    if (!cogo_groups_add(&dump->groups, where, sighting, name) ||
+        (sighting->blocker && !cogo_graph_add(&dump->graph, record, task, sighting->blocker)))
+        dump->short_of_memory = true;
+}
+
+static void copy_name(co_task *record, char *name)
+{
+    spin_lock(&record->lock);
+    size_t length = record->name ? strnlen(record->name, LONGEST_NAME) : 0;
+    if (length)
+        memcpy(name, record->name, length);
+    spin_unlock(&record->lock);
+    name[length] = 0;
+}
+
+static void add_task(co_task *record, void *arg)
+{
+    if (load_relaxed(&record->state) == TASK_FREE)
+        return;
+    struct dump *dump = arg;
+    struct look look;
+    struct whereabouts where;
+    where.trace.count = 0;
+    for (unsigned attempts = 0; !trace_task(dump, record, &look, &where.trace);) {
+        where.trace.count = 0;
+        if (attempts == ATTEMPTS)
+            break;
+        cogo_backoff(&attempts);
+    }
+    if (state_of(&look.task) == TASK_FREE)
+        return;
+    struct sighting sighting = {.id = look.task.id,
+                                .worker = look.worker ? look.worker->index : -1,
+                                .stuck = holds_up_worker(&look)};
+    if (sighting.stuck) {
+        int64_t last_seen;
+        GLANCE(&last_seen, &look.worker->now);
+        sighting.age = age_of(to_stamp(last_seen));
+    }
+    char name[LONGEST_NAME + 1];
+    copy_name(record, name);
+    dump->counts[state_of(&look.task)]++;
+    add(dump, record, &look.task, &where, &sighting, name);
+}
+
+static void add_thread(const struct thread_view *thread, void *arg)
+{
+    struct dump *dump = arg;
+    co_task copy;
+    const co_task *record = cogo_thread_record(thread, &copy);
+    if (!record)
+        return;
+    struct whereabouts where = {0};
+    cogo_backtrace_thread(&dump->unwinder, &thread->registers, STACK_IN_PLACE, &where.trace);
+    add(dump, record, &copy, &where, &(struct sighting){.id = (uint64_t)thread->id}, "");
+}
+
+static void print_summary(FILE *out, const struct dump *dump)
+{
+    const uint64_t *counts = dump->counts;
+    uint64_t runnable = counts[TASK_NEW] + counts[TASK_READY];
+    uint64_t total = counts[TASK_RUNNING] + runnable + counts[TASK_WAITING];
+    fprintf(out,
+            "cogo: %" PRIu64 " task%s: %" PRIu64 " running, %" PRIu64 " runnable, %" PRIu64
+            " waiting\n",
+            total, total == 1 ? "" : "s", counts[TASK_RUNNING], runnable, counts[TASK_WAITING]);
+    if (!dump->unwinder.info)
+        fputs("There are no backtraces: they need libdw, when cogo is built and now.\n", out);
+    if (dump->short_of_memory)
+        fputs("Some tasks are left out: memory is short.\n", out);
+}
+
+int cogo_dump_write(FILE *out, unsigned flags)
+{
+    struct dump *dump = cogo_alloc_aligned(sizeof *dump);
+    if (!dump)
+        return -ENOMEM;
+    dump->groups.list_all = flags & CO_DUMP_EVERY_TASK;
+    dump->unwinder.info = cogo_debug_open();
+    thread_lock(&one_at_a_time);
+    bool running = phase_has_workers(outsider_enter());
+    if (running) {
+        if (!cogo_driver)
+            clock_refresh_stamp(clock_now());
+        cogo_records_visit(add_task, dump);
+        cogo_threads_visit(add_thread, dump);
+    }
+    outsider_leave();
+    thread_unlock(&one_at_a_time);
+    print_summary(out, dump);
+    cogo_graph_finish(&dump->graph, out);
+    cogo_groups_finish(&dump->groups, out, dump->unwinder.info);
+    cogo_unwinder_close(&dump->unwinder);
+    cogo_free(dump);
+    return running ? 0 : -ESRCH;
+}
+
+int co_dump(FILE *stream, unsigned flags)
+{
+    return flags & ~CO_DUMP_EVERY_TASK ? -EINVAL : cogo_report(stream, cogo_dump_write, flags);
+}
+
+void cogo_dump_forget(void)
+{
+    one_at_a_time = (struct thread_lock){0};
+}

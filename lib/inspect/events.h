@@ -1,0 +1,10 @@
+/* The scheduler's observer, which passes its events on to whatever is switched on. */
+#pragma once
+
+#include <stdbool.h>
+
+enum listener { LISTENER_TRACE = 1, LISTENER_CALLBACKS = 2, LISTENER_STACKS = 4 };
+
+void cogo_listener_set(enum listener listener, bool on);
+/* In a child of fork, which keeps only the callbacks. */
+void cogo_listeners_forget(void);

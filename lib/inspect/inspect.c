@@ -1,0 +1,133 @@
+#include "inspect/inspect.h"
+
+#include "base/environment.h"
+#include "inspect/dump.h"
+#include "inspect/events.h"
+#include "inspect/simulation.h"
+#include "inspect/stack_use.h"
+#include "inspect/trace.h"
+#include "inspect/watcher.h"
+#include "sched/observer.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A handler cannot return from a fault, and dumps use SIGURG themselves. */
+static bool can_dump_on(long signal)
+{
+    static const int unfit[] = {SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGURG};
+    for (size_t i = 0; i < ARRAY_LENGTH(unfit); i++)
+        if (signal == unfit[i])
+            return false;
+    return (signal > 0 && signal <= SIGSYS) || (signal >= SIGRTMIN && signal <= SIGRTMAX);
+}
+
+/* `name` is in capitals, without spaces. Returns 0 for none, and -1 if it is not a signal. */
+static long signal_named(const char *name)
+{
+    if (!*name || !strcmp(name, "NONE") || !strcmp(name, "OFF"))
+        return 0;
+    name += strncmp(name, "SIG", 3) ? 0 : 3;
+    for (int signal = 1; signal <= SIGSYS; signal++)
+        if (sigabbrev_np(signal) && !strcmp(name, sigabbrev_np(signal)))
+            return signal;
+    long base = !strncmp(name, "RTMIN", 5) ? SIGRTMIN : 0;
+    base = !strncmp(name, "RTMAX", 5) ? SIGRTMAX : base;
+    char *end;
+    long number = strtol(name + (base ? 5 : 0), &end, 10);
+    return *end || !*name || labs(number) > SIGRTMAX ? -1 : base + number;
+}
+
+static bool resolve_signal(int *signal)
+{
+    static const char variable[] = "COGO_DUMP_SIGNAL";
+    if (*signal && !can_dump_on(*signal)) {
+        struct line line;
+        cogo_line_begin(&line);
+        cogo_line_add(&line, "co_config.dump_signal is not a signal that can ask for a dump");
+        cogo_line_print(&line);
+        return false;
+    }
+    const char *text = *signal ? NULL : getenv(variable);
+    if (!text)
+        return true;
+    char name[32] = "";
+    for (size_t length = 0; *text && length < sizeof name - 1; text++)
+        if (!isspace((unsigned char)*text))
+            name[length++] = (char)(*text >= 'a' && *text <= 'z' ? *text - 'a' + 'A' : *text);
+    long number = signal_named(name);
+    if (number < 0)
+        return cogo_environment_reject(variable, "is not a signal such as QUIT, SIGUSR1 or 3");
+    if (number && !can_dump_on(number))
+        return cogo_environment_reject(variable, "is a signal that cannot ask for a dump");
+    *signal = (int)number;
+    return true;
+}
+
+bool cogo_inspect_settings(co_config *config)
+{
+    return resolve_signal(&config->dump_signal) &&
+           (config->abort_on_deadlock ||
+            cogo_environment_flag("COGO_ABORT_ON_DEADLOCK", &config->abort_on_deadlock)) &&
+           (config->report_stacks ||
+            cogo_environment_flag("COGO_REPORT_STACKS", &config->report_stacks));
+}
+
+/* Returns 1 if there is a trace, 0 if none is wanted, or a negative errno value. */
+static int trace_as_asked(void)
+{
+    /* A program that has gained privileges must not write where its caller says. */
+    const char *text = secure_getenv("COGO_TRACE");
+    while (text && isspace((unsigned char)*text))
+        text++;
+    if (!text || !*text)
+        return 0;
+    uint64_t limit = 0;
+    if (!cogo_environment_size("COGO_TRACE_LIMIT", TRACE_LEAST_LIMIT, TRACE_MOST_LIMIT, &limit))
+        return -EINVAL;
+    size_t length = strlen(text);
+    while (isspace((unsigned char)text[length - 1]))
+        length--;
+    char *path = strndup(text, length);
+    int error = path ? cogo_trace_open(path, limit) : -ENOMEM;
+    free(path);
+    if (!error)
+        return 1;
+    char cause[128];
+    (void)snprintf(cause, sizeof cause, "cannot be written: %s", strerrordesc_np(-error));
+    cogo_environment_reject("COGO_TRACE", cause);
+    return -EINVAL;
+}
+
+int cogo_inspect_start(void)
+{
+    const co_config *config = &cogo_scheduler.config;
+    cogo_driver = cogo_simulation_driver();
+    clock_refresh_stamp(clock_now());
+    cogo_stack_use_enable(config->report_stacks);
+    int tracing = trace_as_asked();
+    if (tracing < 0)
+        return tracing;
+    return tracing || config->dump_signal || config->abort_on_deadlock ? cogo_watcher_need() : 0;
+}
+
+void cogo_inspect_stop(void)
+{
+    cogo_watcher_stop();
+    cogo_trace_close();
+    cogo_stack_use_enable(false);
+    cogo_driver = NULL;
+}
+
+void cogo_inspect_forget(void)
+{
+    cogo_driver = NULL;
+    cogo_clock_replace(NULL);
+    cogo_listeners_forget();
+    cogo_watcher_forget();
+    cogo_trace_forget();
+    cogo_dump_forget();
+    cogo_stack_use_forget();
+    cogo_explore_forget();
+}

@@ -1,0 +1,132 @@
+#include "inspect/report.h"
+
+#include "base/line.h"
+#include "base/memory.h"
+#include "base/sanitizer.h"
+#include "base/sys.h"
+#include "base/thread.h"
+#include "sched/worker.h"
+
+#include <cogo/blocking.h>
+
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+struct report {
+    report_writer *writer;
+    unsigned flags;
+    bool to_stderr;
+    char *text;
+    size_t size;
+    int error;
+};
+
+/* Not through stdio, whose lock a stuck task may hold. */
+static int write_to_stderr(const char *text, size_t size)
+{
+    while (size) {
+        long written = sys(SYS_write, STDERR_FILENO, text, size);
+        if (written == -EAGAIN)
+            sys(SYS_ppoll, (&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}), 1);
+        else if (written < 0 && written != -EINTR)
+            return (int)written;
+        text += written > 0 ? written : 0;
+        size -= written > 0 ? (size_t)written : 0;
+    }
+    return 0;
+}
+
+static void *compose(void *arg)
+{
+    struct report *report = arg;
+    sanitizer_hide_begin();
+    FILE *out = open_memstream(&report->text, &report->size);
+    report->error = out ? report->writer(out, report->flags) : -ENOMEM;
+    if (out && (ferror(out) | fclose(out)))
+        report->error = -ENOMEM;
+    if (!report->error && report->to_stderr)
+        report->error = write_to_stderr(report->text, report->size);
+    sanitizer_hide_end();
+    return NULL;
+}
+
+int cogo_report_here(report_writer *writer, unsigned flags)
+{
+    struct report report = {.writer = writer, .flags = flags, .to_stderr = true};
+    compose(&report);
+    cogo_free(report.text);
+    return report.error;
+}
+
+/* The caller writes to its stream itself, as that may keep pointers into a shared stack. */
+int cogo_report(FILE *stream, report_writer *writer, unsigned flags)
+{
+    struct report *report = cogo_alloc(sizeof *report);
+    if (!report)
+        return -ENOMEM;
+    *report = (struct report){.writer = writer, .flags = flags, .to_stderr = !stream};
+    int saved = errno;
+    int error = cogo_run_aside(compose, report, NULL);
+    error = error ? error : report->error;
+    errno = EIO;
+    if (!error && stream &&
+        (fwrite(report->text, 1, report->size, stream) != report->size || fflush(stream)))
+        error = -errno;
+    errno = saved;
+    cogo_free(report->text);
+    cogo_free(report);
+    return error;
+}
+
+int cogo_run_aside(co_fn fn, void *arg, void **result)
+{
+    co_shield_begin();
+    int error = co_blocking_call(fn, arg, result);
+    co_shield_end();
+    return error;
+}
+
+void cogo_run_aside_at_exit(co_fn fn)
+{
+    struct worker *worker = current_worker();
+    if (!worker) {
+        fn(NULL);
+        return;
+    }
+    pthread_t thread;
+    worker->no_switch++;
+    if (!cogo_thread_start(&thread, fn, NULL))
+        pthread_join(thread, NULL);
+    worker->no_switch--;
+}
+
+static void print_foreign(FILE *out, const char *text, size_t quotes_dropped)
+{
+    struct line line = {0};
+    cogo_line_add_quoted(&line, text);
+    fwrite(line.text + quotes_dropped, 1, line.length - 2 * quotes_dropped, out);
+}
+
+void cogo_print_quoted(FILE *out, const char *text)
+{
+    print_foreign(out, text, 0);
+}
+
+void cogo_print_escaped(FILE *out, const char *text)
+{
+    print_foreign(out, text, 1);
+}
+
+/* An array's capacity is the power of two that holds its items. */
+bool cogo_array_grow(void *array_pointer, size_t count, size_t item_size)
+{
+    if (count & (count - 1))
+        return true;
+    void *array;
+    memcpy(&array, array_pointer, sizeof array);
+    array = cogo_realloc(array, (count ? 2 * count : 1) * item_size);
+    if (array)
+        memcpy(array_pointer, &array, sizeof array);
+    return array != NULL;
+}

@@ -1,0 +1,180 @@
+/* Scenarios that deadlock, and some that only look as if they did. */
+#include "subject.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+/* Several of the deadlock check's periods. */
+#define A_WHILE CO_MS(600)
+
+static co_mutex locks[2];
+static co_rwlock rwlock;
+static co_once once;
+static co_waitgroup holding, never;
+
+static void meet(void)
+{
+    co_waitgroup_done(&holding);
+    co_waitgroup_wait(&holding, CO_FOREVER);
+}
+
+static void *lock_both(void *first)
+{
+    co_mutex_lock(&locks[AS_NUMBER(first)]);
+    meet();
+    co_mutex_lock(&locks[1 - AS_NUMBER(first)]);
+    return NULL;
+}
+
+static void *lock_first(void *unused)
+{
+    co_mutex_lock(&locks[0]);
+    return unused;
+}
+
+static void *write_and_join(void *task)
+{
+    co_rwlock_wrlock(&rwlock);
+    meet();
+    co_join(task, NULL, CO_FOREVER);
+    return NULL;
+}
+
+static int read_inside_once(void *unused)
+{
+    (void)unused;
+    meet();
+    co_rwlock_rdlock(&rwlock);
+    return 0;
+}
+
+static void *call_once(void *late)
+{
+    if (late)
+        co_waitgroup_wait(&holding, CO_FOREVER);
+    co_once_call(&once, read_inside_once, NULL, CO_FOREVER);
+    return NULL;
+}
+
+static void *await_never(void *unused)
+{
+    co_waitgroup_wait(&never, CO_FOREVER);
+    return unused;
+}
+
+static void *end_never_later(void *unused)
+{
+    co_sleep(A_WHILE);
+    co_waitgroup_done(&never);
+    return unused;
+}
+
+static void *block_for_a_while(void *unused)
+{
+    co_blocking_call(end_never_later, NULL, NULL);
+    return unused;
+}
+
+static void *await_timer_descriptor(void *by_select)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    CHECK(!timerfd_settime(fd, 0,
+                           &(struct itimerspec){.it_value.tv_nsec = 2 * A_WHILE % CO_SEC(1),
+                                                .it_value.tv_sec = 2 * A_WHILE / CO_SEC(1)},
+                           NULL));
+    uint64_t ticks;
+    co_case readable = {.kind = CO_CASE_READABLE, .fd = fd};
+    CHECK(by_select ? co_select(&readable, 1, CO_FOREVER) == 0
+                    : co_read(fd, &ticks, sizeof ticks, CO_FOREVER) > 0);
+    co_waitgroup_done(&never);
+    return NULL;
+}
+
+static void cycles(void)
+{
+    co_waitgroup_add(&holding, 4);
+    spawn_named("left", lock_both, AS_POINTER(0));
+    spawn_named(AWKWARD_NAME, lock_both, AS_POINTER(1));
+    spawn_named("initialiser", call_once, NULL);
+    spawn_named("writer", write_and_join, spawn_named("latecomer", call_once, ""));
+    co_waitgroup_wait(&holding, CO_FOREVER);
+    spawn_named("bystander", lock_first, NULL);
+    for (co_stats stats; !co_stats_read(CO_ALL_WORKERS, &stats) &&
+                         (stats.waiting < 6 || stats.waiting_for[CO_WAIT_GROUP]);)
+        co_sleep(CO_MS(2));
+    CHECK_EQUAL(co_dump(NULL, 0), 0);
+}
+
+static void chain(void)
+{
+    co_mutex_lock(&locks[0]);
+    spawn_named("waiter", lock_first, NULL);
+    await_waiting(1);
+    CHECK_EQUAL(co_dump(NULL, 0), 0);
+}
+
+static void through_main(void)
+{
+    co_mutex_lock(&locks[0]);
+    co_join(spawn_named("waiter", lock_first, NULL), NULL, CO_FOREVER);
+}
+
+static void while_stopping(void)
+{
+    co_mutex_lock(&locks[0]);
+    spawn_named("waiter", lock_first, NULL);
+    co_stop(CO_FOREVER);
+}
+
+static void behind_pthread_join(void)
+{
+    pthread_t thread;
+    spawn_named("waiter", await_never, NULL);
+    CHECK(!pthread_create(&thread, NULL, await_never, NULL) && !pthread_join(thread, NULL));
+}
+
+static void after_main(void)
+{
+    spawn_named("waiter", await_never, NULL);
+    pthread_exit(NULL);
+}
+
+bool run_deadlock_scenario(const char *name)
+{
+    static const struct {
+        const char *name;
+        void (*deadlock)(void);
+        co_fn rescuer;
+        void *arg;
+    } scenarios[] = {
+        {"cycles", .deadlock = cycles},
+        {"chain", .deadlock = chain},
+        {"through_main", .deadlock = through_main},
+        {"while_stopping", .deadlock = while_stopping},
+        {"behind_pthread_join", .deadlock = behind_pthread_join},
+        {"after_main", .deadlock = after_main},
+        {"woken_by_timer", .rescuer = end_never_later},
+        {"woken_by_pool", .rescuer = block_for_a_while},
+        {"woken_by_descriptor", .rescuer = await_timer_descriptor},
+        {"woken_by_select", .rescuer = await_timer_descriptor, .arg = ""},
+        {"woken_by_thread", .rescuer = NULL},
+    };
+    co_waitgroup_add(&never, 1);
+    for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
+        if (strcmp(name, scenarios[i].name) != 0)
+            continue;
+        if (scenarios[i].deadlock) {
+            scenarios[i].deadlock();
+            return true;
+        }
+        co_task *waiter = spawn_named("waiter", await_never, NULL);
+        if (scenarios[i].rescuer)
+            CHECK_EQUAL(co_go(scenarios[i].rescuer, scenarios[i].arg), 0);
+        else
+            end_never_later(NULL);
+        return !co_join(waiter, NULL, CO_FOREVER);
+    }
+    return false;
+}
