@@ -63,13 +63,22 @@ static int fail_at_once(void *unused)
     return -EIO;
 }
 
+static int sleep_for_ever(void *unused)
+{
+    (void)unused;
+    return co_sleep(INT64_MAX);
+}
+
 static void *run_tree(void *seed)
 {
     uint64_t random = (uint64_t)AS_NUMBER(seed);
     run_scope(&random, 2);
     co_scope *scope = co_scope_begin(0);
     succeeded(co_scope_go(scope, fail_at_once, NULL));
-    random_pause(&random);
+    /* The failure may come in the middle of any of these spawns. */
+    for (int i = 0; i < 8 && succeeded(co_scope_go(scope, sleep_for_ever, NULL)); i++)
+        if (!random_below(&random, 4))
+            random_pause(&random);
     CHECK_EQUAL(co_sleep(INT64_MAX), -ECANCELED);
     CHECK(co_scope_end(scope) < 0);
     CHECK(co_self() || !co_cancelled());

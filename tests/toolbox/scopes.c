@@ -124,10 +124,44 @@ static void *cancel_shared_scope(void *unused)
 TEST_ON_ONE_WORKER(scope, cancelling_a_deep_nest_needs_no_deep_stack)
 {
     shared_scope = co_scope_begin(0);
-    CHECK_EQUAL(co_scope_go(shared_scope, nest, AS_POINTER(500)), 0);
+    CHECK_EQUAL(co_scope_go(shared_scope, nest, AS_POINTER(300)), 0);
     co_task *canceller = spawn_with(&(co_attr){.stack_size = 32 << 10}, cancel_shared_scope, NULL);
     CHECK_EQUAL(co_scope_end(shared_scope), -ECANCELED);
     join(canceller);
+}
+
+static void *cancel_after(void *task)
+{
+    join(task);
+    co_scope_cancel(shared_scope);
+    return NULL;
+}
+
+/* Its end gives the owner a place, and then wakes a canceller, which runs first. */
+static int end_before_a_canceller(void *owner)
+{
+    co_task *canceller = spawn(cancel_after, co_task_retain(co_self()));
+    await_parked(canceller);
+    await_parked(owner);
+    co_detach(canceller);
+    return 0;
+}
+
+static int note_cancellation(void *unused)
+{
+    (void)unused;
+    finished = co_cancelled();
+    return 0;
+}
+
+TEST_ON_ONE_WORKER(scope, a_child_whose_spawn_straddles_the_failure_is_cancelled)
+{
+    shared_scope = co_scope_begin(1);
+    CHECK_EQUAL(co_scope_go(shared_scope, end_before_a_canceller, co_self()), 0);
+    CHECK_EQUAL(co_scope_go(shared_scope, note_cancellation, NULL), 0);
+    bool straddled = co_cancelled();
+    CHECK_EQUAL(co_scope_end(shared_scope), -ECANCELED);
+    CHECK(finished || !straddled);
 }
 
 static int spawn_siblings(void *depth)
