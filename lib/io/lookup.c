@@ -74,7 +74,7 @@ static int ask_resolver(co_task *self, const struct endpoint *endpoint, enum emp
     if (!query)
         return -ENOMEM;
     *query = (struct query){
-        .job = {.run = run_query, .discard = free_query, .independent = true},
+        .job = {.run = run_query, .discard = free_query, .independent = true, .hidden = true},
         .endpoint = *endpoint,
         .hints = {.ai_family = found->network->family,
                   .ai_socktype = found->network->type,

@@ -56,6 +56,9 @@ static void run_first_job(void)
     pool.available--;
     pool.independent += job->independent;
     thread_unlock(&pool.lock);
+    bool hidden = job->hidden;
+    if (hidden)
+        sanitizer_hide_begin();
     happens_after(job);
     job->run(job);
     happens_before(job);
@@ -74,6 +77,8 @@ static void run_first_job(void)
         happens_after(job);
         job->discard(job);
     }
+    if (hidden)
+        sanitizer_hide_end();
     thread_lock(&pool.lock);
     pool.available += task == NULL;
 }
@@ -91,7 +96,8 @@ static void *pool_main(void *unused)
     count_up(&pool.threads, -1);
     bool must_join = pool.has_ended;
     pthread_t predecessor = pool.ended;
-    pool.has_ended = true;
+    /* ThreadSanitizer would report the last one as a leak at exit. */
+    pool.has_ended = !sanitizer_present(SANITIZER_THREAD) || pthread_detach(pthread_self());
     pool.ended = pthread_self();
     if (pool.draining) {
         count_up(&pool.changes, 1);

@@ -12,6 +12,8 @@ struct pool_job {
     /* The job ends without help from another job, as disk I/O does, so it may queue for a thread.
      */
     bool independent;
+    /* It runs only libc, whose own locks ThreadSanitizer cannot see, so it is hidden from that. */
+    bool hidden;
 
     /* The pool's, under its lock. */
     bool started;

@@ -4,9 +4,11 @@
 
 #include <cogo.h>
 
+#include <netdb.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define KEPT_APART __attribute__((noinline))
@@ -190,6 +192,34 @@ static void *use_thread_locals(void *unused)
     return unused;
 }
 
+static void *resolve(void *unused)
+{
+    struct addrinfo *found;
+    CHECK_EQUAL(getaddrinfo("localhost", "80", NULL, &found), 0);
+    freeaddrinfo(found);
+    return unused;
+}
+
+static int count_threads(void)
+{
+    struct stat status;
+    CHECK_EQUAL(stat("/proc/self/task", &status), 0);
+    return (int)status.st_nlink;
+}
+
+/* Look-ups share libc's state across the pool's threads, which end before the program does. */
+KEPT_APART static void outlive_pool(void)
+{
+    co_task *tasks[8];
+    int threads = count_threads();
+    for (int i = 0; i < 8; i++)
+        CHECK_EQUAL(co_spawn(&tasks[i], NULL, resolve, NULL), 0);
+    for (int i = 0; i < 8; i++)
+        CHECK_EQUAL(co_join(tasks[i], NULL, CO_FOREVER), 0);
+    while (count_threads() > threads)
+        co_sleep(CO_MS(20));
+}
+
 static void *set_counter(void *unused)
 {
     shared_counter = 1;
@@ -227,6 +257,7 @@ static const struct {
     {"leak", leak},
     {"race", race},
     {"hold", hold},
+    {"outlive_pool", outlive_pool},
     {"behave", behave},
 };
 

@@ -70,7 +70,8 @@ def thread_checks(compiler: str, static: bool) -> list[Check]:
     """ThreadSanitizer: both stacks and both names in a report, and silence for correct code."""
     bugs = Program("bugs", compiler, "thread", static)
     checks = [Check(Program("orderings", compiler, "thread", static), [], noisy=True,
-                    environment={"TSAN_OPTIONS": COUNTING})]
+                    environment={"TSAN_OPTIONS": COUNTING}),
+              Check(bugs, ["outlive_pool", "private"], environment={"COGO_SPARES": "0"})]
     for place in PLACES[:1 if static else None]:
         name = "generator" if "+" in place else 'task "subject"'
         checks += [Check(bugs, ["race", place],

@@ -21,7 +21,7 @@ static void free_job(struct pool_job *job)
 static int run_look_up(co_task *self, struct pool_job *job, void (*run)(struct pool_job *),
                        void (*discard)(struct pool_job *))
 {
-    *job = (struct pool_job){.run = run, .discard = discard, .independent = true};
+    *job = (struct pool_job){.run = run, .discard = discard, .independent = true, .hidden = true};
     if (!wait_is_cancelled(self))
         return cogo_pool_run(self, job, wait_deadline(self, CO_FOREVER));
     discard(job);
