@@ -25,6 +25,7 @@ struct dump {
     struct groups groups;
     struct wait_graph graph;
     uint64_t counts[TASK_WAITING + 1];
+    uint32_t now; /* a stamp */
     bool short_of_memory;
 };
 
@@ -43,12 +44,19 @@ static enum task_state state_of(const co_task *task)
     return (enum task_state)earlier(load_relaxed(&task->state), TASK_WAITING);
 }
 
+/* A record that was being reused as it was copied may name a worker from before a restart. */
+static struct worker *worker_of(const co_task *task)
+{
+    uintptr_t offset = (uintptr_t)load_relaxed(&task->worker) - (uintptr_t)cogo_scheduler.workers;
+    size_t index = offset / sizeof(struct worker);
+    return index < (size_t)worker_count() ? &cogo_scheduler.workers[index] : NULL;
+}
+
 static void take_look(const co_task *record, struct look *look)
 {
     GLANCE(&look->task, record);
     enum task_state state = state_of(&look->task);
-    look->worker =
-        state == TASK_FREE || state == TASK_DONE ? NULL : load_relaxed(&look->task.worker);
+    look->worker = state == TASK_FREE || state == TASK_DONE ? NULL : worker_of(&look->task);
     look->copied_out = false;
     look->ticks = look->worker && state == TASK_RUNNING ? load_relaxed(&look->worker->ticks) : 0;
     if (look->worker && look->task.kind == TASK_SHARED) {
@@ -95,9 +103,9 @@ static bool trace_task(struct dump *dump, const co_task *record, struct look *lo
     return is_unchanged(look, &again);
 }
 
-static uint32_t age_of(uint32_t since)
+static uint32_t age_of(const struct dump *dump, uint32_t since)
 {
-    int32_t age = (int32_t)(load_relaxed(&cogo_clock_stamp) - since);
+    int32_t age = (int32_t)(dump->now - since);
     return age > 0 ? (uint32_t)age : 0;
 }
 
@@ -113,7 +121,7 @@ static void add(struct dump *dump, const co_task *record, const co_task *task,
     if (where->state == TASK_WAITING) {
         sighting->awaited = load_relaxed(&task->awaited);
         sighting->blocker = cogo_blocker_of(task);
-        sighting->age = age_of(load_relaxed(&task->since));
+        sighting->age = age_of(dump, load_relaxed(&task->since));
     }
     if (!cogo_groups_add(&dump->groups, where, sighting, name) ||
         (sighting->blocker && !cogo_graph_add(&dump->graph, record, task, sighting->blocker)))
@@ -152,7 +160,7 @@ static void add_task(co_task *record, void *arg)
     if (sighting.stuck) {
         int64_t last_seen;
         GLANCE(&last_seen, &look.worker->now);
-        sighting.age = age_of(to_stamp(last_seen));
+        sighting.age = age_of(dump, to_stamp(last_seen));
     }
     char name[LONGEST_NAME + 1];
     copy_name(record, name);
@@ -197,8 +205,7 @@ int cogo_dump_write(FILE *out, unsigned flags)
     thread_lock(&one_at_a_time);
     bool running = phase_has_workers(outsider_enter());
     if (running) {
-        if (!cogo_driver)
-            clock_refresh_stamp(clock_now());
+        dump->now = cogo_driver ? load_relaxed(&cogo_clock_stamp) : to_stamp(clock_now());
         cogo_records_visit(add_task, dump);
         cogo_threads_visit(add_thread, dump);
     }

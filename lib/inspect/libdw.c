@@ -81,7 +81,9 @@ static bool begin(struct debug_info *info)
         .memory_read = read_word,
         .set_initial_registers = set_registers,
     };
-    void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
+    /* Naming dlopen would make the linker warn of every fully static program. */
+    __typeof__(dlopen) *load = (__typeof__(dlopen) *)dlsym(RTLD_DEFAULT, "dlopen");
+    void *library = load ? load("libdw.so.1", RTLD_NOW | RTLD_LOCAL) : NULL;
     if (!(library LIBDW_FUNCTIONS(RESOLVE)))
         return false;
     info->callbacks.find_elf = info->dwfl_linux_proc_find_elf;

@@ -35,6 +35,9 @@ enum waker cogo_waker_of(const co_task *task)
     unsigned reason = load_relaxed(&task->reason);
     if (load_relaxed(&task->awaited) && (reason == WAIT_SELECT || reason == WAIT_SLEEP))
         return reason == WAIT_SELECT ? WAKER_WORLD : WAKER_HELPER;
+    /* A signal handler may post a POSIX semaphore, whose wait is the kind that is not cancelled. */
+    if (reason == WAIT_SEMAPHORE && load_relaxed(&task->state) == TASK_WAITING)
+        return WAKER_WORLD;
     return cogo_reason(reason)->waker;
 }
 
