@@ -142,24 +142,14 @@ void co_rwlock_rdlock(co_rwlock *lock)
     take(lock, READER, wait_spend_budget(), NEVER, false);
 }
 
-int co_rwlock_tryrdlock(co_rwlock *lock)
-{
-    return take_now(lock, READER);
-}
-
-int co_rwlock_timedrdlock(co_rwlock *lock, co_deadline deadline)
-{
-    return take_by(lock, READER, deadline);
-}
-
-void co_rwlock_rdunlock(co_rwlock *lock)
-{
-    give_up(lock, READER);
-}
-
 void co_rwlock_wrlock(co_rwlock *lock)
 {
     take(lock, WRITER, wait_spend_budget(), NEVER, false);
+}
+
+int co_rwlock_tryrdlock(co_rwlock *lock)
+{
+    return take_now(lock, READER);
 }
 
 int co_rwlock_trywrlock(co_rwlock *lock)
@@ -167,9 +157,19 @@ int co_rwlock_trywrlock(co_rwlock *lock)
     return take_now(lock, WRITER);
 }
 
+int co_rwlock_timedrdlock(co_rwlock *lock, co_deadline deadline)
+{
+    return take_by(lock, READER, deadline);
+}
+
 int co_rwlock_timedwrlock(co_rwlock *lock, co_deadline deadline)
 {
     return take_by(lock, WRITER, deadline);
+}
+
+void co_rwlock_rdunlock(co_rwlock *lock)
+{
+    give_up(lock, READER);
 }
 
 void co_rwlock_wrunlock(co_rwlock *lock)
