@@ -104,7 +104,7 @@ static long transfer_on_pool(struct io_call *call, const struct iovec *vector, i
 /* A read that stops short has met either the end of the file or a page that is not cached. */
 static bool is_at_end(struct io_call *call, int64_t offset)
 {
-    struct statx status;
+    struct statx status = {0};
     int fd = io_fd(call);
     int64_t position = offset < 0 ? sys(SYS_lseek, fd, 0, SEEK_CUR) : offset;
     return !sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status) &&

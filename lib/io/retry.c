@@ -125,7 +125,7 @@ int cogo_io_poll(const struct io_call *call, int events)
 
 int cogo_socket_option(int fd, int option)
 {
-    int value;
+    int value = 0;
     socklen_t size = sizeof value;
     return sys(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size) ? -1 : value;
 }
@@ -147,9 +147,10 @@ static enum descriptor_kind kind_of(int fd, enum device *device)
         return protocol == IPPROTO_TCP && cogo_socket_option(fd, SO_TYPE) == SOCK_STREAM
                    ? KIND_TCP
                    : KIND_SOCKET;
-    struct statx status;
-    if (sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status))
-        return KIND_STREAM;
+    struct statx status = {0};
+    long error = sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status);
+    if (error)
+        return error == -EBADF ? KIND_UNKNOWN : KIND_STREAM;
     mode_t mode = status.stx_mode;
     /* /dev/zero and its kin cannot be polled, and yet may give EAGAIN. */
     if (S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode) ||

@@ -12,7 +12,7 @@ struct action {
     void *arg;
 };
 
-static struct action *new_action(task_fn fn, void *arg)
+struct action *new_action(task_fn fn, void *arg)
 {
     struct action *action = malloc(sizeof *action);
     CHECK(action);
@@ -25,12 +25,18 @@ void nap(void)
     poll(NULL, 0, NAP_MS);
 }
 
-static void nap_then_act(void *arg)
+void *run_action(void *action)
 {
-    struct action action = *(struct action *)arg;
-    free(arg);
+    struct action taken = *(struct action *)action;
+    free(action);
+    taken.fn(taken.arg);
+    return NULL;
+}
+
+static void nap_then_act(void *action)
+{
     nap();
-    action.fn(action.arg);
+    run_action(action);
 }
 
 static void *nap_then_act_on_thread(void *arg)

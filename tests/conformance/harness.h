@@ -32,6 +32,10 @@ typedef struct task task;
 task *spawn(task_fn fn, void *arg);
 void join(task *t);
 
+/* For the back ends: run_action runs fn(arg), and frees the action. */
+struct action *new_action(task_fn fn, void *arg);
+void *run_action(void *action);
+
 /* Runs fn(arg) in a new task after a short sleep, by when the caller is already blocked. */
 task *soon(task_fn fn, void *arg);
 /* The same from a plain thread, which the runtime knows nothing of. */

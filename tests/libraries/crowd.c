@@ -9,10 +9,8 @@
 
 const char *port, *certificate;
 
-void expect(bool condition, const char *what, const char *detail)
+void give_up(const char *what, const char *detail)
 {
-    if (condition)
-        return;
     fprintf(stderr, "%s failed: %s\n", what, detail ? detail : "");
     _exit(1);
 }

@@ -17,4 +17,6 @@ void release(void);
 /* Makes a request that is never answered, and returns whether it failed. */
 bool visit_in_vain(void);
 
-void expect(bool condition, const char *what, const char *detail);
+__attribute__((noreturn)) void give_up(const char *what, const char *detail);
+
+#define expect(condition, what, detail) ((condition) ? (void)0 : give_up(what, detail))

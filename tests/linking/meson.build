@@ -35,6 +35,11 @@ foreach name, symbol : {'jemalloc': 'mallctl', 'tcmalloc_minimal': 'tc_malloc'}
        env: {'COGO_WORKERS': '2', 'COGO_SPARES': '0'}, suite: 'linking', timeout: 120)
 endforeach
 
+yielding_malloc = shared_library('yielding_malloc', 'yielding_malloc.c')
+program = executable('yielding-malloc', 'program.c', include_directories: test_includes,
+                     link_with: yielding_malloc, dependencies: cogo_dep)
+test('yielding-malloc', program, args: [guest, 'malloc_yields'], suite: 'linking')
+
 user = shared_library('user', 'unhooked.c', include_directories: test_includes,
                       dependencies: cogo_dep)
 loading_host = executable('loading-host', 'loading_host.c')

@@ -34,11 +34,16 @@ static inline void call_restart_timeout(struct libc_call *call)
     call->io.deadline = call->limit;
 }
 
+/* KIND_UNKNOWN only if the descriptor is not open. */
 static inline enum descriptor_kind call_kind(const struct libc_call *call)
 {
-    struct descriptor *entry = call->io.watch.entry;
-    enum descriptor_kind kind = load_relaxed(&entry->kind);
-    return kind == KIND_UNKNOWN ? cogo_io_classify(entry) : kind;
+    const struct watch *watch = &call->io.watch;
+    enum descriptor_kind kind = load_relaxed(&watch->entry->kind);
+    if (unlikely(kind == KIND_UNKNOWN) && descriptor_enter(watch->entry, watch->generation)) {
+        kind = cogo_io_classify(watch->entry);
+        descriptor_leave(watch->entry);
+    }
+    return kind;
 }
 
 /* After a change to a descriptor's mode or timeouts, and once it has a duplicate. */

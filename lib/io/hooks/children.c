@@ -84,8 +84,9 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin();
     if (!self)
         return REAL(waitid)(type, id, info, options);
-    siginfo_t unwanted = {0};
+    siginfo_t unwanted;
     siginfo_t *found = info ? info : &unwanted;
+    found->si_pid = 0;
     long result = wait_gate() ? 0 : -ECANCELED;
     while (result == 0 && (result = sys(SYS_waitid, type, id, found, options | WNOHANG)) == 0 &&
            !found->si_pid)

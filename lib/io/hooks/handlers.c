@@ -1,6 +1,9 @@
 /* Knowing when a signal handler runs. The kernel is given a wrapper, and the program is shown its
  * own handler. Each of the two kinds of handler has its own wrapper and table, so a signal that
- * races with a change of kind still finds a function of the type that the kernel expects. */
+ * races with a change of kind still finds a function of the type that the kernel expects.
+ *
+ * A sanitizer installs its own handlers through here before it is ready to check anything, and they
+ * may interrupt its own code. */
 #include "io/hooks/hook.h"
 
 #include "base/futex.h"
@@ -21,7 +24,7 @@ static _Atomic(info_handler) info_handlers[NSIG];
 
 struct handler_runs cogo_handler_runs;
 
-static void announce_run(void)
+UNSANITIZED static void announce_run(void)
 {
     /* Seq_cst, twice: pause counts itself in and then has the kernel read the count. */
     atomic_fetch_add(&cogo_handler_runs.count, 1);
@@ -29,7 +32,7 @@ static void announce_run(void)
         futex_wake(&cogo_handler_runs.count, INT_MAX);
 }
 
-static void run_plain_handler(int number)
+UNSANITIZED static void run_plain_handler(int number)
 {
     bool nested = cogo_hook_thread.in_handler;
     cogo_hook_thread.in_handler = true;
@@ -38,7 +41,7 @@ static void run_plain_handler(int number)
     announce_run();
 }
 
-static void run_info_handler(int number, siginfo_t *info, void *interrupted)
+UNSANITIZED static void run_info_handler(int number, siginfo_t *info, void *interrupted)
 {
     bool nested = cogo_hook_thread.in_handler;
     cogo_hook_thread.in_handler = true;
@@ -49,7 +52,7 @@ static void run_info_handler(int number, siginfo_t *info, void *interrupted)
 
 /* Replaces the handler in `action` with its wrapper. A child of vfork shares our tables but has
  * handlers of its own, which therefore go unwrapped. */
-static void wrap(int number, struct sigaction *action)
+UNSANITIZED static void wrap(int number, struct sigaction *action)
 {
     sighandler_t handler = action->sa_handler;
     if (handler == SIG_DFL || handler == SIG_IGN || handler == SIG_HOLD || handler == SIG_ERR ||
@@ -70,13 +73,13 @@ struct handlers {
     info_handler info;
 };
 
-static struct handlers handlers_of(int number)
+UNSANITIZED static struct handlers handlers_of(int number)
 {
     return (struct handlers){load_relaxed(&plain_handlers[number]),
                              load_relaxed(&info_handlers[number])};
 }
 
-static void unwrap(struct sigaction *action, struct handlers handlers)
+UNSANITIZED static void unwrap(struct sigaction *action, struct handlers handlers)
 {
     if (action->sa_handler == run_plain_handler)
         action->sa_handler = handlers.plain;
@@ -84,7 +87,7 @@ static void unwrap(struct sigaction *action, struct handlers handlers)
         action->sa_sigaction = handlers.info;
 }
 
-HOOK int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+UNSANITIZED HOOK int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     if (number <= 0 || number >= NSIG)
         return REAL(sigaction)(number, action, old);

@@ -26,7 +26,7 @@ extern HIDDEN THREAD_LOCAL struct hook_thread cogo_hook_thread;
 bool cogo_is_vfork_child(void);
 
 /* Such a child shares our memory, but not our descriptors or signal handlers. */
-static inline bool in_vfork_child(void)
+ALWAYS_INLINE bool in_vfork_child(void)
 {
     return unlikely(cogo_hook_thread.vfork_parent) && cogo_is_vfork_child();
 }

@@ -36,7 +36,7 @@ static bool needs_mode(int flags)
 
 static bool awaits_other_end(int folder, const char *path, int flags)
 {
-    struct statx status;
+    struct statx status = {0};
     return !(flags & (O_NONBLOCK | O_RDWR | O_PATH | O_DIRECTORY | O_EXCL)) &&
            !sys(SYS_statx, folder, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
            S_ISFIFO(status.stx_mode);

@@ -23,6 +23,8 @@ struct watching {
 
 long cogo_look_by_polling(struct readiness *readiness)
 {
+    if (!readiness->count && !readiness->mask)
+        return 0;
     struct timespec zero = {0};
     return sys(SYS_ppoll, readiness->descriptors, readiness->count, &zero, readiness->mask,
                KERNEL_SIGSET_SIZE);

@@ -7,14 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool in_same_object(const void *one, const void *other)
+UNSANITIZED static bool in_same_object(const void *one, const void *other)
 {
     Dl_info first;
     Dl_info second;
     return dladdr(one, &first) && dladdr(other, &second) && first.dli_fbase == second.dli_fbase;
 }
 
-static void *look_up(const struct real_function *function)
+UNSANITIZED static void *look_up(const struct real_function *function)
 {
     /* A sanitizer that is linked into the same program has lost the name to the hook. One in
      * another object is either found below, or comes first and has called the hook. */
@@ -36,7 +36,7 @@ static void *look_up(const struct real_function *function)
     return next;
 }
 
-void *cogo_real_find(struct real_function *function)
+UNSANITIZED void *cogo_real_find(struct real_function *function)
 {
     int saved = errno;
     void *address = look_up(function);

@@ -33,7 +33,7 @@ struct real_function {
 
 COLD void *cogo_real_find(struct real_function *function);
 
-static inline void *real_address(struct real_function *function)
+ALWAYS_INLINE void *real_address(struct real_function *function)
 {
     void *address = load_relaxed(&function->address);
     return likely(address) ? address : cogo_real_find(function);

@@ -225,7 +225,8 @@ static long move_in_task(co_task *self, struct move *move)
     /* One pipe in non-blocking mode makes the whole of a splice so, as the flag does. */
     if (move->flags & SPLICE_F_NONBLOCK || (from->is_pipe && !from->blocks) ||
         (to->is_pipe && !to->blocks)) {
-        if (from->is_pipe)
+        /* A unix socket heeds it too, but TCP does not. */
+        if (from->is_pipe || call_kind(&from->call) == KIND_SOCKET)
             cogo_call_never_wait(&from->call);
         if (to->is_pipe)
             cogo_call_never_wait(&to->call);

@@ -27,8 +27,10 @@ static long transfer(int fd, enum direction direction, const struct iovec *vecto
         return cogo_call_transfer(&call, vector, count, 0);
     if (call_kind(&call) == KIND_FILE)
         return cogo_file_transfer(&call.io, vector, count, offset);
-    return sys(direction == READING ? SYS_preadv2 : SYS_pwritev2, fd, vector, count, offset, 0,
-               flags);
+    /* A seekable device takes this, and the rest refuse it. */
+    struct plain_attempt attempt = {direction == READING ? SYS_preadv2 : SYS_pwritev2,
+                                    {(long)vector, count, offset, 0, flags}};
+    return cogo_call_result(&call, cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt));
 }
 
 static long transfer_one(int fd, enum direction direction, const void *buffer, size_t size,

@@ -3,23 +3,12 @@
 
 struct task {
     pthread_t thread;
-    task_fn fn;
-    void *arg;
 };
-
-static void *task_main(void *arg)
-{
-    task *t = arg;
-    t->fn(t->arg);
-    return NULL;
-}
 
 task *spawn(task_fn fn, void *arg)
 {
     task *t = malloc(sizeof *t);
-    CHECK(t);
-    *t = (task){.fn = fn, .arg = arg};
-    CHECK(pthread_create(&t->thread, NULL, task_main, t) == 0);
+    CHECK(t && pthread_create(&t->thread, NULL, run_action, new_action(fn, arg)) == 0);
     return t;
 }
 

@@ -59,7 +59,8 @@ static void sleep_alone_and_end(void)
 SCENARIO(nothing_switches_in_a_handler_in_a_vfork_child_or_during_exit)
 {
     add_neighbour();
-    CHECK(signal(SIGUSR1, sleep_alone) != SIG_ERR && raise(SIGUSR1) == 0);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sleep_alone}, NULL) == 0 &&
+          raise(SIGUSR1) == 0);
     pid_t child = vfork(); // NOLINT(*vfork)
     if (child == 0)
         sleep_alone_and_end(); // NOLINT(*Vfork)
@@ -106,4 +107,32 @@ static void keep_own_answer(void *index)
 SCENARIO(the_result_of_gethostbyname_belongs_to_the_task)
 {
     run_many(16, keep_own_answer);
+}
+
+static atomic_bool migrated;
+
+static void *sleep_until_one_migrates(void *index)
+{
+    char c;
+    for (long thread = syscall(SYS_gettid); !migrated;) {
+        CHECK(usleep(100) == 0);
+        CHECK_FAILS(read(-1, &c, 1), EBADF);
+        for (volatile int i = 0; i < AS_INT(index) * 20000; i++)
+            continue;
+        if (syscall(SYS_gettid) != thread)
+            migrated = true;
+    }
+    return NULL;
+}
+
+SCENARIO(a_task_may_choose_to_migrate_in_hooks)
+{
+    co_task *tasks[16];
+    if (co_worker_count() == 1)
+        skip();
+    for (int i = 0; i < 16; i++)
+        CHECK(!co_spawn(&tasks[i], &(co_attr){.migrate_in_hooks = true}, sleep_until_one_migrates,
+                        AS_ARG(i)));
+    for (int i = 0; i < 16; i++)
+        CHECK(co_join(tasks[i], NULL, CO_FOREVER) == 0);
 }

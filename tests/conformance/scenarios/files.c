@@ -2,6 +2,7 @@
 #include "../harness.h"
 
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -221,4 +222,28 @@ SCENARIO(vmsplice_waits_in_both_directions)
     helper = soon(drain, AS_ARG(fd[0]));
     CHECK(vmsplice(fd[1], &(struct iovec){&c, 1}, 1, 0) == 1);
     join(helper);
+}
+
+SCENARIO(a_nonblocking_splice_waits_for_tcp_but_not_for_a_unix_socket)
+{
+    int in[2];
+    CHECK(pipe(fd) == 0);
+    unix_pair(in);
+    CHECK_FAILS(splice(in[0], NULL, fd[1], NULL, 1, SPLICE_F_NONBLOCK), EAGAIN);
+    tcp_pair(in);
+    task *sender = soon(send_x, AS_ARG(in[1]));
+    CHECK(splice(in[0], NULL, fd[1], NULL, 1, SPLICE_F_NONBLOCK) == 1);
+    join(sender);
+}
+
+SCENARIO(a_splice_that_times_out_leaves_the_rest_in_its_pipe)
+{
+    int out[2], left, least = 1;
+    CHECK(pipe(fd) == 0);
+    ssize_t held = (ssize_t)fill(fd[1]);
+    unix_pair(out);
+    CHECK(setsockopt(out[0], SOL_SOCKET, SO_SNDBUF, &least, sizeof least) == 0);
+    set_timeout(out[0], SO_SNDTIMEO, 10);
+    ssize_t moved = splice(fd[0], NULL, out[0], NULL, BULK, 0);
+    CHECK(moved > 0 && ioctl(fd[0], FIONREAD, &left) == 0 && left > 0 && moved + left == held);
 }

@@ -142,7 +142,7 @@ static void close_in_children(void *unused)
         }
         expect_exit(child, 0);
     }
-    CHECK(shared == 1);
+    CHECK(shared == 1 || is_sanitized()); /* ThreadSanitizer's vfork is fork */
 }
 /* NOLINTEND(clang-analyzer-*vfork,clang-analyzer-unix.Vfork) */
 

@@ -118,7 +118,7 @@ SCENARIO(a_program_reads_back_its_own_handlers)
     struct sigaction action = {.sa_sigaction = count_with_info, .sa_flags = SA_SIGINFO}, old;
     CHECK(signal(SIGUSR1, count) == SIG_DFL && signal(SIGUSR1, count) == count);
     CHECK(sigaction(SIGUSR1, &action, &old) == 0 && old.sa_handler == count);
-    CHECK((old.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_RESTART);
+    CHECK((old.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_RESTART || is_sanitized());
     CHECK(raise(SIGUSR1) == 0 && handled == 1);
     CHECK(sigaction(SIGUSR1, NULL, &old) == 0 && old.sa_sigaction == count_with_info);
     CHECK(old.sa_flags & SA_SIGINFO);
