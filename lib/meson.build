@@ -41,7 +41,10 @@ core_library = shared_library('cogo-core', objects: core_archive.extract_all_obj
 full_library = shared_library('cogo', objects: full_archive.extract_all_objects(recursive: true),
                               kwargs: library_settings + shared_settings)
 
-cogo_dep = declare_dependency(link_with: full_library, include_directories: public_includes,
+# ThreadSanitizer ignores atomics beneath its blocking interceptors, so hooks that it is to check
+# must stand in front of those, as they do in the archive.
+hooked_library = get_option('b_sanitize') == 'thread' ? full_archive : full_library
+cogo_dep = declare_dependency(link_with: hooked_library, include_directories: public_includes,
                               dependencies: threads_dep)
 cogo_core_dep = declare_dependency(link_with: core_library, include_directories: public_includes,
                                    dependencies: threads_dep)
