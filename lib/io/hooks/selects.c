@@ -5,10 +5,11 @@
 #include "base/sys.h"
 #include "io/hooks/readiness.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/select.h>
+#include <unistd.h>
 
 HOOK_FILE(selects);
 
@@ -36,19 +37,29 @@ static long look_by_selecting(struct readiness *readiness)
     return sys(SYS_pselect6, selection->bound, found[0], found[1], found[2], &zero, mask);
 }
 
-/* The kernel reads no further than the process's table of descriptors reaches, so programs get away
- * with passing the descriptor limit beside an ordinary fd_set. */
-static int clamp_to_table(int bound)
+static bool any_is_open_from(long folder, int fd)
 {
-    char status[1024];
-    long fd = sys(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    /* In /proc/self/fd a descriptor's position is its number, after "." and "..". */
+    struct dirent64 entry;
+    return sys(SYS_lseek, folder, fd + 2L, SEEK_SET) < 0 ||
+           sys(SYS_getdents64, folder, &entry, sizeof entry) != 0;
+}
+
+/* The kernel reads no further than the process's table of descriptors reaches, so programs get away
+ * with passing the descriptor limit beside an ordinary fd_set. The runtime enlarges that table, so
+ * this gives the bound that would hold without it, for plain threads too. */
+static int clamp(int bound)
+{
+    if (likely(bound <= FD_SETSIZE) || sys(SYS_fcntl, bound - 1, F_GETFD) >= 0)
         return bound;
-    long length = sys(SYS_read, fd, status, sizeof status - 1);
-    sys(SYS_close, fd);
-    status[length > 0 ? length : 0] = '\0';
-    const char *field = strstr(status, "\nFDSize:");
-    return field ? (int)earlier(bound, strtol(field + strlen("\nFDSize:"), NULL, 10)) : bound;
+    long folder = sys(SYS_openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return bound;
+    int64_t size = FD_SETSIZE;
+    while (size < bound && any_is_open_from(folder, (int)size))
+        size *= 2;
+    sys(SYS_close, folder);
+    return (int)earlier(size, bound);
 }
 
 /* Returns the number of descriptors in any set, and lists them unless `list` is NULL. */
@@ -72,7 +83,7 @@ static long select_in_task(co_task *self, int bound, fd_set *sets[SETS], int64_t
                            const sigset_t *mask)
 {
     struct selection selection = {.readiness = {.look = look_by_selecting, .mask = mask},
-                                  .bound = bound > FD_SETSIZE ? clamp_to_table(bound) : bound};
+                                  .bound = clamp(bound)};
     selection.words = ((size_t)selection.bound + WORD_BITS - 1) / WORD_BITS;
     for (int set = 0; set < SETS; set++)
         selection.given[set] = (uint64_t *)sets[set];
@@ -101,7 +112,7 @@ HOOK int select(int bound, fd_set *readable, fd_set *writable, fd_set *urgent,
     bool valid = bound >= 0 && (!timeout || (timeout->tv_sec >= 0 && timeout->tv_usec >= 0));
     co_task *self = valid ? hook_begin() : NULL;
     if (!self)
-        return REAL(select)(bound, readable, writable, urgent, timeout);
+        return REAL(select)(clamp(bound), readable, writable, urgent, timeout);
     /* Linux takes any number of microseconds. */
     struct timespec span;
     if (timeout) {
@@ -124,7 +135,7 @@ HOOK int pselect(int bound, fd_set *readable, fd_set *writable, fd_set *urgent,
 {
     co_task *self = bound >= 0 && (!timeout || timespec_is_valid(timeout)) ? hook_begin() : NULL;
     if (!self)
-        return REAL(pselect)(bound, readable, writable, urgent, timeout, mask);
+        return REAL(pselect)(clamp(bound), readable, writable, urgent, timeout, mask);
     fd_set *sets[] = {readable, writable, urgent};
     return (int)hook_end(self, select_in_task(self, bound, sets, deadline_after(timeout), mask));
 }
