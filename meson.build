@@ -25,6 +25,7 @@ endif
 
 install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
 subdir('lib')
+subdir('packaging')
 
 if get_option('tests')
   subdir('tests')

@@ -49,7 +49,7 @@ class ProxyTest(unittest.TestCase):
         data = [random.Random(seed).randbytes(8 << 20) for seed in (0, 1)]
         with ThreadPoolExecutor() as threads:
             received = [threads.submit(read_all, end) for end in reversed(ends)]
-            list(threads.map(lambda end, payload: end.sendall(payload), ends, data))
+            list(threads.map(socket.socket.sendall, ends, data))
             for end in ends:
                 end.shutdown(socket.SHUT_WR)
             self.assertTrue([each.result() for each in received] == data)

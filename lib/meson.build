@@ -17,17 +17,21 @@ library_settings = {
   'dependencies': [threads_dep, urcu_dep, inspect_dep],
   'gnu_symbol_visibility': 'hidden',
   'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt'],
+  # A subproject would otherwise get its parent's.
+  'override_options': ['c_std=gnu11'],
 }
 # ThreadSanitizer finds races between the tasks of one worker only if it cannot see the library.
 if not get_option('instrument').disable_auto_if(meson.is_subproject()).allowed()
-  library_settings += {'override_options': ['b_sanitize=none']}
+  library_settings += {'override_options': library_settings['override_options'] + 'b_sanitize=none'}
 endif
 
 # Lazy binding needs kilobytes of a task's stack. The library stays loaded once it has been, as its
 # fork handlers and other threads' records point into it.
 shared_settings = {
   'version': meson.project_version(),
-  'link_args': ['-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  'link_args': ['-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions',
+                '-Wl,--version-script=' + meson.current_source_dir() / 'symbols.map'],
+  'link_depends': files('symbols.map'),
   'install': true,
 }
 
@@ -52,8 +56,13 @@ cogo_core_dep = declare_dependency(link_with: core_library, include_directories:
 cogo_internal_dep = declare_dependency(link_with: core_archive,
                                        include_directories: [public_includes, private_includes],
                                        dependencies: [threads_dep, urcu_dep, inspect_dep])
-meson.override_dependency('cogo', cogo_dep)
-meson.override_dependency('cogo-core', cogo_core_dep)
+meson.override_dependency('cogo', cogo_dep, static: false)
+meson.override_dependency('cogo-core', cogo_core_dep, static: false)
+foreach name, archive : {'cogo': full_archive, 'cogo-core': core_archive}
+  meson.override_dependency(name, declare_dependency(link_with: archive, dependencies: threads_dep,
+                                                     include_directories: public_includes),
+                            static: true)
+endforeach
 
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
