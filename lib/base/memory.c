@@ -67,7 +67,7 @@ static void *preferred_address(size_t size)
 {
     static _Atomic uint64_t offset;
     const uint64_t high = UINT64_C(32) << 30;
-    if (!sanitizer_present(SANITIZER_VALGRIND))
+    if (!cogo_under_valgrind())
         return NULL;
     uint64_t taken = atomic_fetch_add_explicit(&offset, size, memory_order_relaxed);
     return (void *)(uintptr_t)(high + taken % (high / 2));

@@ -12,8 +12,14 @@ __attribute__((constructor(101))) static void find_sanitizers(void)
         cogo_sanitizers |= SANITIZER_ADDRESS;
     if (__lsan_register_root_region)
         cogo_sanitizers |= SANITIZER_LEAK;
-    if (RUNNING_ON_VALGRIND)
-        cogo_sanitizers |= SANITIZER_VALGRIND;
+    /* Only Memcheck answers this. */
+    if (VALGRIND_MAKE_MEM_DEFINED(&cogo_sanitizers, 1))
+        cogo_sanitizers |= SANITIZER_MEMCHECK;
+}
+
+bool cogo_under_valgrind(void)
+{
+    return RUNNING_ON_VALGRIND;
 }
 
 void cogo_sanitizer_release(const void *token)

@@ -29,7 +29,7 @@ enum sanitizer {
     SANITIZER_TASK_RACES = 2, /* ThreadSanitizer, in the second way */
     SANITIZER_ADDRESS = 4,
     SANITIZER_LEAK = 8,
-    SANITIZER_VALGRIND = 16,
+    SANITIZER_MEMCHECK = 16, /* Valgrind's other tools get the usual paths, to profile */
 };
 
 /* Those that are present. Set before the program's constructors run. */
@@ -37,6 +37,9 @@ extern HIDDEN uint8_t cogo_sanitizers;
 
 #define sanitizer_present(which) unlikely(cogo_sanitizers &(which))
 #define sanitizer_active() unlikely(cogo_sanitizers)
+
+/* With any of its tools. */
+bool cogo_under_valgrind(void);
 
 COLD void cogo_sanitizer_release(const void *token);
 COLD void cogo_sanitizer_acquire(const void *token);

@@ -46,6 +46,7 @@ WEAK void __lsan_unregister_root_region(const void *start, size_t size);
 #define RUNNING_ON_VALGRIND 0
 #define VALGRIND_STACK_REGISTER(start, end) 0U
 #define VALGRIND_STACK_DEREGISTER(id) ((void)0)
+#define VALGRIND_MAKE_MEM_DEFINED(start, size) 0
 #define VALGRIND_MAKE_MEM_UNDEFINED(start, size) 0
 #define VALGRIND_MAKE_MEM_NOACCESS(start, size) 0
 #endif

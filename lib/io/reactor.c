@@ -87,7 +87,7 @@ static int open_reactor(struct reactor **opened)
     if (!reactor)
         return -ENOMEM;
     /* Valgrind 3.19 lacks it too, and would print a warning. */
-    store_relaxed(&reactor->lacks_pwait2, sanitizer_present(SANITIZER_VALGRIND));
+    store_relaxed(&reactor->lacks_pwait2, cogo_under_valgrind());
     struct own_descriptor *doorbell = &reactor->doorbell;
     int error = cogo_own_open(doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
     if (!error)

@@ -115,6 +115,15 @@ KEPT_APART static void leak(void)
     step_aside();
 }
 
+KEPT_APART static void overflow(void) // NOLINT(misc-no-recursion)
+{
+    char bytes[200];
+    escape(bytes);
+    if (!zero)
+        overflow();
+    escape(bytes);
+}
+
 static void *count_too(void *unused)
 {
     shared_counter++;
@@ -255,6 +264,7 @@ static const struct {
     {"read_too_much", read_too_much},
     {"receive_too_much", receive_too_much},
     {"leak", leak},
+    {"overflow", overflow},
     {"race", race},
     {"hold", hold},
     {"outlive_pool", outlive_pool},

@@ -107,6 +107,10 @@ def all_checks() -> list[Check]:
     # Only clang links its sanitizers statically, where their names collide with the hooks'.
     builds = [("gcc", False), ("clang", False), ("clang", True)]
     checks = [check for each in builds for check in thread_checks(*each) + address_checks(*each)]
+    checks += [Check(Program("bugs", compiler, sanitizer), ["overflow", place],
+                     ['cogo: task "subject".*stack overflow'])
+               for compiler in ["gcc", "clang"] for sanitizer in ["thread", "address"]
+               for place in PLACES[:2]]
     plain = Program("bugs", "gcc")
     for place in PLACES:
         checks += leak_checks(Program("bugs", "gcc", "leak"), place, SLOW_UNWINDING)
