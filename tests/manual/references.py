@@ -1,0 +1,71 @@
+"""The manual agrees with the code, and its links lead somewhere."""
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from pages import FENCED, ROOT, all_pages, native_headers, without_comments
+
+PUBLIC_NAME = re.compile(r"\b(?:co|CO)_\w+")
+
+
+def anchors(page: Path) -> set[str]:
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page: Path) -> list[str]:
+    text = re.sub(r"`[^`]*`", "", FENCED.sub("", page.read_text()))
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", text) if "://" not in link]
+
+
+class Links(unittest.TestCase):
+    def test_each_leads_to_a_file_and_a_heading(self) -> None:
+        broken = []
+        for page in all_pages():
+            for link in links(page):
+                path, _, anchor = link.partition("#")
+                target = page.parent / path if path else page
+                if not target.exists() or (anchor and anchor not in anchors(target)):
+                    broken.append(f"{page.relative_to(ROOT)}: {link}")
+        self.assertEqual(broken, [])
+
+    def test_the_readme_lists_every_page(self) -> None:
+        listed = re.findall(r"^\| \[.*?\]\((.*?)\)", (ROOT / "README.md").read_text(), re.M)
+        self.assertEqual({f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - set(listed),
+                         set())
+
+
+class Reference(unittest.TestCase):
+    page = (ROOT / "docs/api.md").read_text()
+
+    def test_it_is_up_to_date(self) -> None:
+        fresh = subprocess.check_output(
+            [sys.executable, ROOT / "tools/api_reference.py", ROOT / "include"], text=True)
+        self.assertTrue(fresh == self.page, "docs/api.md is out of date: run ./dev api")
+
+    def test_it_declares_every_public_name(self) -> None:
+        entries = re.findall(r"^### (\w+)", self.page, re.M)
+        enumerators = re.findall(r"^    (CO_\w+)", self.page, re.M)
+        self.assertEqual(set(PUBLIC_NAME.findall(native_headers())) - {"CO_API"},
+                         {*entries, *enumerators}, "each needs a /** comment")
+
+
+class Settings(unittest.TestCase):
+    rows = "\n".join(re.findall(r"^\|.*?\|.*?\|", (ROOT / "docs/settings.md").read_text(), re.M))
+
+    def test_the_variables_are_those_that_the_library_reads(self) -> None:
+        read = {name for path in ROOT.glob("lib/**/*") if path.suffix in (".c", ".cpp", ".h")
+                for name in re.findall(r'"(COGO_[A-Z0-9_]+)"', without_comments(path.read_text()))}
+        self.assertEqual(set(re.findall(r"^\| `(COGO_\w+)`", self.rows, re.M)), read)
+
+    def test_the_fields_are_those_of_the_headers(self) -> None:
+        for struct in "co_config", "co_attr", "co_simulation":
+            body = native_headers().partition(f"typedef struct {struct} {{")[2].partition("}")[0]
+            self.assertEqual(set(re.findall(rf"`{struct}\.(\w+)`", self.rows)),
+                             set(re.findall(r"(\w+);", body)), struct)
+
+
+if __name__ == "__main__":
+    unittest.main()
