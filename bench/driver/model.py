@@ -13,6 +13,7 @@ class Run:
     load: tuple[str, ...] = ()  # arguments for the load program, if this is a server
     tasks: int = 0  # if set, count the instructions for each of this many tasks
     once: bool = False  # a count or a size, which repeats would not change
+    patience: int = 120  # seconds until it counts as hung
 
     def __str__(self) -> str:
         load = ("load", *self.load) if self.load else ()

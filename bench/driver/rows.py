@@ -1,5 +1,6 @@
 """Every row of ./dev bench and ./dev scale, with its target."""
 from collections.abc import Iterator
+from dataclasses import replace
 from math import log
 
 from model import Figure, Line, Run, Section
@@ -124,8 +125,8 @@ def crowds() -> Iterator[Line]:
     for row, workload, tasks, most_bytes in (("private", "crowd", 10**6, 5000),
                                              ("shared", "crowd_shared", 10**7, 350)):
         def at_both_sizes(metric: str) -> dict[str, Figure]:
-            return {"cogo": Figure(run("cogo", workload, 2, tasks), metric),
-                    "a tenth as many": Figure(run("cogo", workload, 2, tasks // 10), metric)}
+            return {name: Figure(replace(run("cogo", workload, 2, size), patience=900), metric)
+                    for name, size in (("cogo", tasks), ("a tenth as many", tasks // 10))}
 
         label = f"{tasks:,} {row}"
         yield Line(row, f"{label}: each parked", 2, "B", at_both_sizes("parked"),

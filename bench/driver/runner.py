@@ -10,7 +10,6 @@ from pathlib import Path
 
 from model import Results, Run
 
-TIMEOUT_SECONDS = 300
 SKIP_STATUS = 77
 
 
@@ -22,15 +21,15 @@ class Failed(Exception):
     """The run crashed, hung or computed a wrong result."""
 
 
-def execute(command: list[str]) -> subprocess.CompletedProcess[str]:
+def execute(command: list[str], patience: int) -> subprocess.CompletedProcess[str]:
     # The figures are those of each runtime's default configuration.
     environment = {name: value for name, value in os.environ.items()
                    if not name.startswith("COGO_") and name not in ("GOGC", "GODEBUG")}
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                              env=environment, timeout=TIMEOUT_SECONDS)
+                              env=environment, timeout=patience)
     except subprocess.TimeoutExpired:
-        raise Failed(f"no end after {TIMEOUT_SECONDS} s") from None
+        raise Failed(f"no end after {patience} s") from None
     message = done.stderr.strip().rpartition("\n")[2]
     if done.returncode == SKIP_STATUS:
         raise Skipped(message)
@@ -41,11 +40,11 @@ def execute(command: list[str]) -> subprocess.CompletedProcess[str]:
     return done
 
 
-def instructions(command: list[str]) -> int:
+def instructions(command: list[str], patience: int) -> int:
     if not shutil.which("valgrind"):
         raise Skipped("counting instructions needs valgrind")
     done = execute(["valgrind", "--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes",
-                    "--cachegrind-out-file=/dev/null", *command])
+                    "--cachegrind-out-file=/dev/null", *command], patience)
     count = re.search(r"I\s+refs:\s+([\d,]+)", done.stderr)
     if not count:
         raise Failed("valgrind printed no count")
@@ -58,11 +57,11 @@ def measure(run: Run, programs: Path) -> dict[str, float]:
     command = [str(programs / run.program), *run.arguments]
     if run.tasks:
         # The same run with a size of 1 gives the cost of starting the workers.
-        work = instructions(command) - instructions([*command[:-1], "1"])
-        return {"instructions": work / run.tasks}
+        idle = instructions([*command[:-1], "1"], run.patience)
+        return {"instructions": (instructions(command, run.patience) - idle) / run.tasks}
     if run.load:
         command = [str(programs / "load"), *run.load, *command]
-    lines = (line.split() for line in execute(command).stdout.splitlines())
+    lines = (line.split() for line in execute(command, run.patience).stdout.splitlines())
     return {words[0]: float(words[1]) for words in lines}
 
 

@@ -28,9 +28,18 @@ tidy() {
         python3 tools/tidy.py build/lint "$@"
 }
 
+# A folder at a time, as scripts in different folders may have the same name.
+types() {
+    local folder status=0
+    while read -r folder; do
+        mypy --strict --no-error-summary "$folder"/*.py || status=1
+    done < <(dirname "$@" | sort -u)
+    return "$status"
+}
+
 check clang-format '\.(c|h|cc|cpp|hpp)$' clang-format --dry-run --Werror
 check flake8 '\.py$' flake8
-check mypy '\.py$' mypy --strict --scripts-are-modules --no-error-summary
+check mypy '\.py$' types
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check clang-tidy '\.(c|cc|cpp)$' tidy
 
