@@ -16,7 +16,8 @@ library_settings = {
   'include_directories': [public_includes, private_includes],
   'dependencies': [threads_dep, urcu_dep, inspect_dep],
   'gnu_symbol_visibility': 'hidden',
-  'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt'],
+  'c_args': ['-Wconversion', '-Wmissing-prototypes', '-fno-semantic-interposition', '-fno-plt',
+             '-fexceptions'],
   # A subproject would otherwise get its parent's.
   'override_options': ['c_std=gnu11'],
 }
@@ -38,12 +39,17 @@ shared_settings = {
 core_archive = static_library('cogo-core', core_sources, 'io/no_hooks.c', pic: true, install: true,
                               kwargs: library_settings)
 core_objects = core_archive.extract_objects(core_sources)
-full_archive = static_library('cogo', hook_sources, objects: core_objects, pic: true, install: true,
-                              kwargs: library_settings)
+unsanitized_objects = static_library(
+  'unsanitized', unsanitized_hook_sources, pic: true,
+  kwargs: library_settings + {'c_args': library_settings['c_args'] + ['-fno-sanitize=all']},
+).extract_all_objects(recursive: false)
+full_archive = static_library('cogo', hook_sources, objects: [core_objects, unsanitized_objects],
+                              pic: true, install: true, kwargs: library_settings)
 core_library = shared_library('cogo-core', objects: core_archive.extract_all_objects(recursive: false),
                               kwargs: library_settings + shared_settings)
 full_library = shared_library('cogo', objects: full_archive.extract_all_objects(recursive: true),
-                              kwargs: library_settings + shared_settings)
+                              kwargs: library_settings + shared_settings +
+                                      {'link_args': shared_settings['link_args'] + hook_link_args})
 
 # ThreadSanitizer ignores atomics beneath its blocking interceptors, so hooks that it is to check
 # must stand in front of those, as they do in the archive.

@@ -12,6 +12,9 @@ stress_programs = {
   'once': cogo_core_dep,
   'park_wake': cogo_core_dep,
   'processes': cogo_core_dep,
+  # gcc's ThreadSanitizer stands in front of a shared library's hooks, and is then blind to them.
+  'pthreads': declare_dependency(link_with: full_archive, include_directories: public_includes,
+                                 dependencies: [threads_dep, urcu_dep, inspect_dep]),
   'rwlock': cogo_core_dep,
   'scope': cogo_core_dep,
   'select': cogo_core_dep,

@@ -23,3 +23,7 @@ int cogo_context_switch(context *save, context to, int value, _Atomic _Bool *on_
  * to its starter, so the processor predicts them. */
 int cogo_context_start(context *save, void *top, void *arg,
                        struct context_exit (*entry)(void *arg));
+
+/* Supplied by the user of this file: the personality routine of a started stack's outermost frame.
+ * `actions` and the result are those of <unwind.h>, and it needs no further arguments. */
+int cogo_context_unwound(int version, int actions);

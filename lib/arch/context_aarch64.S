@@ -72,6 +72,7 @@ function cogo_context_switch
     .size cogo_context_switch, . - cogo_context_switch
 
 function cogo_context_start
+    .cfi_personality 0x1b, cogo_context_unwound /* a signed offset of 4 bytes */
     suspend
     mov sp, x1
     .cfi_undefined x30

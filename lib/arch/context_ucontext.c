@@ -54,6 +54,9 @@ int cogo_context_switch(context *save, context to, int value, _Atomic _Bool *on_
 /* makecontext passes only ints. */
 static void run(unsigned high, unsigned low)
 {
+#if defined(__GCC_HAVE_DWARF2_CFI_ASM) && !defined(__arm__)
+    __asm__(".cfi_personality 0x1b, cogo_context_unwound"); /* a signed offset of 4 bytes */
+#endif
     const struct launch *launch = (const struct launch *)(uintptr_t)((uint64_t)high << 32 | low);
     struct context_exit exit = launch->entry(launch->arg);
     setcontext(prepare(exit.to, exit.value, NULL));

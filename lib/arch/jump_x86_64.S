@@ -45,6 +45,7 @@ cogo_jump_prepare:
     .type cogo_jump_base, @function
 cogo_jump_base:
     .cfi_startproc
+    .cfi_personality 0x1b, cogo_context_unwound /* a signed offset of 4 bytes */
     .cfi_undefined %rip
     /* Unwinders look up the byte before a return address. */
     nop

@@ -1,5 +1,6 @@
 core_sources += files(
   'deque.c',
+  'escape.c',
   'fairness.c',
   'generator.c',
   'handle.c',

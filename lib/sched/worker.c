@@ -77,6 +77,10 @@ static void *worker_main(void *arg)
     if (cogo_scheduler.config.bind_workers && !worker->spare)
         bind_to_core(worker);
 
+    /* An allocator sets its thread up at the first call, which must not count as a task's doing. */
+    void *volatile first_block = cogo_alloc(1);
+    cogo_free(first_block);
+
     struct exception_state no_exceptions = {0};
     worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : &no_exceptions;
     worker->errno_location = &errno;

@@ -3,12 +3,16 @@ scenarios = static_library(
   'harness.c',
   'runner.c',
   'scenarios/aliases.c',
+  'scenarios/conditions.c',
   'scenarios/connections.c',
   'scenarios/descriptors.c',
   'scenarios/devices.c',
   'scenarios/files.c',
+  'scenarios/lifetimes.c',
+  'scenarios/locks.c',
   'scenarios/messages.c',
   'scenarios/multiplexing.c',
+  'scenarios/mutexes.c',
   'scenarios/names.c',
   'scenarios/processes.c',
   'scenarios/signals.c',
@@ -44,3 +48,5 @@ if not meson.is_cross_build()
   test('cogo-old-kernel', on_old_kernel, suite: 'conformance', timeout: 120,
        env: {'COGO_WORKERS': '2', 'COGO_SPARES': '0'})
 endif
+
+subdir('threading')

@@ -10,6 +10,9 @@ from pathlib import Path
 
 # Hooked only where the system has them.
 OPTIONAL = {"epoll_pwait2", "sync_file_range"}
+# A program exports these only if it links a C++ runtime. Without them that runtime's own guards
+# wait on a futex, which parks too.
+CXX_GUARDS = {"__cxa_guard_abort", "__cxa_guard_acquire", "__cxa_guard_release"}
 
 
 def exported(path: str) -> set[str]:
@@ -33,7 +36,7 @@ def main() -> None:
         "hooked but not in the manual": hooks - listed,
         "in the manual but not hooked": listed - hooks - OPTIONAL,
         "hooked by cogo-core": exported(core) & listed,
-        "missing from a static link (see anchor.c)": hooks - exported(program),
+        "missing from a static link (see anchor.c)": hooks - exported(program) - CXX_GUARDS,
     }
     for fault, names in faults.items():
         if names:

@@ -154,6 +154,7 @@ int main(int argc, char **argv)
         run_table(sync_orderings, argc > 1 ? argv[1] : NULL);
         run_table(io_orderings, argc > 1 ? argv[1] : NULL);
         run_table(hooked_orderings, argc > 1 ? argv[1] : NULL);
+        run_table(pthread_orderings, argc > 1 ? argv[1] : NULL);
         OK(co_stop(CO_FOREVER));
     }
     printf("%d runs, %d wrong\n", runs, failures);

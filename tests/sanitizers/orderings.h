@@ -23,7 +23,8 @@ struct ordering {
 };
 
 /* Each ends with a NULL name. */
-extern const struct ordering sync_orderings[], io_orderings[], hooked_orderings[];
+extern const struct ordering sync_orderings[], io_orderings[], hooked_orderings[],
+    pthread_orderings[];
 
 #define OK(call) CHECK_EQUAL(call, 0)
 

@@ -12,22 +12,34 @@
 #include <dlfcn.h>
 
 #define EACH_HOOK_FILE(X) \
+    X(barrier)            \
+    X(c11)                \
     X(children)           \
     X(clocks)             \
     X(closing)            \
+    X(condition)          \
     X(connections)        \
     X(creating)           \
+    X(exit)               \
     X(files)              \
+    X(futex)              \
     X(handlers)           \
     X(hook)               \
+    X(join)               \
+    X(keys)               \
     X(messages)           \
     X(modes)              \
+    X(mutex)              \
     X(names)              \
+    X(once)               \
     X(opening)            \
     X(polls)              \
+    X(rwlock)             \
     X(selects)            \
+    X(semaphore)          \
     X(signals)            \
     X(sleeps)             \
+    X(spinlock)           \
     X(splices)            \
     X(transfers)          \
     X(vfork)

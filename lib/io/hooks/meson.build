@@ -8,7 +8,6 @@ hook_sources += files(
   'creating.c',
   'errand.c',
   'files.c',
-  'handlers.c',
   'hook.c',
   'messages.c',
   'modes.c',
@@ -17,7 +16,6 @@ hook_sources += files(
   'opening.c',
   'polls.c',
   'readiness.c',
-  'real.c',
   'rest.c',
   'selects.c',
   'signals.c',
@@ -26,3 +24,7 @@ hook_sources += files(
   'transfers.c',
   'vfork.S',
 )
+subdir('threads')
+
+# A sanitizer uses keys and sets handlers before it is ready to run instrumented code.
+unsanitized_hook_sources = files('handlers.c', 'real.c', 'threads/keys.c')

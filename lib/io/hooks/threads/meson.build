@@ -1,0 +1,25 @@
+hook_sources += files(
+  'barrier.c',
+  'c11.c',
+  'condition.c',
+  'exit.c',
+  'futex.c',
+  'holder.c',
+  'join.c',
+  'lot.c',
+  'mutex.c',
+  'once.c',
+  'patience.c',
+  'rwlock.c',
+  'semaphore.c',
+  'spinlock.c',
+)
+
+# ThreadSanitizer passes these calls on by glibc's version of them, and would pass the hooks by.
+hook_link_args = []
+condition_versions = {'x86_64': 'GLIBC_2.3.2', 'aarch64': 'GLIBC_2.17'}
+if host_machine.cpu_family() in condition_versions
+  configure_file(input: 'conditions.map.in', output: 'conditions.map',
+                 configuration: {'VERSION': condition_versions[host_machine.cpu_family()]})
+  hook_link_args += '-Wl,--version-script=' + meson.current_build_dir() / 'conditions.map'
+endif

@@ -1,0 +1,21 @@
+/* Naming the task that an exception escapes from. The search for a handler has then reached the
+ * bottom of the stack. It goes on to fail, so the C++ runtime calls std::terminate, with the
+ * exception current and the stack intact. */
+#include "sched/worker.h"
+
+#include <unwind.h>
+
+/* Named in assembly, which link-time optimisation does not read. */
+__attribute__((used)) int cogo_context_unwound(int version, int actions)
+{
+    (void)version;
+    struct worker *worker = current_worker();
+    if (actions & _UA_SEARCH_PHASE && worker && running_task(worker)) {
+        struct line line;
+        cogo_line_begin(&line);
+        cogo_line_add_task(&line, running_task(worker));
+        cogo_line_add(&line, ": an exception was not caught");
+        cogo_line_print(&line);
+    }
+    return _URC_CONTINUE_UNWIND;
+}

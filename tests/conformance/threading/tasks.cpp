@@ -1,0 +1,179 @@
+/* What has no counterpart on threads. An argument of "core" leaves out what needs the hooks. */
+#include <cogo.h>
+
+#include "check.h"
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+#include <exception>
+#include <mutex>
+#include <poll.h>
+#include <semaphore.h>
+#include <stdexcept>
+#include <string>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+namespace
+{
+
+void *run(co_fn fn, const char *name = nullptr, bool shared_stack = false)
+{
+    co_attr attr{};
+    attr.name = name;
+    attr.shared_stack = shared_stack;
+    co_task *task;
+    void *result;
+    CHECK_EQUAL(co_spawn(&task, &attr, fn, nullptr), 0);
+    CHECK_EQUAL(co_join(task, &result, CO_FOREVER), 0);
+    return result;
+}
+
+void run_many(int count, co_fn fn)
+{
+    std::vector<co_task *> tasks(count);
+    for (co_task *&task : tasks)
+        CHECK_EQUAL(co_spawn(&task, nullptr, fn, nullptr), 0);
+    for (co_task *task : tasks)
+        CHECK_EQUAL(co_join(task, nullptr, CO_FOREVER), 0);
+}
+
+/* Runs a task in a child, and checks that the child aborts with both texts on standard error. */
+void check_aborts(co_fn fn, bool shared_stack, const char *first, const char *second)
+{
+    int ends[2];
+    CHECK_EQUAL(pipe(ends), 0);
+    pid_t child = fork();
+    if (child == 0) {
+        dup2(ends[1], STDERR_FILENO);
+        run(fn, "culprit", shared_stack);
+        _exit(0);
+    }
+    close(ends[1]);
+    std::string text;
+    for (char byte; read(ends[0], &byte, 1) == 1;)
+        text += byte;
+    close(ends[0]);
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+    CHECK(text.find("task \"culprit\"") != std::string::npos);
+    CHECK(text.find(first) != std::string::npos && text.find(second) != std::string::npos);
+}
+
+void *let_exception_escape(void *)
+{
+    co_sleep(CO_MS(1));
+    throw std::runtime_error("the reason");
+}
+
+void *wait_on_own_stack(void *)
+{
+    sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
+    sem_wait(&semaphore);
+    return nullptr;
+}
+
+void *swallow_exit(void *)
+{
+    try {
+        pthread_exit(nullptr);
+    } catch (...) {
+    }
+    return nullptr;
+}
+
+std::mutex mutex;
+
+void *ignore_cancellation_and_limits(void *)
+{
+    static sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
+    mutex.lock();
+    std::thread helper([] {
+        poll(nullptr, 0, 5);
+        sem_post(&semaphore);
+        std::lock_guard<std::mutex> guard(mutex);
+        poll(nullptr, 0, 5);
+    });
+    co_cancel(co_self());
+    co_limit_begin(CO_NOWAIT);
+    CHECK_EQUAL(sem_wait(&semaphore), 0);
+    mutex.unlock();
+    helper.join();
+    return nullptr;
+}
+
+std::atomic<bool> other_ran;
+
+void *hold_past_time_slice(void *)
+{
+    co_attr here{};
+    here.worker = CO_WORKER(co_worker_index());
+    std::unique_lock<std::mutex> lock(mutex);
+    co_fn other = [](void *) -> void * { return other_ran = true, nullptr; };
+    CHECK_EQUAL(co_spawn(nullptr, &here, other, nullptr), 0);
+    for (int64_t until = co_after(CO_MS(10)).ns; co_now() < until;)
+        co_checkpoint();
+    CHECK(!other_ran);
+    lock.unlock();
+    while (!other_ran)
+        co_checkpoint();
+    return nullptr;
+}
+
+void *stay_while_holding(void *)
+{
+    std::recursive_mutex own;
+    for (int i = 0; i < 50; i++) {
+        std::lock_guard<std::recursive_mutex> guard(own);
+        int worker = co_worker_index();
+        co_gosched();
+        co_sleep(CO_US(20));
+        CHECK_EQUAL(co_worker_index(), worker);
+    }
+    return nullptr;
+}
+
+/* Blocks outlive their tasks, and are freed by others, on other workers. */
+void *churn_memory(void *)
+{
+    static std::atomic<char *> blocks[64];
+    for (size_t i = 0; i < 2000; i++) {
+        size_t size = size_t{16} << i % 13;
+        char *block = new char[size];
+        memset(block, 'x', size);
+        block = blocks[i * 7 % 64].exchange(block);
+        CHECK(!block || block[15] == 'x');
+        delete[] block;
+        if (i % 100 == 0)
+            co_gosched();
+    }
+    return nullptr;
+}
+
+} // namespace
+
+int main(int argc, char **)
+{
+    bool hooks = argc == 1;
+    for (bool shared_stack : {false, true})
+        check_aborts(let_exception_escape, shared_stack, "an exception was not caught",
+                     "the reason");
+    if (!hooks)
+        return 0;
+    check_aborts(wait_on_own_stack, true, "semaphore", "lies in a shared stack");
+    check_aborts(swallow_exit, false, "pthread_exit", "did not rethrow");
+
+    for (bool shared_stack : {false, true})
+        CHECK(run([](void *) -> void * { pthread_exit(&mutex); }, nullptr, shared_stack) == &mutex);
+    run(ignore_cancellation_and_limits);
+    run(hold_past_time_slice);
+    run_many(16, stay_while_holding);
+    run_many(32, churn_memory);
+    CHECK_EQUAL(co_stop(CO_FOREVER), 0);
+}
