@@ -34,9 +34,12 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     cogo_line_add_task(&line, task);
     cogo_line_add(&line, ": stack overflow beyond ");
     cogo_line_add_number(&line, size >> 10);
-    cogo_line_add(&line, shared
-                             ? " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE"
-                             : " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
+    if (task->nested)
+        cogo_line_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
+    else if (shared)
+        cogo_line_add(&line, " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE");
+    else
+        cogo_line_add(&line, " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
     cogo_line_print(&line);
     return true;
 }

@@ -169,5 +169,7 @@ static void overflow_in_a_task(void)
 
 Test(generator, an_overflow_is_reported)
 {
-    cr_assert(strstr(run_in_child(overflow_in_a_task, SIGSEGV), "stack overflow beyond 64 KiB"));
+    cr_assert(strstr(run_in_child(overflow_in_a_task, SIGSEGV),
+                     "stack overflow beyond 64 KiB in a generator; "
+                     "raise the stack_size of its co_generator_new\n"));
 }
