@@ -101,7 +101,8 @@ static long transfer_on_pool(struct io_call *call, const struct iovec *vector, i
     return result;
 }
 
-/* A read that stops short has met either the end of the file or a page that is not cached. */
+/* A read that stops short has met either the end of the file or a page that is not cached.
+ * Linux 5.9 and 5.10 may give 0 for the latter, so that counts as stopping short too. */
 static bool is_at_end(struct io_call *call, int64_t offset)
 {
     struct statx status = {0};
@@ -127,8 +128,8 @@ long cogo_file_transfer(struct io_call *call, const struct iovec *vector, int co
     long done = transfer_now(&call->watch, vector, count, offset, RWF_NOWAIT);
     if (done == -EAGAIN || done == -EOPNOTSUPP)
         return transfer_on_pool(call, vector, count, offset, 0);
-    if (done <= 0 || (size_t)done == size || is_at_end(call, offset < 0 ? offset : offset + done))
+    if (done < 0 || (size_t)done == size || is_at_end(call, offset < 0 ? offset : offset + done))
         return done;
     long rest = transfer_on_pool(call, vector, count, offset, (size_t)done);
-    return rest > 0 ? done + rest : done;
+    return rest > 0 || !done ? done + rest : done;
 }

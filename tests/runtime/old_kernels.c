@@ -116,3 +116,26 @@ Test(old_kernels, wait_without_epoll_pwait2_and_transfer_without_nowait)
 {
     cr_assert_str_empty(run_in_child(run_without_pwait2_and_nowait, 0));
 }
+
+static void read_a_file_to_its_end(void)
+{
+    char buffer[9];
+    FILE *file = tmpfile();
+    CHECK_EQUAL(pwrite(fileno(file), "text", 4, 0), 4);
+    CHECK_EQUAL(co_pread(fileno(file), buffer, sizeof buffer, 1, CO_FOREVER), 3);
+    CHECK_EQUAL(co_read(fileno(file), buffer, sizeof buffer, CO_FOREVER), 4);
+    CHECK(!memcmp(buffer, "text", 4));
+    CHECK_EQUAL(co_read(fileno(file), buffer, sizeof buffer, CO_FOREVER), 0);
+    (void)fclose(file);
+}
+
+static void run_with_false_ends(void)
+{
+    refuse(SYS_preadv2, 5, RWF_NOWAIT, 0);
+    run_in_tasks(read_a_file_to_its_end);
+}
+
+Test(old_kernels, a_read_that_would_wait_and_gives_0_is_not_the_end_of_the_file)
+{
+    cr_assert_str_empty(run_in_child(run_with_false_ends, 0));
+}
