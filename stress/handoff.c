@@ -69,5 +69,5 @@ void stress_round(uint64_t *random)
     }
     co_chan_release(chan);
     co_stats stats;
-    CHECK(!co_stats_read(CO_ALL_WORKERS, &stats) && !stats.timers);
+    CHECK(!co_stats_read(CO_ALL_WORKERS, &stats) && (!stats.timers || stress_is_mixed));
 }

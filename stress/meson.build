@@ -40,3 +40,18 @@ foreach name, library : stress_programs
   endforeach
 endforeach
 alias_target('stress_programs', stress_executables)
+
+mixed_parts = []
+mixed_names = ''
+foreach name, library : stress_programs
+  # One stops the runtime, and the other does not use it.
+  if name not in ['faults', 'deque']
+    mixed_parts += static_library('part_' + name, name + '.c', build_by_default: false,
+                                  c_args: '-Dstress_round=round_' + name,
+                                  include_directories: [public_includes, private_includes, test_includes])
+    mixed_names += ' PART(' + name + ')'
+  endif
+endforeach
+executable('stress_mixed', 'mixed.c', c_args: '-DPARTS=' + mixed_names, build_by_default: false,
+           link_with: [stress_frame] + mixed_parts, include_directories: test_includes,
+           dependencies: cogo_dep)

@@ -6,6 +6,7 @@
 
 enum { HANG_SECONDS = 60 };
 
+bool stress_is_mixed;
 static char failure_note[128];
 
 static void report_failure(int number)

@@ -11,6 +11,9 @@
 
 #include <stdatomic.h>
 
+/* Other programs share the runtime, so its statistics are not this one's alone. */
+extern bool stress_is_mixed;
+
 /* Supplied by each program. Runs on the main thread. */
 void stress_round(uint64_t *random);
 
