@@ -38,10 +38,16 @@ static int send_record(struct side *side, const char *record)
     const char *rest = record + side->taken;
     if (random_below(&side->random, 2))
         return co_writer_printf(side->writer, deadline, "%s", rest);
+    /* A flush ahead of the last byte cuts the record's ending in two. */
+    size_t size = strlen(rest);
+    bool cut = size > 1 && !random_below(&side->random, 4);
     size_t taken;
-    int error = co_writer_write(side->writer, rest, strlen(rest), &taken, deadline);
+    int error = co_writer_write(side->writer, rest, size - cut, &taken, deadline);
     side->taken += taken;
-    return error;
+    if (error || !cut)
+        return error;
+    error = co_writer_flush(side->writer, deadline);
+    return error ? error : -ETIMEDOUT;
 }
 
 static int receive_record(struct side *side, const char *wanted, size_t length)
@@ -127,9 +133,11 @@ static void *run_lane(void *seed)
     uint64_t random = (uint64_t)AS_NUMBER(seed);
     struct side *sides = calloc(2, sizeof *sides);
     int listener = co_listen("tcp", "127.0.0.1:0", CO_FOREVER);
+    /* Small buffers at both ends make writes stop half-way. */
+    CHECK_EQUAL(setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){8192}, sizeof(int)), 0);
     sides[0].fd = connect_through(listener, &random, &sides[1].fd);
     CHECK_EQUAL(setsockopt(sides[0].fd, SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)), 0);
-    sides[0].writer = co_writer_new(sides[0].fd, random_below(&random, 6000));
+    sides[0].writer = co_writer_new(sides[0].fd, random_below(&random, 30000));
     sides[1].reader = co_reader_new(sides[1].fd, LONGEST + 8);
     sides[0].seed = sides[1].seed = random;
     co_task *tasks[2];
