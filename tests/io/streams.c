@@ -79,13 +79,13 @@ TEST_ON_ONE_WORKER(streams, leave_no_clean_up_record_of_a_dead_frame)
 {
     void *before = newest_cleanup();
     struct ends ends[] = {open_ends(UNIX), open_ends(UNIX)};
-    co_task *printers[2];
+    co_task *scanners[2];
     for (int i = 0; i < 2; i++)
-        printers[i] = parked(print_pattern, AS_NUMBER(stream_on(ends[i].out, "w")));
+        scanners[i] = parked(scan_number, AS_NUMBER(stream_on(ends[i].in, "r")));
     for (int i = 0; i < 2; i++) {
         CHECK(newest_cleanup() == before);
-        expect_pattern(ends[i].in, 0, PATTERN_SIZE);
-        CHECK_EQUAL(join(printers[i]), 0);
+        put(ends[i].out, "7 ");
+        CHECK_EQUAL(join(scanners[i]), 7);
     }
     CHECK(newest_cleanup() == before);
 }
