@@ -17,10 +17,41 @@ struct report {
     report_writer *writer;
     unsigned flags;
     bool to_stderr;
-    char *text;
-    size_t size;
+    struct text text;
     int error;
 };
+
+static ssize_t add_to_text(void *cookie, const char *bytes, size_t size)
+{
+    struct text *text = cookie;
+    if (text->size + size >= text->capacity) {
+        size_t capacity = 2 * (text->size + size) + 1;
+        char *grown = cogo_realloc(text->bytes, capacity);
+        if (!grown)
+            return 0;
+        text->bytes = grown;
+        text->capacity = capacity;
+    }
+    memcpy(text->bytes + text->size, bytes, size);
+    text->size += size;
+    text->bytes[text->size] = 0;
+    return (ssize_t)size;
+}
+
+/* Not open_memstream: a sanitizer tracks such a stream until it sees it closed, and the library's
+ * own calls reach the hook for fclose directly. */
+FILE *cogo_text_open(struct text *text)
+{
+    return fopencookie(text, "w", (cookie_io_functions_t){.write = add_to_text});
+}
+
+bool cogo_text_close(FILE *stream)
+{
+    if (!stream)
+        return false;
+    bool whole = !ferror(stream);
+    return !fclose(stream) && whole;
+}
 
 /* Not through stdio, whose lock a stuck task may hold. */
 static int write_to_stderr(const char *text, size_t size)
@@ -41,12 +72,12 @@ static void *compose(void *arg)
 {
     struct report *report = arg;
     sanitizer_hide_begin();
-    FILE *out = open_memstream(&report->text, &report->size);
+    FILE *out = cogo_text_open(&report->text);
     report->error = out ? report->writer(out, report->flags) : -ENOMEM;
-    if (out && (ferror(out) | fclose(out)))
+    if (!cogo_text_close(out))
         report->error = -ENOMEM;
     if (!report->error && report->to_stderr)
-        report->error = write_to_stderr(report->text, report->size);
+        report->error = write_to_stderr(report->text.bytes, report->text.size);
     sanitizer_hide_end();
     return NULL;
 }
@@ -55,7 +86,7 @@ int cogo_report_here(report_writer *writer, unsigned flags)
 {
     struct report report = {.writer = writer, .flags = flags, .to_stderr = true};
     compose(&report);
-    cogo_free(report.text);
+    cogo_free(report.text.bytes);
     return report.error;
 }
 
@@ -71,10 +102,10 @@ int cogo_report(FILE *stream, report_writer *writer, unsigned flags)
     error = error ? error : report->error;
     errno = EIO;
     if (!error && stream &&
-        (fwrite(report->text, 1, report->size, stream) != report->size || fflush(stream)))
+        (!fwrite(report->text.bytes, report->text.size, 1, stream) || fflush(stream)))
         error = -errno;
     errno = saved;
-    cogo_free(report->text);
+    cogo_free(report->text.bytes);
     cogo_free(report);
     return error;
 }

@@ -19,6 +19,16 @@ int cogo_run_aside(co_fn fn, void *arg, void **result);
 /* The same without switching tasks, for a caller that is on its way to exit. */
 void cogo_run_aside_at_exit(co_fn fn);
 
+/* Valid when zeroed. `bytes` ends with a zero, or is NULL, and is released with cogo_free. */
+struct text {
+    char *bytes;
+    size_t size, capacity;
+};
+
+/* A stream that adds to a text, or NULL. Closing returns false if memory was short. */
+FILE *cogo_text_open(struct text *text);
+bool cogo_text_close(FILE *stream);
+
 /* Foreign text, with control characters, quotes and invalid UTF-8 escaped. */
 void cogo_print_quoted(FILE *out, const char *text);
 void cogo_print_escaped(FILE *out, const char *text);

@@ -329,11 +329,15 @@ static void simulate(struct simulation *run)
     set_time(run, VIRTUAL_START);
     cogo_clock_replace(virtual_clock);
     monitor_note_activity(run->worker);
+    /* The first task follows the caller, which a race detector must see through the scheduler. */
+    sanitizer_hide_end();
+    happens_after(run);
     co_task *first;
     run->error = cogo_spawn(&(struct spawn_request){.handle = &first,
                                                     .attr = &(co_attr){.name = "simulation"},
                                                     .fn = run->fn,
                                                     .arg = run->value});
+    sanitizer_hide_begin();
     if (!run->error) {
         run->first_id = first->id;
         run->error = run_tasks(run, first);
@@ -393,6 +397,7 @@ int cogo_simulate(const co_simulation *options, co_fn fn, void *arg, void **resu
         return error == -EALREADY || error == -ESHUTDOWN ? -EBUSY : error;
     if (watch)
         watch(true);
+    happens_before(&run);
     set_progress(&run, STARTED);
     /* Acquire: pairs with set_progress. */
     while (atomic_load_explicit(&run.progress, memory_order_acquire) != FINISHED)

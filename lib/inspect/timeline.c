@@ -4,6 +4,7 @@
 #include "inspect/timeline.h"
 
 #include "base/memory.h"
+#include "inspect/report.h"
 #include "inspect/symbols.h"
 
 #include <cogo/stats.h>
@@ -35,13 +36,12 @@ static const char *label_of(struct timeline *timeline, const struct trace_event 
     struct label *label = &timeline->labels[(uintptr_t)event->fn % TIMELINE_LABELS];
     if (label->fn != event->fn) {
         cogo_free(label->text);
-        *label = (struct label){.fn = event->fn};
-        size_t size;
-        FILE *text = open_memstream(&label->text, &size);
-        if (text) {
-            cogo_print_function(text, timeline->info, (uintptr_t)event->fn);
-            fclose(text);
-        }
+        struct text text = {0};
+        FILE *out = cogo_text_open(&text);
+        if (out)
+            cogo_print_function(out, timeline->info, (uintptr_t)event->fn);
+        cogo_text_close(out);
+        *label = (struct label){event->fn, text.bytes};
     }
     return label->text ? label->text : "task";
 }

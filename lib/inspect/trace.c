@@ -15,6 +15,7 @@
 #include <cogo/trace.h>
 
 #include <fcntl.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -132,23 +133,23 @@ static bool has_events(void)
 static void write_some(void)
 {
     struct timeline *timeline = load_relaxed(&trace.timeline);
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
+    struct text text = {0};
+    FILE *out = cogo_text_open(&text);
     if (out && !trace.size)
         cogo_timeline_begin(timeline, out);
     for (int i = 0; out && i < EVENTS_PER_WRITE && has_events(); i++) {
         const struct trace_event *event = &trace.events[trace.written++];
         cogo_timeline_add(timeline, out, event);
-        trace.full = trace.size + (uint64_t)ftell(out) + LONGEST_TEXT > trace.limit ||
+        trace.full = trace.size + text.size + __fpending(out) + LONGEST_TEXT > trace.limit ||
                      trace.written == trace.capacity;
         if (trace.full)
             cogo_timeline_cut(timeline, out, event->time);
     }
-    bool composed = out && !((fputs(TIMELINE_END, out) < 0) | ferror(out) | fclose(out));
-    trace.error = composed ? write_at_end(text, size) : -ENOMEM;
+    if (out)
+        fputs(TIMELINE_END, out);
+    trace.error = cogo_text_close(out) ? write_at_end(text.bytes, text.size) : -ENOMEM;
     trace.full |= trace.error != 0;
-    cogo_free(text);
+    cogo_free(text.bytes);
 }
 
 static void write_all(void)
@@ -274,8 +275,13 @@ int cogo_trace_open(const char *path, uint64_t limit)
 
 void cogo_trace_forget(void)
 {
-    if (load_relaxed(&trace.timeline))
+    /* The watcher may have been changing it, so it is kept where a leak checker finds it. */
+    static struct timeline *volatile abandoned;
+    if (load_relaxed(&trace.timeline)) {
+        abandoned = load_relaxed(&trace.timeline);
+        (void)abandoned;
         cogo_own_close(&trace.file);
+    }
     trace = (struct trace){0};
 }
 

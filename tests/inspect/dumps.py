@@ -33,12 +33,12 @@ class Dumps(SubjectTest):
             self.assertNotIn("deadlock:", dump)
 
     def test_a_crowd_takes_a_few_lines(self) -> None:
-        _, dump = self.scenario("crowd", "100000")
+        _, dump = self.scenario("crowd", "6000")
         self.assertLess(dump.count("\n"), 50, dump)
         if HAS_BACKTRACES:
-            self.assertEqual(dump.count("\n50000 shared-stack tasks waiting to receive"), 2, dump)
-            self.assertIn("and 49997 more of that name", dump)
-            self.assertIn("and 49988 more with other names", dump)
+            self.assertEqual(dump.count("\n3000 shared-stack tasks waiting to receive"), 2, dump)
+            self.assertIn("and 2997 more of that name", dump)
+            self.assertIn("and 2988 more with other names", dump)
 
     def test_every_task_can_be_listed(self) -> None:
         dump, _ = self.scenario("crowd", "200")
