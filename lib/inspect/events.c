@@ -56,6 +56,7 @@ static void spawned(co_task *task)
     if (is_on(LISTENER_TRACE))
         cogo_trace_add(TRACE_SPAWN, task, 0);
     call_back(ON_SPAWN, task, CO_WAIT_NONE);
+    happens_before(resumption_token(task));
 }
 
 static void woken(co_task *task)
