@@ -101,8 +101,7 @@ long cogo_device_transfer(struct io_call *call, const struct iovec *vector, int 
     struct descriptor *entry = call->watch.entry;
     enum direction direction = io_direction(call);
     if (!load_relaxed(&entry->lacks_nowait[direction])) {
-        long moved = sys(direction == READING ? SYS_preadv2 : SYS_pwritev2, entry->fd, vector,
-                         count, -1, 0, RWF_NOWAIT);
+        long moved = cogo_io_vectored(entry->fd, direction, vector, count, -1, RWF_NOWAIT);
         if (moved != -EOPNOTSUPP)
             return moved;
         store_relaxed(&entry->lacks_nowait[direction], true);

@@ -90,6 +90,8 @@ sigset_t only_signal(int number);
 
 /* Ends a scenario that cannot be held to on this system. */
 __attribute__((noreturn)) void skip(void);
+/* For what qemu-user lacks or does otherwise, such as vfork and recvmmsg. */
+void skip_if_emulated(void);
 bool is_sanitized(void);
 
 void register_scenario(const char *name, task_fn fn);

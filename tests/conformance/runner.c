@@ -34,6 +34,12 @@ void skip(void)
     _exit(SKIPPED);
 }
 
+void skip_if_emulated(void)
+{
+    if (EMULATED)
+        skip();
+}
+
 bool is_sanitized(void)
 {
     extern char __interceptor_malloc[] __attribute__((weak));

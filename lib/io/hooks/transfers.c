@@ -1,7 +1,6 @@
 /* read and write, with vectors and at offsets. */
 #include "io/hooks/hook.h"
 
-#include "base/sys.h"
 #include "io/file.h"
 #include "io/hooks/fortify.h"
 #include "io/hooks/rest.h"
@@ -13,6 +12,19 @@
 HOOK_FILE(transfers);
 
 enum { OWN_OFFSET = -1 };
+
+struct positioned {
+    const struct iovec *vector;
+    int count;
+    off_t offset;
+};
+
+static long attempt_at_offset(struct io_call *call, void *arg)
+{
+    const struct positioned *it = arg;
+    return cogo_io_vectored(io_fd(call), io_direction(call), it->vector, it->count, it->offset,
+                            call->file_flags);
+}
 
 /* As preadv2 or pwritev2. */
 static long transfer(int fd, enum direction direction, const struct iovec *vector, int count,
@@ -28,9 +40,8 @@ static long transfer(int fd, enum direction direction, const struct iovec *vecto
     if (call_kind(&call) == KIND_FILE)
         return cogo_file_transfer(&call.io, vector, count, offset);
     /* A seekable device takes this, and the rest refuse it. */
-    struct plain_attempt attempt = {direction == READING ? SYS_preadv2 : SYS_pwritev2,
-                                    {(long)vector, count, offset, 0, flags}};
-    return cogo_call_result(&call, cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt));
+    struct positioned positioned = {vector, count, offset};
+    return cogo_call_result(&call, cogo_io_retry(&call.io, attempt_at_offset, &positioned));
 }
 
 static long transfer_one(int fd, enum direction direction, const void *buffer, size_t size,

@@ -170,6 +170,7 @@ static void wait_under_limit(void *way)
 
 SCENARIO(a_limit_ends_every_wait)
 {
+    skip_if_emulated();
     set_the_stage();
     run_many(WAYS, wait_under_limit);
     expect_no_leftovers();
@@ -192,6 +193,7 @@ static void wait_until_cancelled(void *way)
 
 SCENARIO(cancellation_ends_every_wait)
 {
+    skip_if_emulated();
     set_the_stage();
     run_many(WAYS, wait_until_cancelled);
     expect_no_leftovers();

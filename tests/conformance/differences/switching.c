@@ -81,6 +81,7 @@ static void *wait_once_in_task(void *unused)
 
 SCENARIO(a_forked_child_has_hooks_in_its_own_tasks)
 {
+    skip_if_emulated();
     if (is_sanitized())
         skip(); /* ThreadSanitizer allows such a child no threads. */
     wait_once_in_task(NULL);

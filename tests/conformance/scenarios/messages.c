@@ -93,6 +93,7 @@ static struct mmsghdr *new_batch(void)
 
 SCENARIO(recvmmsg_waits_for_the_whole_batch)
 {
+    skip_if_emulated();
     struct mmsghdr *batch = new_batch();
     udp_pair(fd);
     task *sender = soon(send_x_twice, AS_ARG(fd[1]));
@@ -112,6 +113,7 @@ SCENARIO(recvmmsg_can_wait_for_one)
 
 SCENARIO(recvmmsg_looks_at_its_timeout_after_each_datagram)
 {
+    skip_if_emulated();
     struct timespec timeout = {0, 1};
     udp_pair(fd);
     task *sender = soon(send_x, AS_ARG(fd[1]));

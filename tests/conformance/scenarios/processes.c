@@ -155,6 +155,7 @@ static void close_in_children_then_send(void *unused)
 
 SCENARIO(what_a_tasks_child_closes_stays_open_here)
 {
+    skip_if_emulated();
     unix_pair(fd);
     task *forker = soon(close_in_children_then_send, NULL);
     expect_x(AS_ARG(fd[0]));
@@ -163,6 +164,7 @@ SCENARIO(what_a_tasks_child_closes_stays_open_here)
 
 SCENARIO(what_a_threads_child_closes_stays_open_here)
 {
+    skip_if_emulated();
     unix_pair(fd);
     pthread_t forker = soon_on_thread(close_in_children_then_send, NULL);
     expect_x(AS_ARG(fd[0]));
