@@ -59,7 +59,7 @@ void stress_round(uint64_t *random)
     CHECK_EQUAL(co_chan_send(links[0], &(long){0}, CO_NOWAIT), 0);
 
     co_task *tasks[MOST_STATIONS] = {0};
-    pthread_t threads[MOST_STATIONS];
+    pthread_t threads[MOST_STATIONS] = {0};
     for (int i = 0; i < count; i++) {
         stations[i] = (struct station){links[i], links[(i + 1) % count],
                                        (uint64_t)AS_NUMBER(random_seed(random))};

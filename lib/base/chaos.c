@@ -72,7 +72,7 @@ bool cogo_chaos_shortage(void)
 
 static long socket_option(long fd, int option)
 {
-    int value;
+    int value = 0;
     socklen_t size = sizeof value;
     return raw(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size) ? -1 : value;
 }

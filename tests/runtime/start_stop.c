@@ -19,13 +19,11 @@ static void *park(void *kind)
 {
     char byte;
     long error = 0;
-    if (AS_NUMBER(kind) % 4 == 0)
-        error = co_sleep(CO_SEC(3600));
-    else if (AS_NUMBER(kind) % 4 == 1)
+    if (AS_NUMBER(kind) % 4 == 1)
         error = co_chan_recv(chan, NULL, CO_FOREVER);
     else if (AS_NUMBER(kind) % 4 == 2)
         error = co_read(fds[0], &byte, 1, CO_FOREVER);
-    else if (!(error = co_blocking_call(nothing, NULL, NULL)))
+    else if (AS_NUMBER(kind) % 4 == 0 || !(error = co_blocking_call(nothing, NULL, NULL)))
         error = co_sleep(CO_SEC(3600));
     cancellations += error == -ECANCELED;
     return NULL;

@@ -66,8 +66,8 @@ KEPT_APART static void use_after_free(void)
 KEPT_APART static void point_at_local(char *volatile *pointer)
 {
     char bytes[16] = {0};
-    *pointer = bytes; // NOLINT(clang-analyzer-core.StackAddressEscape)
-    step_aside();
+    *pointer = bytes;
+    step_aside(); // NOLINT(clang-analyzer-core.StackAddressEscape)
 }
 
 KEPT_APART static void use_after_return(void)
