@@ -8,6 +8,7 @@ struct spawn_request {
     const co_attr *attr; /* optional */
     co_fn fn;
     void *arg;
+    bool wrapped;     /* `arg` is a struct task_wrapper */
     const void *site; /* the caller's return address */
     /* Optional. Sees the new task before it can run, once nothing can fail. It must not wait. */
     void (*adopt)(co_task *task, void *adopter);

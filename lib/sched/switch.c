@@ -305,6 +305,10 @@ ALWAYS_INLINE void *run_current(struct worker *worker)
     co_task *self = running_task(worker);
     cpu_load_float_modes(&self->float_modes);
     *worker->errno_location = 0;
+    if (unlikely(self->wrapped)) {
+        struct task_wrapper *wrapper = self->value;
+        return wrapper->run(wrapper);
+    }
     return self->fn(self->value);
 }
 

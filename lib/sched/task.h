@@ -63,6 +63,11 @@ struct nested_stack {
     stack_id stack;
 };
 
+/* Runs in place of a task's function, which dumps and traces thus still show. */
+struct task_wrapper {
+    void *(*run)(struct task_wrapper *wrapper);
+};
+
 /* Unless noted, a field belongs to the task itself while it runs, and else to whoever holds it. */
 struct co_task {
     union {
@@ -80,6 +85,7 @@ struct co_task {
     bool fixed : 1;    /* holds one pin for life */
     bool migrate_in_hooks : 1;
     bool hooks_off : 1;
+    bool wrapped : 1;      /* `value` is a struct task_wrapper, and `fn` only names the task */
     _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
     _Atomic uint8_t reason;
     uint16_t pins;

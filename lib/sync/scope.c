@@ -14,6 +14,7 @@
 
 struct member {
     struct attachment attachment;
+    struct task_wrapper wrapper;
     co_scope *scope;
     co_task *task;
     int (*fn)(void *arg);
@@ -305,9 +306,9 @@ static void adopt(co_task *task, void *adopter)
     spin_unlock(&scope->lock);
 }
 
-static void *run_member(void *arg)
+static void *run_member(struct task_wrapper *wrapper)
 {
-    struct member *member = arg;
+    struct member *member = container_of(wrapper, struct member, wrapper);
     co_scope_fail(member->scope, member->fn(member->arg));
     return NULL;
 }
@@ -326,13 +327,15 @@ static int spawn_into(co_scope *scope, const co_attr *attr, int (*fn)(void *arg)
     struct member *member = cogo_alloc(sizeof *member);
     if (member)
         *member = (struct member){.attachment.kind = &member_kind,
+                                  .wrapper.run = run_member,
                                   .scope = scope,
                                   .fn = fn,
                                   .arg = arg,
                                   .limit = wait_deadline(self, (co_deadline){scope->limit})};
     struct spawn_request request = {.attr = attr,
-                                    .fn = run_member,
-                                    .arg = member,
+                                    .fn = (co_fn)(void (*)(void))fn,
+                                    .arg = member ? &member->wrapper : NULL,
+                                    .wrapped = true,
                                     .site = site,
                                     .adopt = adopt,
                                     .adopter = member};

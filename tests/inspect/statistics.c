@@ -125,3 +125,35 @@ Test(statistics, bad_arguments_and_names)
     CHECK(!strcmp(co_wait_reason_name(CO_WAIT_RECEIVE), "receive"));
     CHECK(!co_wait_reason_name(CO_WAIT_REASONS) && !co_wait_reason_name(-2));
 }
+
+static int child_that_sleeps(void *unused)
+{
+    (void)unused;
+    return co_sleep(1);
+}
+
+static int child_that_fails(void *unused)
+{
+    (void)unused;
+    return -EIO;
+}
+
+/* Dumps, traces and gdb take a task's function from where this report does. */
+Test(statistics, the_children_of_a_scope_are_told_apart_by_their_functions)
+{
+    CHECK_EQUAL(co_start(&(co_config){.workers = 2, .report_stacks = true}), 0);
+    co_scope *scope = co_scope_begin(0);
+    CHECK_EQUAL(co_scope_go(scope, child_that_sleeps, NULL), 0);
+    CHECK_EQUAL(co_scope_go(scope, child_that_fails, NULL), 0);
+    CHECK_EQUAL(co_scope_end(scope), -EIO);
+    stop_runtime();
+
+    char report[4096] = "";
+    FILE *stream = fmemopen(report, sizeof report, "w");
+    CHECK_EQUAL(co_stack_report(stream), 0);
+    (void)fclose(stream);
+    int lines = 0;
+    for (const char *next = report; *next; next++)
+        lines += *next == '\n';
+    cr_assert_eq(lines, 4, "two headings and two rows, not: %s", report);
+}
