@@ -25,9 +25,6 @@
  * calls libc, which an idle worker never does. It also saves and restores a wrapper as it is. */
 int __sigaction(int number, const struct sigaction *action, struct sigaction *before);
 
-/* For the handler: sys() may lead through code that injects faults. */
-#define bare_sys(...) SYS_PADDED(arch_syscall, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 struct co_signals {
