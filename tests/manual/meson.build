@@ -1,5 +1,7 @@
 python = find_program('python3')
-test('references', python, args: ['-B', files('references.py')], suite: 'manual', timeout: 120)
+foreach name : ['links', 'references']
+  test(name, python, args: ['-B', files(name + '.py')], suite: 'manual', timeout: 120)
+endforeach
 
 # The programs are built with a user's plain command.
 if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
