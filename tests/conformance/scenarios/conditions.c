@@ -97,7 +97,7 @@ static void broadcast_and_unmap(void *unused)
         CHECK(pthread_mutex_lock(&mutex) == 0);
         if (counter == 10) {
             CHECK(pthread_cond_broadcast(doomed) == 0 && pthread_cond_destroy(doomed) == 0);
-            CHECK(munmap(doomed, sizeof *doomed) == 0);
+            CHECK(munmap(doomed, sizeof(pthread_cond_t)) == 0);
             doomed = NULL;
         }
         CHECK(pthread_mutex_unlock(&mutex) == 0);
@@ -106,7 +106,7 @@ static void broadcast_and_unmap(void *unused)
 
 SCENARIO(a_condition_may_be_freed_right_after_a_broadcast)
 {
-    doomed = shared_memory(sizeof *doomed);
+    doomed = shared_memory(sizeof(pthread_cond_t));
     CHECK(pthread_cond_init(doomed, NULL) == 0);
     task *waker = spawn(broadcast_and_unmap, NULL);
     run_mixed(8, wait_until_gone);

@@ -155,7 +155,7 @@ SCENARIO(a_thread_that_holds_a_mutex_may_need_a_task)
 SCENARIO(so_may_a_process_that_holds_a_mutex)
 {
     unix_pair(fd);
-    pthread_mutex_t *shared = shared_memory(sizeof *shared);
+    pthread_mutex_t *shared = shared_memory(sizeof(pthread_mutex_t));
     make(shared, PTHREAD_MUTEX_RECURSIVE, pthread_mutexattr_setpshared, PTHREAD_PROCESS_SHARED);
     pid_t child = fork();
     if (child == 0) {

@@ -12,6 +12,7 @@
 #include <semaphore.h>
 #include <stdexcept>
 #include <string>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -139,6 +140,79 @@ void *stay_while_holding(void *)
     return nullptr;
 }
 
+/* As an allocator does: what is the thread's stays consistent only if no other task runs between.
+ */
+void *refill_thread_cache(void *)
+{
+    static thread_local volatile bool refilling;
+    for (int i = 0; i < 200; i++) {
+        CHECK(!refilling);
+        refilling = true;
+        mutex.lock();
+        for (int64_t until = co_after(CO_US(5)).ns; co_now() < until;)
+            continue;
+        mutex.unlock();
+        refilling = false;
+    }
+    return nullptr;
+}
+
+std::atomic<int> late_comers;
+
+/* It is never seen with the mutex free, so only a waiter that is let in first can end it. */
+void *relock_until_another_has_locked(void *)
+{
+    co_attr here{};
+    here.worker = CO_WORKER(co_worker_index());
+    co_fn other = [](void *) -> void * {
+        std::lock_guard<std::mutex> guard(mutex);
+        return late_comers++, nullptr;
+    };
+    std::unique_lock<std::mutex> lock(mutex);
+    CHECK_EQUAL(co_spawn(nullptr, &here, other, nullptr), 0);
+    for (int round = 0; !late_comers; round++) {
+        CHECK(round < 100);
+        co_sleep(CO_MS(1));
+        lock.unlock();
+        lock.lock();
+    }
+    return nullptr;
+}
+
+sem_t posts;
+std::atomic<int> posted, taken;
+
+/* The handler often interrupts its own thread in the middle of a wait on the semaphore. */
+void *take_posts(void *)
+{
+    while (taken < 2000) {
+        timespec passed{};
+        taken += sem_timedwait(&posts, &passed) == 0;
+    }
+    return nullptr;
+}
+
+void *post_into_waits(void *)
+{
+    sem_init(&posts, 0, 0);
+    signal(SIGALRM, [](int) { posted++, sem_post(&posts); });
+    co_task *waiter;
+    co_fn wait_for_posts = [](void *) -> void * {
+        for (; taken < 2000; taken++)
+            CHECK_EQUAL(sem_wait(&posts), 0);
+        return nullptr;
+    };
+    itimerval often{{0, 50}, {0, 50}};
+    CHECK_EQUAL(co_spawn(&waiter, nullptr, wait_for_posts, nullptr), 0);
+    CHECK_EQUAL(setitimer(ITIMER_REAL, &often, nullptr), 0);
+    take_posts(nullptr);
+    CHECK_EQUAL(co_join(waiter, nullptr, CO_FOREVER), 0);
+    often = {};
+    CHECK_EQUAL(setitimer(ITIMER_REAL, &often, nullptr), 0);
+    CHECK(taken <= posted);
+    return nullptr;
+}
+
 /* Blocks outlive their tasks, and are freed by others, on other workers. */
 void *churn_memory(void *)
 {
@@ -174,6 +248,15 @@ int main(int argc, char **)
     run(ignore_cancellation_and_limits);
     run(hold_past_time_slice);
     run_many(16, stay_while_holding);
+    run(relock_until_another_has_locked);
+    run_many(16, refill_thread_cache);
     run_many(32, churn_memory);
+
+    /* The workers have their mask already, so from here the signal goes to them. */
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    CHECK_EQUAL(pthread_sigmask(SIG_BLOCK, &alarm, nullptr), 0);
+    run(post_into_waits);
     CHECK_EQUAL(co_stop(CO_FOREVER), 0);
 }

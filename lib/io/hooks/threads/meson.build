@@ -15,8 +15,10 @@ hook_sources += files(
   'spinlock.c',
 )
 
+# A sanitizer sees the runtime start its threads, and so has to see it join them.
+hook_link_args = ['-Wl,--export-dynamic-symbol=pthread_join']
+
 # ThreadSanitizer passes these calls on by glibc's version of them, and would pass the hooks by.
-hook_link_args = []
 condition_versions = {'x86_64': 'GLIBC_2.3.2', 'aarch64': 'GLIBC_2.17'}
 if host_machine.cpu_family() in condition_versions
   configure_file(input: 'conditions.map.in', output: 'conditions.map',
