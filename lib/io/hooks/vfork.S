@@ -33,3 +33,6 @@ vfork:
     .size vfork, . - vfork
 #endif
     .section .note.GNU-stack, "", %progbits
+#ifdef __aarch64__
+#include "arch/protection_aarch64.inc"
+#endif

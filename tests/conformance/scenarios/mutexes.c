@@ -182,6 +182,7 @@ static void recover(void *unused)
 
 SCENARIO(a_robust_mutex_outlives_its_owner)
 {
+    skip_if_emulated();
     unix_pair(fd);
     make(&mutex, PTHREAD_MUTEX_NORMAL, pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
     task *holder = spawn(end_as_holder, NULL);
