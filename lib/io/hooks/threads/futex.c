@@ -14,7 +14,7 @@
 HOOK_FILE(futex);
 
 /* Elsewhere the runtime makes its own system calls through `syscall`. */
-#if defined(__x86_64__) || defined(__aarch64__)
+#ifndef COGO_UCONTEXT
 
 struct futex_call {
     _Atomic uint32_t *word;
