@@ -5,6 +5,7 @@
 #include "inspect/reasons.h"
 #include "inspect/report.h"
 #include "sync/mutex.h"
+#include "sync/mutex_note.h"
 #include "sync/rwlock.h"
 
 #include <stdlib.h>
@@ -20,11 +21,26 @@ struct wait_edge {
     size_t walk; /* that reached it first, from 1 */
 };
 
+/* The object may be of another kind, but then it has no record's address next to that one's id. */
+static const co_task *pthread_mutex_holder(const void *object)
+{
+    pthread_mutex_t mutex;
+    co_task holder;
+    if (!PEEK(&mutex, object))
+        return NULL;
+    const struct note *note = note_of(&mutex);
+    const co_task *record = (const co_task *)(uintptr_t)(load_relaxed(&note->place) >> WORKER_BITS);
+    return record && PEEK(&holder, record) && holder.id && holder.id == load_relaxed(&note->owner)
+               ? record
+               : NULL;
+}
+
 const co_task *cogo_blocker_of(const co_task *task)
 {
     const void *awaited = load_relaxed(&task->awaited);
     co_mutex mutex;
     uint64_t word;
+    co_task caller;
     if (load_relaxed(&task->state) < TASK_WAITING)
         return NULL;
     switch (load_relaxed(&task->reason)) {
@@ -35,7 +51,12 @@ const co_task *cogo_blocker_of(const co_task *task)
     case WAIT_RWLOCK:
         return PEEK(&word, awaited) ? rwlock_writer(word) : NULL;
     case WAIT_ONCE:
-        return PEEK(&word, awaited) ? (const co_task *)(word & -_Alignof(co_task)) : NULL;
+        /* pthread_once waits for the same reason, but on a word that is no address. */
+        return PEEK(&word, awaited) && PEEK(&caller, word & -_Alignof(co_task))
+                   ? (const co_task *)(word & -_Alignof(co_task))
+                   : NULL;
+    case WAIT_THREAD_LOCK:
+        return pthread_mutex_holder(awaited);
     default:
         return NULL;
     }
@@ -115,7 +136,9 @@ static void print_cycle(FILE *out, const struct wait_graph *graph, const struct 
         if (edge->reason == WAIT_JOIN)
             fputs(" waits to join ", out);
         else
-            fprintf(out, " waits %s at %p, held by ", cogo_reason(edge->reason)->phrase,
+            fprintf(out, " waits %s at %p, held by ",
+                    edge->reason == WAIT_THREAD_LOCK ? "for a pthread mutex"
+                                                     : cogo_reason(edge->reason)->phrase,
                     edge->awaited);
         cogo_print_record(out, edge->blocker);
         fputc('\n', out);

@@ -9,6 +9,7 @@
 #include "inspect/groups.h"
 #include "inspect/peek.h"
 #include "inspect/report.h"
+#include "inspect/symbols.h"
 #include "inspect/threads.h"
 #include "sched/observer.h"
 #include "sched/outsiders.h"
@@ -18,13 +19,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { ATTEMPTS = 12 };
+enum { ATTEMPTS = 12, KNOWN_SITES = 256 };
 
 struct dump {
     struct unwinder unwinder;
     struct groups groups;
     struct wait_graph graph;
     uint64_t counts[TASK_WAITING + 1];
+    size_t site_count;
+    struct site {
+        co_fn fn;
+        uintptr_t address, first_on_line;
+    } sites[KNOWN_SITES];
     uint32_t now; /* a stamp */
     bool short_of_memory;
 };
@@ -109,6 +115,24 @@ static uint32_t age_of(const struct dump *dump, uint32_t since)
     return age > 0 ? (uint32_t)age : 0;
 }
 
+/* A compiler may make several calls of one spawn, and its tasks are still one group. */
+static uintptr_t spawn_site_of(struct dump *dump, const co_task *task)
+{
+    struct site site = {task->fn, (uintptr_t)task->spawn_site, (uintptr_t)task->spawn_site};
+    const struct site *end = dump->sites + dump->site_count;
+    for (const struct site *known = dump->sites; known < end; known++)
+        if (known->address == site.address)
+            return known->first_on_line;
+    if (dump->site_count == KNOWN_SITES)
+        return site.address;
+    for (const struct site *known = dump->sites; known < end; known++)
+        if (known->fn == site.fn && known->address == known->first_on_line &&
+            cogo_is_same_line(dump->unwinder.info, known->address - 1, site.address - 1))
+            site.first_on_line = known->address;
+    dump->sites[dump->site_count++] = site;
+    return site.first_on_line;
+}
+
 static void add(struct dump *dump, const co_task *record, const co_task *task,
                 struct whereabouts *where, struct sighting *sighting, const char *name)
 {
@@ -116,7 +140,7 @@ static void add(struct dump *dump, const co_task *record, const co_task *task,
     where->reason = where->state == TASK_WAITING ? load_relaxed(&task->reason) : 0;
     where->kind = task->kind;
     where->fn = (uintptr_t)task->fn;
-    where->spawn_site = (uintptr_t)task->spawn_site;
+    where->spawn_site = spawn_site_of(dump, task);
     sighting->cancelled = load_relaxed(&task->cancelled);
     if (where->state == TASK_WAITING) {
         sighting->awaited = load_relaxed(&task->awaited);

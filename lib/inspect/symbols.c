@@ -65,6 +65,15 @@ void cogo_print_site(FILE *out, struct debug_info *info, uintptr_t pc)
     print_place(out, places, pc);
 }
 
+bool cogo_is_same_line(struct debug_info *info, uintptr_t one, uintptr_t other)
+{
+    struct source_place a[MOST_INLINED] = {0};
+    struct source_place b[MOST_INLINED] = {0};
+    cogo_debug_places(info, one, a, MOST_INLINED);
+    cogo_debug_places(info, other, b, MOST_INLINED);
+    return a->file && b->file && a->line == b->line && !strcmp(a->file, b->file);
+}
+
 static bool starts_with(const char *text, const char *start)
 {
     return text && !strncmp(text, start, strlen(start));

@@ -20,6 +20,8 @@ class Deadlocks(SubjectTest):
             self.assertCountEqual(cycles(dump), [
                 {f'task "left" waits for a mutex, held by task {AWKWARD}',
                  f'task {AWKWARD} waits for a mutex, held by task "left"'},
+                {'task "up" waits for a pthread mutex, held by task "down"',
+                 'task "down" waits for a pthread mutex, held by task "up"'},
                 {'task "writer" waits to join task "latecomer"',
                  'task "latecomer" waits for a one-time call, held by task "initialiser"',
                  'task "initialiser" waits for a read-write lock, held by task "writer"'},
@@ -44,7 +46,7 @@ class Deadlocks(SubjectTest):
 
     def test_a_lull_does_not(self) -> None:
         runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1")
-                for waker in ("timer", "pool", "descriptor", "select", "thread")]
+                for waker in ("timer", "pool", "descriptor", "select", "handler", "thread")]
         for process in runs:
             self.assertEqual(self.finish(process), ("", ""))
 

@@ -2,6 +2,8 @@
 #include "subject.h"
 
 #include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -25,6 +27,15 @@ static void *lock_both(void *first)
     co_mutex_lock(&locks[AS_NUMBER(first)]);
     meet();
     co_mutex_lock(&locks[1 - AS_NUMBER(first)]);
+    return NULL;
+}
+
+static void *lock_both_of_libc(void *first)
+{
+    static pthread_mutex_t pair[] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_lock(&pair[AS_NUMBER(first)]);
+    meet();
+    pthread_mutex_lock(&pair[1 - AS_NUMBER(first)]);
     return NULL;
 }
 
@@ -92,9 +103,28 @@ static void *await_timer_descriptor(void *by_select)
     return NULL;
 }
 
+static sem_t posted;
+
+static void post(int signal)
+{
+    (void)signal;
+    sem_post(&posted);
+}
+
+static void *await_alarm(void *unused)
+{
+    CHECK(!sem_init(&posted, 0, 0) && signal(SIGALRM, post) != SIG_ERR);
+    alarm(1);
+    CHECK_EQUAL(sem_wait(&posted), 0);
+    co_waitgroup_done(&never);
+    return unused;
+}
+
 static void cycles(void)
 {
-    co_waitgroup_add(&holding, 4);
+    co_waitgroup_add(&holding, 6);
+    spawn_named("up", lock_both_of_libc, AS_POINTER(0));
+    spawn_named("down", lock_both_of_libc, AS_POINTER(1));
     spawn_named("left", lock_both, AS_POINTER(0));
     spawn_named(AWKWARD_NAME, lock_both, AS_POINTER(1));
     spawn_named("initialiser", call_once, NULL);
@@ -102,7 +132,7 @@ static void cycles(void)
     co_waitgroup_wait(&holding, CO_FOREVER);
     spawn_named("bystander", lock_first, NULL);
     for (co_stats stats; !co_stats_read(CO_ALL_WORKERS, &stats) &&
-                         (stats.waiting < 6 || stats.waiting_for[CO_WAIT_GROUP]);)
+                         (stats.waiting < 8 || stats.waiting_for[CO_WAIT_GROUP]);)
         co_sleep(CO_MS(2));
     CHECK_EQUAL(co_dump(NULL, 0), 0);
 }
@@ -159,6 +189,7 @@ bool run_deadlock_scenario(const char *name)
         {"woken_by_pool", .rescuer = block_for_a_while},
         {"woken_by_descriptor", .rescuer = await_timer_descriptor},
         {"woken_by_select", .rescuer = await_timer_descriptor, .arg = ""},
+        {"woken_by_handler", .rescuer = await_alarm},
         {"woken_by_thread", .rescuer = NULL},
     };
     co_waitgroup_add(&never, 1);

@@ -166,6 +166,7 @@ static void assorted(void)
 
 static void crowd(void)
 {
+#pragma GCC unroll 4
     for (long i = 0; i < number; i++) {
         char name[32];
         snprintf(name, sizeof name, "connection %ld", i);

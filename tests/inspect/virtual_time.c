@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
@@ -64,6 +65,18 @@ TEST_SIMULATED(hooked_sleeps_and_clocks_follow)
     CHECK_EQUAL(read_clock(CLOCK_REALTIME), CO_SEC(then.tv_sec) + 5000);
     CHECK_EQUAL(read_clock(CLOCK_MONOTONIC), co_now());
     CHECK_EQUAL(read_clock(CLOCK_MONOTONIC_COARSE), co_now());
+    return unused;
+}
+
+TEST_SIMULATED(pthread_timeouts_follow)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    struct timespec then = {.tv_sec = time(NULL) + 3600};
+    pthread_mutex_lock(&mutex);
+    // NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions,cert-con36-c,cert-con54-cpp)
+    CHECK_TAKES(HOUR, pthread_cond_timedwait(&condition, &mutex, &then) == ETIMEDOUT);
+    pthread_mutex_unlock(&mutex);
     return unused;
 }
 

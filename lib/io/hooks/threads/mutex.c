@@ -8,6 +8,7 @@
 #include "base/sys.h"
 #include "io/hooks/threads/holder.h"
 #include "io/hooks/threads/patience.h"
+#include "sync/mutex_note.h"
 
 #include <linux/futex.h>
 
@@ -17,22 +18,7 @@ HOOK_FILE(mutex);
 
 /* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
 enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS_PRIORITY = 32, KIND_SHARED = 128 };
-enum { SPINS = 3, WORKER_BITS = 16 };
-
-/* Written by the holder, and all zero for one that is no task. */
-struct __attribute__((may_alias)) note {
-    _Atomic uint64_t owner; /* a task's id, or LENT plus the id of a thread that has lent it */
-    _Atomic uint64_t place; /* the task's address and its worker's index, only ever compared */
-};
-
-#define LENT (UINT64_C(1) << 63)
-
-_Static_assert(sizeof(struct note) == sizeof(__pthread_list_t), "a note replaces the list");
-
-static struct note *note_of(pthread_mutex_t *mutex)
-{
-    return (struct note *)&mutex->__data.__list;
-}
+enum { SPINS = 3 };
 
 static int kind_of(const pthread_mutex_t *mutex)
 {
