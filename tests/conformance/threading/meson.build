@@ -5,7 +5,9 @@ endif
 
 cpp_settings = {'override_options': ['cpp_std=gnu++20'], 'include_directories': test_includes}
 cpp_scenarios = static_library('cpp_scenarios', 'standard_library.cpp', '../harness.c',
-                               '../runner.c', c_args: '-Wno-unused-parameter', kwargs: cpp_settings)
+                               '../runner.c', kwargs: cpp_settings,
+                               c_args: ['-Wno-unused-parameter',
+                                        '-DEMULATED=@0@'.format(meson.is_cross_build().to_int())])
 test('cpp-threads', executable('cpp_on_threads', '../backends/threads.c', link_whole: cpp_scenarios,
                                dependencies: threads_dep),
      suite: 'conformance', timeout: 120)

@@ -112,7 +112,7 @@ SCENARIO(a_static_initialiser_may_wait_and_throw)
 SCENARIO(call_once_runs_the_function_of_whoever_comes_after_a_throw)
 {
     static std::once_flag flag;
-    run_with_threads([](void *index) {
+    run_many(8, [](void *index) {
         int ran_for = -1;
         try {
             std::call_once(flag, [&ran_for, index] {
