@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <sys/wait.h>
 
-enum { MAX_SCENARIOS = 512, AT_ONCE = 8, HUNG_AFTER_S = 20, SKIPPED = 77 };
+enum { MAX_SCENARIOS = 512, AT_ONCE = 8, HUNG_AFTER_S = EMULATED ? 80 : 20, SKIPPED = 77 };
 
 static struct scenario {
     const char *name;
