@@ -33,7 +33,7 @@ static void share_backlog(struct worker *worker, struct fairness *fairness)
         return;
     struct task_list half = {0};
     latch_enter(&worker->latch);
-    cogo_queue_extract(worker, SHARED_AT_ONCE, 2, &half);
+    cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, &half);
     latch_leave(&worker->latch);
     fairness->next_share = worker->now + (half.first ? BACKLOG_TO_SHARE / 2 : ROUND);
     if (!half.first)
@@ -56,7 +56,7 @@ static void shed_tasks(struct worker *worker)
     run_next_demote(worker);
     for (co_task *task; (task = deque_pop(&worker->deque));)
         task_list_push(&tasks, task);
-    cogo_queue_extract(worker, SHARED_AT_ONCE, 1, &tasks);
+    cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, &tasks);
     latch_leave(&worker->latch);
     cogo_global_push_all(tasks);
 }

@@ -26,7 +26,7 @@ struct sample {
     uint64_t ticks;
     int periods; /* for which the worker has been in the same task */
     bool relieved;
-    uint64_t queued; /* at the last rescue */
+    struct rescue_mark mark;
 };
 
 static struct monitor {
@@ -108,7 +108,7 @@ static int64_t relieve_all(int64_t now)
         if (!sample->relieved || load_relaxed(&worker->ticks) != sample->ticks)
             continue;
         cogo_timers_fire(worker, now);
-        if (cogo_rescue(worker, has_events, &sample->queued))
+        if (cogo_rescue(worker, has_events, &sample->mark))
             watch->fd = cogo_scheduler.poller->descriptor(worker->reactor);
         next = earlier(next, load_relaxed(&worker->timers.earliest));
     }

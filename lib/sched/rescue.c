@@ -28,12 +28,12 @@ static void empty_deque(struct worker *worker)
     cogo_global_push_all(tasks);
 }
 
-bool cogo_rescue(struct worker *worker, bool has_events, uint64_t *queued)
+bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mark)
 {
     if (load_relaxed(&worker->stuck) && cogo_global_length() < STOLEN_PER_VISIT)
         empty_deque(worker);
     if (!has_events && !load_relaxed(&worker->run_next) && !load_relaxed(&worker->inbox) &&
-        (!queue_length(worker) || load_relaxed(&worker->queued) == *queued))
+        (!queue_length(worker) || load_relaxed(&worker->queued) == mark->queued))
         return true;
     if (!begin_visit(worker))
         return false;
@@ -42,8 +42,10 @@ bool cogo_rescue(struct worker *worker, bool has_events, uint64_t *queued)
     batch.count = 0;
     run_next_demote(worker);
     inbox_collect(worker);
-    cogo_queue_extract(worker, INT64_MAX, 1, &tasks);
-    *queued = load_relaxed(&worker->queued);
+    uint64_t queued = load_relaxed(&worker->queued);
+    bool mark_remains = (uint64_t)queue_length(worker) > queued - mark->queued;
+    cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, &tasks);
+    *mark = (struct rescue_mark){queued, worker->queue.last};
     if (has_events)
         cogo_scheduler.poller->wait(worker->reactor, 0, &batch);
     latch_end_visit(&worker->latch);

@@ -3,10 +3,16 @@
 
 #include "sched/worker.h"
 
+/* How a rescue left a worker's queue: holding only pinned tasks, which the next need not look at
+ * again, though there may be millions. Valid when zeroed. */
+struct rescue_mark {
+    uint64_t queued;
+    co_task *last;
+};
+
 /* Moves the worker's unpinned tasks to the global queue, and dispatches its events if it has any.
- * *queued remembers what the queue had seen, so that pinned tasks alone cause no further visit.
  * Returns false if the worker could not be visited. */
-bool cogo_rescue(struct worker *worker, bool has_events, uint64_t *queued);
+bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mark);
 
 /* If the worker's task has woken another and runs on, as in a pipeline, lets an idle worker have
  * that one, and the next few as well. */

@@ -49,11 +49,13 @@ void cogo_inbox_drain(struct worker *worker)
     }
 }
 
-void cogo_queue_extract(struct worker *worker, int64_t most, int step, struct task_list *into)
+void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
+                        struct task_list *into)
 {
-    co_task *kept = NULL;
+    co_task *kept = after;
     int movable = 0;
-    for (co_task **link = &worker->queue.first, *task; most-- && (task = *link);) {
+    for (co_task **link = after ? &after->next : &worker->queue.first, *task;
+         most-- && (task = *link);) {
         if (task->pins || ++movable % step) {
             kept = task;
             link = &task->next;

@@ -75,9 +75,10 @@ ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
     return task ? task : queue_pop(worker);
 }
 
-/* Moves unpinned tasks from among the first `most` of the queue to `into`: every `step`th one.
- * For the owner inside the latch, or a visitor. */
-void cogo_queue_extract(struct worker *worker, int64_t most, int step, struct task_list *into);
+/* Moves unpinned tasks to `into`: every `step`th one among the `most` that follow `after` in the
+ * queue (NULL: from its start). For the owner inside the latch, or a visitor. */
+void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
+                        struct task_list *into);
 
 /* For anyone. Safe in a signal handler. */
 void cogo_inbox_send(struct worker *worker, co_task *task);

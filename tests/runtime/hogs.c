@@ -178,6 +178,40 @@ Test(hogs, a_spare_stays_for_a_pinned_task_and_hands_its_timers_on)
     cr_assert_eq(join(sleeper), 0);
 }
 
+static void *serve_after_group(void *group)
+{
+    CHECK_EQUAL(co_waitgroup_wait(group, CO_FOREVER), 0);
+    return serve(NULL);
+}
+
+static void *queue_behind_pinned_tasks(void *unused)
+{
+    static co_waitgroup groups[3];
+    for (int i = 0; i < 3; i++) {
+        co_waitgroup_add(&groups[i], 1);
+        co_task *waiter = spawn(serve_after_group, &groups[i]);
+        await_parked(waiter);
+        co_detach(waiter);
+    }
+    co_task *pinned[3];
+    for (int i = 0; i < 3; i++) {
+        pinned[i] = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, serve, NULL);
+        co_waitgroup_done(&groups[i]);
+        spin_until(i + 1);
+    }
+    CHECK_EQUAL(served, 3);
+    for (int i = 0; i < 3; i++)
+        join(pinned[i]);
+    return unused;
+}
+
+Test(hogs, each_rescue_reaches_past_the_pinned_tasks_that_the_last_one_left)
+{
+    start_runtime(1, 1);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, queue_behind_pinned_tasks, NULL));
+    cr_assert_eq(served, 6);
+}
+
 static void *spin_until_counted(void *unused)
 {
     for (co_stats stats = {0}; !stats.hogs;)

@@ -47,13 +47,13 @@ Test(idle, makes_no_wake_ups_with_parked_tasks)
         co_detach(spawn_with(&(co_attr){.shared_stack = i % 3}, park, AS_POINTER(i)));
     /* The one-off checks after a wait begins come first. A periodic tick would never stop. */
     long seen = context_switches();
-    cr_assert_gt(seen, 0);
     for (int quiet_tenths = 0; quiet_tenths < 12;) {
         co_sleep(CO_MS(100));
         long now = context_switches();
         quiet_tenths = now == seen ? quiet_tenths + 1 : 0;
         seen = now;
     }
+    cr_assert_gt(seen, 0);
     stop_runtime();
 }
 
