@@ -9,6 +9,8 @@ import unittest
 from driving import AWKWARD, OPTIMISED, UNOPTIMISED, SubjectTest
 
 SMALL_CORE = {"COGO_SPARES": "0", "COGO_SHARED_STACK_SIZE": "64k", "MALLOC_ARENA_MAX": "1"}
+# libc's makecontext does not mark the end of a stack for unwinders.
+ENDS_CLEANLY = os.environ.get("CONTEXT") != "ucontext"
 WAIT = ["inlined_wait", "inner_call"]
 BACKTRACES = {
     "private": [*WAIT, "outer_call", "parked_task"],
@@ -42,7 +44,8 @@ class Gdb(SubjectTest):
         self.assertIn(AWKWARD.replace("é", r"\xc3\xa9"), listing)
         for backtrace, calls in zip(backtraces, BACKTRACES.values()):
             self.assertEqual(own_frames(backtrace), calls, backtrace)
-            self.assertNotRegex(backtrace, r"\?\?|Backtrace stopped")
+            if ENDS_CLEANLY:
+                self.assertNotRegex(backtrace, r"\?\?|Backtrace stopped")
         self.assertIn("and 5 more", cut)
         self.assertEqual(by_id, backtraces[0])
         self.assertEqual(own_frames(thread)[-1], "main")
@@ -75,8 +78,9 @@ class Perf(SubjectTest):
         self.assertTrue(samples)
         for calls in samples:
             self.assertEqual(calls[:2], ["spin_here", "spinner"])
-            self.assertIn(calls[-1], ("cogo_context_start", "__start_context"), calls)
-            self.assertNotIn("[unknown]", calls)
+            if ENDS_CLEANLY:
+                self.assertEqual(calls[-1], "cogo_context_start", calls)
+                self.assertNotIn("[unknown]", calls)
 
 
 unittest.main()

@@ -15,6 +15,7 @@ if not meson.is_cross_build()
     test(part, find_program('python3'),
          args: ['-B', files(part + '.py'), subjects['optimised'], subjects['unoptimised']],
          env: {'GDB_SCRIPT': meson.project_source_root() / 'tools/gdb/cogo.py',
+               'CONTEXT': context,
                'BACKTRACES': libdw_dep.found().to_string()},
          suite: 'inspect', timeout: 120)
   endforeach

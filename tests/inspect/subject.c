@@ -380,11 +380,16 @@ static void debugged(void)
 
 static void profiled(void)
 {
-    co_task *task = spawn_named("spinner", spinner, NULL);
-    await_stuck(1);
-    co_sleep(CO_MS(200));
-    released = true;
-    CHECK_EQUAL(co_join(task, NULL, CO_FOREVER), 0);
+    for (int shared = 0; shared < 2; shared++) {
+        released = false;
+        arrived = 0;
+        co_task *task;
+        CHECK_EQUAL(co_spawn(&task, &(co_attr){.shared_stack = shared}, spinner, NULL), 0);
+        await_stuck(1);
+        co_sleep(CO_MS(100));
+        released = true;
+        CHECK_EQUAL(co_join(task, NULL, CO_FOREVER), 0);
+    }
 }
 
 static void start(void)
