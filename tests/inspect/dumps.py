@@ -1,4 +1,5 @@
 """Dumps, by a call and on a signal."""
+import os
 import re
 import signal
 import unittest
@@ -33,12 +34,12 @@ class Dumps(SubjectTest):
             self.assertNotIn("deadlock:", dump)
 
     def test_a_crowd_takes_a_few_lines(self) -> None:
-        _, dump = self.scenario("crowd", "6000")
+        _, dump = self.scenario("crowd", "60000")
         self.assertLess(dump.count("\n"), 50, dump)
         if HAS_BACKTRACES:
-            self.assertEqual(dump.count("\n3000 shared-stack tasks waiting to receive"), 2, dump)
-            self.assertIn("and 2997 more of that name", dump)
-            self.assertIn("and 2988 more with other names", dump)
+            self.assertEqual(dump.count("\n30000 shared-stack tasks waiting to receive"), 2, dump)
+            self.assertIn("and 29997 more of that name", dump)
+            self.assertIn("and 29988 more with other names", dump)
 
     def test_every_task_can_be_listed(self) -> None:
         dump, _ = self.scenario("crowd", "200")
@@ -62,11 +63,7 @@ class Dumps(SubjectTest):
         assert process.stderr
         for _ in range(2):
             process.send_signal(signal.SIGQUIT)
-            dump = ""
-            while dump.count("  spawned to run") < (8 if HAS_BACKTRACES else 6):
-                line = process.stderr.readline()
-                self.assertTrue(line, dump)
-                dump += line
+            dump = os.read(process.stderr.fileno(), 1 << 16).decode()  # it is written in one piece
             self.assertIn("holding up worker", self.group(dump, '"spinner"'))
             self.assert_calls(self.group(dump, '"spinner"'), "spin_here", "spinner")
             self.assert_calls(self.group(dump, '"blocker"'), "blocker")

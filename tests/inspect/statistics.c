@@ -71,7 +71,7 @@ TEST_ON_ONE_WORKER(statistics, queues_and_unjoined_tasks)
     uint64_t most_saved = 0;
     for (co_stats stats; (stats = total()).unjoined < 3; co_gosched())
         most_saved = stats.saved_stack_bytes > most_saved ? stats.saved_stack_bytes : most_saved;
-    CHECK(most_saved > 0 && total().saved_stack_bytes == 0);
+    CHECK(total().unjoined == 3 && most_saved > 0 && total().saved_stack_bytes == 0);
     CHECK(total().tasks == 1 && total().finishes == 3 && total().queued == 0);
     for (int i = 0; i < 3; i++)
         join(tasks[i]);

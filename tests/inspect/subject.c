@@ -160,7 +160,12 @@ static void assorted(void)
     spawn_named("forgotten", brief, NULL);
     park_assorted();
     spawn_named("reader", reader, AS_POINTER(77));
+    await_waiting(7);
     co_sleep(CO_MS(300));
+    /* The reader may wake once, on a timer, to check its descriptor. */
+    for (co_stats stats; !co_stats_read(CO_ALL_WORKERS, &stats) && stats.timers;)
+        co_sleep(CO_MS(10));
+    await_waiting(7);
     CHECK_EQUAL(co_dump(NULL, 0), 0);
 }
 
