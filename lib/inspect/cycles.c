@@ -26,7 +26,7 @@ static const co_task *pthread_mutex_holder(const void *object)
 {
     pthread_mutex_t mutex;
     co_task holder;
-    if (!PEEK(&mutex, object))
+    if (cogo_peek(&mutex, (uintptr_t)object, sizeof mutex) != sizeof mutex)
         return NULL;
     const struct note *note = note_of(&mutex);
     const co_task *record = (const co_task *)(uintptr_t)(load_relaxed(&note->place) >> WORKER_BITS);
