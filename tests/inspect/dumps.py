@@ -47,8 +47,10 @@ class Dumps(SubjectTest):
 
     def test_from_small_shared_and_cancelled_tasks(self) -> None:
         dumps, _ = self.scenario("from_tasks")
-        for name in '"small"', '"shared"':
-            self.assert_calls(self.group(dumps, name), "dump_to_text")
+        # A task's record outlasts its join for a moment, so the first may be in both dumps.
+        _, first, second = dumps.split("cogo: ")
+        for dump, name in (first, '"small"'), (second, '"shared"'):
+            self.assert_calls(self.group(dump, name), "dump_to_text")
 
     def test_while_tasks_come_and_go(self) -> None:
         dumps, _ = self.scenario("under_churn", "10", COGO_WORKERS="8")
