@@ -2,6 +2,7 @@
 #include "orderings.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/select.h>
@@ -62,9 +63,28 @@ static void do_connect(void)
     OK(connect(fds[1], &peer.any, peer.size));
 }
 
+static void *linger(void *unused)
+{
+    OK(usleep(100));
+    return unused;
+}
+
+static void start_thread(void)
+{
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, linger, NULL));
+    post(&box, AS_POINTER(thread));
+}
+
+static void join_thread(void)
+{
+    OK(pthread_join((pthread_t)collect(&box), NULL));
+}
+
 /* Between plain threads, ThreadSanitizer sees no ordering in readiness or in the end of a file. */
 const struct ordering hooked_orderings[] = {
     {"usleep", mark, nap, .orders_nothing = true},
+    {"pthread_join", start_thread, join_thread},
     {"write", do_write, do_read, open_pipe, close_both},
     {"eventfd", do_write, do_read, open_eventfd, close_both},
     {"send", do_send, do_recv, open_sockets, close_both},

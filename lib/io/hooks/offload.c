@@ -26,8 +26,7 @@ long cogo_offload(co_task *self, long (*fn)(void *request), void *request, size_
     struct offloaded *call = cogo_alloc(sizeof *call + size);
     if (!call)
         return fn(request);
-    *call = (struct offloaded){.job = {.run = run, .independent = independent, .hidden = true},
-                               .fn = fn};
+    *call = (struct offloaded){.job = {.run = run, .independent = independent}, .fn = fn};
     memcpy(call->request, request, size);
     if (cogo_pool_run(self, &call->job, NEVER))
         run(&call->job);
