@@ -7,11 +7,13 @@
 #include "base/sys.h"
 #include "sched/worker.h"
 
-WEAK ssize_t __interceptor_pwrite(int fd, const void *buffer, size_t size, off_t offset);
-WEAK ssize_t __interceptor_readv(int fd, const struct iovec *vector, int count);
-WEAK int __interceptor_connect(int fd, const struct sockaddr *peer, socklen_t size);
-WEAK int __interceptor_socket(int family, int type, int protocol);
-WEAK int __interceptor_accept4(int fd, struct sockaddr *peer, socklen_t *size, int flags);
+#include <unistd.h>
+
+WEAK __typeof__(pwrite) __interceptor_pwrite;
+WEAK __typeof__(readv) __interceptor_readv;
+WEAK __typeof__(connect) __interceptor_connect;
+WEAK __typeof__(socket) __interceptor_socket;
+WEAK __typeof__(accept4) __interceptor_accept4;
 
 /* For all descriptors. Interceptors are switched off inside that of poll, and that of close has
  * dropped the descriptor from the table by the time that the hook runs. */
