@@ -50,7 +50,7 @@ void cogo_worker_close(struct worker *worker)
     cogo_timer_heap_destroy(&worker->timers);
     worker_release_vacated(worker);
     cogo_stack_cache_flush(&worker->supplies.stacks);
-    *worker = (struct worker){0};
+    *worker = (struct worker){.index = 0};
 }
 
 static void bind_to_core(const struct worker *worker)
