@@ -11,7 +11,10 @@ task *spawn(task_fn fn, void *arg)
     return (task *)handle;
 }
 
+/* Scenarios are compiled without <cogo.h>, so they keep the address of errno across this. */
 void join(task *t)
 {
+    co_pin_begin();
     CHECK(co_join((co_task *)t, NULL, CO_FOREVER) == 0);
+    co_pin_end();
 }
