@@ -69,7 +69,8 @@ void cogo_reactor_forget(struct reactor *reactor)
 
 /* Each time that the kernel doubles the descriptor table of a process with threads, it waits for a
  * grace period, which holds an accept loop up for 10 ms and more. So the table is grown once,
- * before the workers start. A fork copies only as much of it as is in use. */
+ * before the workers start. A fork copies only as much of it as is in use.
+ * Only with the hooks, which keep select(getdtablesize(), ...) from then overrunning its sets. */
 static void make_room_for_descriptors(int any)
 {
     struct rlimit limit;
@@ -99,7 +100,8 @@ static int open_reactor(struct reactor **opened)
         cogo_reactor_forget(reactor);
         return error;
     }
-    make_room_for_descriptors(own_glance(doorbell));
+    if (cogo_descriptors_are_tracked)
+        make_room_for_descriptors(own_glance(doorbell));
     *opened = reactor;
     return 0;
 }

@@ -3,6 +3,11 @@
 #include "base/memory.h"
 #include "sched/wait.h"
 
+/* In a joiner's flags. Code written for threads may keep the address of errno across a join, and
+ * its descriptors are registered where it ran, so it goes back there unless that worker is stuck.
+ */
+enum { PREFERS_ITS_WORKER = 1 };
+
 void cogo_handle_finish(co_task *task, void *result)
 {
     struct task_list joiners = {0};
@@ -11,7 +16,12 @@ void cogo_handle_finish(co_task *task, void *result)
     task_move(task, TASK_RUNNING, TASK_DONE);
     waitq_claim_all(&task->joiners, &joiners);
     spin_unlock(&task->lock);
-    cogo_wait_wake_all(joiners);
+    for (co_task *joiner; (joiner = task_list_pop(&joiners));) {
+        if (joiner->waiter.flags & PREFERS_ITS_WORKER)
+            cogo_wait_wake_in_turn(joiner);
+        else
+            cogo_wait_wake(joiner);
+    }
     co_detach(task);
 }
 
@@ -61,7 +71,8 @@ static int await_end(co_task *self, co_task *task, int64_t deadline)
         spin_unlock(&task->lock);
         return done ? 0 : -ETIMEDOUT;
     }
-    wait_enqueue(self, &task->joiners, WAIT_JOIN, task, true);
+    int flags = self->uses_hooks && !self->migrate_in_hooks ? PREFERS_ITS_WORKER : 0;
+    wait_enqueue(self, &task->joiners, WAIT_JOIN, task, true)->flags = flags;
     spin_unlock(&task->lock);
     int outcome = cogo_wait_park(self, deadline);
     if (outcome < 0) {

@@ -40,6 +40,7 @@ ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_requ
     task->fixed = attr && attr->worker;
     task->migrate_in_hooks = attr && attr->migrate_in_hooks;
     task->hooks_off = false;
+    task->uses_hooks = false;
     task->wrapped = request->wrapped;
     task->pins = task->fixed;
     task->shields = task->limit_masks = task->thread_locks = 0;

@@ -85,6 +85,7 @@ struct co_task {
     bool fixed : 1;    /* holds one pin for life */
     bool migrate_in_hooks : 1;
     bool hooks_off : 1;
+    bool uses_hooks : 1;
     bool wrapped : 1;      /* `value` is a struct task_wrapper, and `fn` only names the task */
     _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
     _Atomic uint8_t reason;

@@ -19,6 +19,7 @@ static int64_t earliest_by_search(void)
 Test(timer_heap, gives_the_earliest_through_adding_withdrawing_and_firing)
 {
     struct timer_heap heap = {.earliest = NEVER};
+    cr_assert(cogo_timer_heap_reserve(&heap, 1));
     unsigned seed = 1;
     for (int step = 0; step < STEPS; step++) {
         int i = rand_r(&seed) % TIMERS;

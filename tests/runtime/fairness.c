@@ -227,3 +227,40 @@ TEST_EVERYWHERE(balance, runnable_tasks_reach_every_worker)
         join(tasks[i]);
     CHECK_EQUAL(workers_seen, (1 << co_worker_count()) - 1);
 }
+
+Test(balance, the_kernels_descriptor_table_is_grown_beforehand)
+{
+    start_runtime(1, 0);
+    long size = 0;
+    char line[300];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status) && sscanf(line, "FDSize: %ld", &size) != 1)
+        continue;
+    (void)fclose(status);
+    cr_assert(size >= sysconf(_SC_OPEN_MAX) || size >= 65536, "it holds %ld", size);
+}
+
+static void *end_after_joiner_parks(void *joiner)
+{
+    await_parked(joiner);
+    return NULL;
+}
+
+static void *join_task_on_other_worker(void *unused)
+{
+    (void)unused;
+    CHECK_EQUAL(usleep(1), 0);
+    int before = co_worker_index();
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(!before)}, end_after_joiner_parks, co_self()));
+    return AS_POINTER(co_worker_index() == before);
+}
+
+Test(balance, a_task_that_uses_hooks_comes_back_to_its_worker_from_a_join)
+{
+    start_runtime(2, CO_NO_SPARES);
+    int stayed = 0;
+    for (int i = 0; i < 20; i++)
+        stayed += (int)join(spawn(join_task_on_other_worker, NULL));
+    /* It is a preference: a rescue may still move the task. */
+    cr_assert_geq(stayed, 15);
+}

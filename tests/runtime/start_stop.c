@@ -192,15 +192,3 @@ Test(start, follows_the_affinity_mask_and_can_bind_workers)
     cr_assert_eq(co_start(NULL), 0);
     cr_assert_eq(co_worker_count(), 1);
 }
-
-Test(start, grows_the_kernels_descriptor_table_beforehand)
-{
-    start_runtime(1, 0);
-    long size = 0;
-    char line[300];
-    FILE *status = fopen("/proc/self/status", "r");
-    while (fgets(line, sizeof line, status) && sscanf(line, "FDSize: %ld", &size) != 1)
-        continue;
-    (void)fclose(status);
-    cr_assert(size >= sysconf(_SC_OPEN_MAX) || size >= 65536, "it holds %ld", size);
-}
