@@ -3,7 +3,7 @@
 source tools/common.sh
 
 # shellcheck disable=SC2034 # read by the commands
-DEB_PACKAGES=("${BUILD_PACKAGES[@]}" git xz-utils build-essential debhelper)
+DEB_PACKAGES=("${BUILD_PACKAGES[@]}" git xz-utils build-essential debhelper valgrind)
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
