@@ -24,6 +24,28 @@ static long attempt_reap(struct io_call *call, void *arg)
     return reaped ? 0 : -EAGAIN;
 }
 
+/* Gives -EAGAIN if the program has closed the descriptor, as closefrom does. The number may be
+ * another file's by then. */
+static long await_end(struct child *child, co_deadline deadline)
+{
+    int fd = cogo_own_descriptor(sys(SYS_pidfd_open, child->pid, 0));
+    /* Somebody else has just reaped it; the kernel's error depends on how far that has got. */
+    if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT)
+        return -ECHILD;
+    if (fd < 0)
+        return fd;
+    cogo_descriptor_created(fd, KIND_STREAM);
+    struct io_call call;
+    long result = cogo_io_begin(&call, fd, READING, deadline);
+    call.reason = WAIT_CHILD;
+    if (!result)
+        result = cogo_io_retry(&call, attempt_reap, child);
+    if (call.watch.entry && watch_is_closed(&call.watch))
+        return result == -EBADF ? -EAGAIN : result;
+    co_close(fd);
+    return result;
+}
+
 int co_child_wait(pid_t pid, int *status, co_deadline deadline)
 {
     if (pid <= 0)
@@ -37,19 +59,8 @@ int co_child_wait(pid_t pid, int *status, co_deadline deadline)
         return (int)result;
     if (deadline_has_passed(wait_deadline(self, deadline)))
         return -ETIMEDOUT;
-
-    int fd = cogo_own_descriptor(sys(SYS_pidfd_open, pid, 0));
-    /* Somebody else has just reaped it; the kernel's error depends on how far that has got. */
-    if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT)
-        return -ECHILD;
-    if (fd < 0)
-        return fd;
-    cogo_descriptor_created(fd, KIND_STREAM);
-    struct io_call call;
-    result = cogo_io_begin(&call, fd, READING, deadline);
-    call.reason = WAIT_CHILD;
-    if (!result)
-        result = cogo_io_retry(&call, attempt_reap, &child);
-    co_close(fd);
+    do
+        result = await_end(&child, deadline);
+    while (result == -EAGAIN);
     return (int)result;
 }

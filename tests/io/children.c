@@ -70,3 +70,27 @@ TEST_ON_ONE_WORKER(children, that_reap_themselves_end_the_wait)
     put(input, "0\n");
     CHECK_EQUAL(join(waiter), -ECHILD);
 }
+
+static bool is_pidfd(int fd)
+{
+    char path[64];
+    char target[64] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return readlink(path, target, sizeof target - 1) > 0 && strstr(target, "pidfd");
+}
+
+/* As happens when a program closes every descriptor that it does not know. */
+TEST_ON_ONE_WORKER(children, are_still_awaited_when_the_descriptor_of_the_wait_is_closed)
+{
+    pid_t pid;
+    int input = start_child(&pid);
+    co_task *waiter = parked(await_child, pid);
+    int fd = 0;
+    while (!is_pidfd(fd))
+        CHECK(++fd < 1024);
+    CHECK(!co_close(fd) && dup2(input, fd) == fd);
+    co_gosched();
+    put(input, "5\n");
+    CHECK_EQUAL(join(waiter), W_EXITCODE(5, 0));
+    CHECK(!co_close(fd) && !co_close(input));
+}
