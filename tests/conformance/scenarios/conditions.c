@@ -192,6 +192,34 @@ SCENARIO(another_process_ends_waits_on_shared_objects)
     expect_exit(child, 0);
 }
 
+static void signal_shared(void *unused)
+{
+    CHECK(pthread_mutex_lock(&shared->mutex) == 0);
+    shared->ready = true;
+    CHECK(pthread_cond_signal(&shared->condition) == 0);
+    CHECK(pthread_mutex_unlock(&shared->mutex) == 0);
+}
+
+/* libc would let another task on the waiter's thread take it. */
+SCENARIO(a_recursive_mutex_is_held_until_the_wait_on_a_shared_condition_has_begun)
+{
+    shared = shared_memory(sizeof *shared);
+    pthread_condattr_t attributes;
+    CHECK(!pthread_condattr_init(&attributes) &&
+          !pthread_condattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED) &&
+          !pthread_cond_init(&shared->condition, &attributes));
+    shared->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    CHECK(pthread_cond_wait(&shared->condition, &shared->mutex) == EPERM);
+    for (int round = 0; round < 10; round++) {
+        CHECK(pthread_mutex_lock(&shared->mutex) == 0);
+        task *signaller = spawn(signal_shared, NULL);
+        for (shared->ready = false; !shared->ready;)
+            CHECK(pthread_cond_wait(&shared->condition, &shared->mutex) == 0);
+        CHECK(pthread_mutex_unlock(&shared->mutex) == 0);
+        join(signaller);
+    }
+}
+
 static sem_t semaphore;
 
 static void post(void *unused)

@@ -39,9 +39,17 @@ static void *stand_in_main(void *arg)
     return NULL;
 }
 
+/* With no switch between the steps, or libc would take the thread's next task for the owner. */
+static int unlock(co_task *self, pthread_mutex_t *mutex)
+{
+    int error = cogo_mutex_disown(self, mutex);
+    return error ? error : cogo_mutex_release(mutex);
+}
+
 /* Both return with the mutex unlocked, unless the result is EPERM. */
 
-static int wait_by_stand_in(pthread_cond_t *condition, pthread_mutex_t *mutex, struct moment until)
+static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
+                            struct moment until)
 {
     struct stand_in *stand_in = cogo_alloc(sizeof *stand_in);
     pthread_t thread;
@@ -56,14 +64,14 @@ static int wait_by_stand_in(pthread_cond_t *condition, pthread_mutex_t *mutex, s
     if (error) {
         /* A spurious wake-up is always allowed. */
         cogo_free(stand_in);
-        error = cogo_mutex_release(mutex);
+        error = unlock(self, mutex);
         co_gosched();
         return !error && cogo_moment_has_passed(until) ? ETIMEDOUT : error;
     }
     sem_wait(&stand_in->locked);
     pthread_mutex_lock(&stand_in->mutex);
     pthread_mutex_unlock(&stand_in->mutex);
-    error = cogo_mutex_release(mutex);
+    error = unlock(self, mutex);
     if (error)
         pthread_cancel(thread);
     pthread_join(thread, NULL);
@@ -75,9 +83,12 @@ static int wait_by_stand_in(pthread_cond_t *condition, pthread_mutex_t *mutex, s
 static int wait_in_lot(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
                        struct moment until)
 {
+    int error = cogo_mutex_disown(self, mutex);
+    if (error)
+        return error;
     struct lot_wait wait = {condition, WAIT_CONDITION, until, .flags = LOT_RETRIES};
     cogo_lot_queue(cogo_lot_enter(condition), self, &wait);
-    int error = cogo_mutex_release(mutex);
+    error = cogo_mutex_release(mutex);
     if (error)
         wait.until = (struct moment){CLOCK_MONOTONIC, 0};
     enum lot_outcome outcome = cogo_lot_park(self, &wait);
@@ -90,10 +101,9 @@ static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_
                         struct moment until)
 {
     self->pins++;
-    int result = cogo_mutex_disown(self, mutex);
-    if (!result)
-        result = has_flag(condition, CONDITION_SHARED) ? wait_by_stand_in(condition, mutex, until)
-                                                       : wait_in_lot(self, condition, mutex, until);
+    int result = has_flag(condition, CONDITION_SHARED)
+                     ? wait_by_stand_in(self, condition, mutex, until)
+                     : wait_in_lot(self, condition, mutex, until);
     int error = result == EPERM ? 0 : cogo_mutex_relock(self, mutex);
     self->pins--;
     return error ? error : result;
