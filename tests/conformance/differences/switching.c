@@ -4,6 +4,7 @@
 #include <cogo.h>
 
 #include <netdb.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 
@@ -136,4 +137,113 @@ SCENARIO(a_task_may_choose_to_migrate_in_hooks)
                         AS_ARG(i)));
     for (int i = 0; i < 16; i++)
         CHECK(co_join(tasks[i], NULL, CO_FOREVER) == 0);
+}
+
+static pthread_mutex_t contested = PTHREAD_MUTEX_INITIALIZER;
+static sem_t permits;
+static atomic_bool hogging, hog_may_end;
+
+static co_task *start_on(int worker, co_fn fn)
+{
+    co_task *started;
+    if (co_worker_count() < 2)
+        skip();
+    CHECK(co_spawn(&started, &(co_attr){.worker = CO_WORKER(worker)}, fn, NULL) == 0);
+    return started;
+}
+
+static void finish(co_task *started)
+{
+    CHECK(co_join(started, NULL, CO_FOREVER) == 0);
+}
+
+static void *hog(void *unused)
+{
+    co_hooks_enable(false);
+    for (hogging = true; !hog_may_end;)
+        usleep(1000);
+    return NULL;
+}
+
+static atomic_int arrivals;
+
+static void *lock_and_unlock(void *unused)
+{
+    arrivals++;
+    CHECK(pthread_mutex_lock(&contested) == 0 && pthread_mutex_unlock(&contested) == 0);
+    return NULL;
+}
+
+/* While the holder runs, the waiter keeps its worker for so long that it parks as a starving one.
+ */
+static void *overtake_the_starving(void *unused)
+{
+    CHECK(pthread_mutex_lock(&contested) == 0);
+    co_task *starving = start_on(0, lock_and_unlock);
+    while (!arrivals)
+        continue;
+    co_task *hogger = start_on(0, hog);
+    while (!hogging)
+        continue;
+    CHECK(pthread_mutex_unlock(&contested) == 0);
+    lock_and_unlock(NULL);
+    hog_may_end = true;
+    finish(hogger);
+    finish(starving);
+    return NULL;
+}
+
+SCENARIO(a_mutex_is_not_kept_for_a_task_behind_a_hog)
+{
+    finish(start_on(1, overtake_the_starving));
+}
+
+static void *take_permit(void *unused)
+{
+    arrivals++;
+    CHECK(sem_wait(&permits) == 0);
+    return NULL;
+}
+
+static co_task *park_on(int worker)
+{
+    arrivals = 0;
+    co_task *taker = start_on(worker, take_permit);
+    while (!arrivals)
+        nap();
+    nap();
+    finish(start_on(worker, note_run));
+    return taker;
+}
+
+static void await_first_worker(bool stuck)
+{
+    co_stats stats;
+    for (int in_a_row = 0; in_a_row < 3; nap()) {
+        CHECK(co_stats_read(0, &stats) == 0);
+        in_a_row = stats.stuck_workers == stuck ? in_a_row + 1 : 0;
+    }
+}
+
+static void post_past_the_hog(void *unused)
+{
+    co_task *oldest = park_on(0);
+    co_task *next = park_on(1);
+    await_first_worker(false);
+    co_task *hogger = start_on(0, hog);
+    while (!hogging)
+        nap();
+    await_first_worker(true);
+    CHECK(sem_post(&permits) == 0);
+    finish(next);
+    hog_may_end = true;
+    CHECK(sem_post(&permits) == 0);
+    finish(hogger);
+    finish(oldest);
+}
+
+SCENARIO(a_release_is_not_spent_on_a_task_behind_a_hog)
+{
+    CHECK(sem_init(&permits, 0, 0) == 0);
+    pthread_join(soon_on_thread(post_past_the_hog, NULL), NULL);
 }

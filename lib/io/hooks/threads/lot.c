@@ -88,18 +88,48 @@ static void dequeue(struct bucket *bucket, struct cogo_waiter *waiter)
     atomic_fetch_sub(&bucket->waiters, 1);
 }
 
+/* The oldest waiter that is not on the same worker as any of these tasks. */
+static struct cogo_waiter *find_elsewhere(const struct bucket *bucket, const void *address,
+                                          const struct task_list *tasks)
+{
+    struct cogo_waiter *oldest = find(bucket, address);
+    for (struct cogo_waiter *each = oldest; each; each = each->next == oldest ? NULL : each->next) {
+        const co_task *task = tasks->first;
+        while (task && load_relaxed(&task->worker) != load_relaxed(&each->task->worker))
+            task = task->next;
+        if (!task)
+            return each;
+    }
+    return NULL;
+}
+
+static bool is_held_up(const co_task *task)
+{
+    return task->kind != TASK_THREAD && load_relaxed(&load_relaxed(&task->worker)->stuck);
+}
+
+/* A waiter is pinned. If its worker is stuck it does not count, or the object might lie free while
+ * the tasks of other workers wait. */
 static int claim(struct bucket *bucket, const void *address, int most, struct task_list *claimed)
 {
     int count = 0;
-    for (struct cogo_waiter *waiter; count < most && (waiter = find(bucket, address));) {
+    bool held_up = false;
+    while (count < most) {
+        struct cogo_waiter *waiter =
+            held_up ? find_elsewhere(bucket, address, claimed) : find(bucket, address);
+        if (!waiter)
+            break;
         dequeue(bucket, waiter);
         bool reserve = waiter->flags & LOT_STARVING && !load_relaxed(&bucket->reserved);
         if (!wait_claim(waiter->task, reserve ? LOT_RESERVED : LOT_WOKEN))
             continue;
-        if (reserve)
+        if (reserve) {
             store_relaxed(&bucket->reserved, address);
+            bucket->reserved_on = load_relaxed(&waiter->task->worker);
+        }
         task_list_push(claimed, waiter->task);
-        count++;
+        held_up = most != EVERYONE && waiter->flags & LOT_COMPETES && is_held_up(waiter->task);
+        count += !held_up;
     }
     return count;
 }
@@ -251,7 +281,7 @@ enum lot_outcome cogo_lot_park(co_task *self, const struct lot_wait *wait)
 int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *object),
                    void *object)
 {
-    wait.flags = LOT_RETRIES;
+    wait.flags = LOT_RETRIES | LOT_COMPETES;
     self->pins++;
     int result;
     for (;;) {

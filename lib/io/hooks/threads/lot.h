@@ -20,6 +20,7 @@ enum { LOT_BUCKET_BITS = 12, EVERYONE = INT_MAX };
 enum {
     LOT_RETRIES = 1,  /* it looks at its object again, so a needless wake-up does no harm */
     LOT_STARVING = 2, /* when it is woken, other tasks leave the object alone until it has tried */
+    LOT_COMPETES = 4, /* it is woken only to try, and any other waiter would do as well */
 };
 
 struct bucket {
@@ -29,6 +30,7 @@ struct bucket {
     struct cogo_waiter *queues;
     /* An address whose starving waiter is on its way. Changed under the lock. */
     _Atomic(const void *) reserved;
+    const struct worker *reserved_on; /* that waiter's; under the lock */
 };
 
 extern HIDDEN struct bucket cogo_lot[1 << LOT_BUCKET_BITS];

@@ -15,6 +15,8 @@
 HOOK_FILE(mutex);
 
 #define STARVING MILLISECOND
+/* No event says that the waiter for which a mutex is reserved has got stuck behind a hog. */
+#define LONGEST_DEFERRAL (100 * MILLISECOND)
 
 /* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
 enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS_PRIORITY = 32, KIND_SHARED = 128 };
@@ -144,6 +146,14 @@ static bool is_reserved(const pthread_mutex_t *mutex)
     return load_relaxed(&lot_bucket(mutex)->reserved) == mutex;
 }
 
+/* Under the bucket's lock. A hog itself gives way, as that frees its worker. */
+static bool must_defer(const co_task *self, const struct bucket *bucket,
+                       const pthread_mutex_t *mutex)
+{
+    return is_reserved(mutex) && (bucket->reserved_on == load_relaxed(&self->worker) ||
+                                  !load_relaxed(&bucket->reserved_on->stuck));
+}
+
 static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, bool may_park)
 {
     struct lot_wait wait = {.address = mutex, .reason = WAIT_THREAD_LOCK, .until = until};
@@ -155,7 +165,7 @@ static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, boo
         struct bucket *bucket = cogo_lot_enter(mutex);
         if (outcome == LOT_RESERVED)
             store_relaxed(&bucket->reserved, NULL);
-        bool defers = is_reserved(mutex) && !late;
+        bool defers = !late && must_defer(self, bucket, mutex);
         int result = defers ? EBUSY : attempt(self, mutex);
         if (result != EBUSY || late) {
             cogo_lot_leave(bucket);
@@ -167,13 +177,13 @@ static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, boo
 
         may_park = may_park || defers || is_shared(mutex) || holder_is_parked(mutex) ||
                    cogo_lot_has_task(bucket, mutex);
-        wait.flags = may_park && starving ? LOT_RETRIES | LOT_STARVING : LOT_RETRIES;
+        wait.flags = LOT_RETRIES | LOT_COMPETES | (may_park && starving ? LOT_STARVING : 0);
         if (!may_park)
             wait.look_again = patience_slice(&patience);
         else if (is_shared(mutex) || is_lent(mutex))
             lot_poll(&wait);
         else
-            wait.look_again = 0;
+            wait.look_again = defers ? LONGEST_DEFERRAL : 0;
         co_task *waiter = may_park ? self : cogo_thread_task();
         int64_t slice_end = may_park ? NEVER : clock_now() + wait.look_again;
         cogo_lot_queue(bucket, waiter, &wait);
