@@ -11,6 +11,7 @@ endforeach
 
 hook_sources = []
 subdir('io/hooks')
+subdir('libco')
 
 library_settings = {
   'include_directories': [public_includes, private_includes],
@@ -62,11 +63,14 @@ cogo_core_dep = declare_dependency(link_with: core_library, include_directories:
 cogo_internal_dep = declare_dependency(link_with: core_archive,
                                        include_directories: [public_includes, private_includes],
                                        dependencies: [threads_dep, urcu_dep, inspect_dep])
+cogo_libco_dep = declare_dependency(include_directories: libco_includes, dependencies: cogo_dep)
 meson.override_dependency('cogo', cogo_dep, static: false)
+meson.override_dependency('cogo-libco', cogo_libco_dep, static: false)
 meson.override_dependency('cogo-core', cogo_core_dep, static: false)
-foreach name, archive : {'cogo': full_archive, 'cogo-core': core_archive}
+foreach name, archive : {'cogo': full_archive, 'cogo-core': core_archive, 'cogo-libco': full_archive}
+  includes = name == 'cogo-libco' ? [public_includes, libco_includes] : public_includes
   meson.override_dependency(name, declare_dependency(link_with: archive, dependencies: threads_dep,
-                                                     include_directories: public_includes),
+                                                     include_directories: includes),
                             static: true)
 endforeach
 
@@ -77,3 +81,5 @@ pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
 pkgconfig.generate(core_library, name: 'cogo-core', libraries: ['-pthread'],
                    libraries_private: ['-lurcu-bp'],
                    description: 'Go-like tasks for C, without hooks')
+pkgconfig.generate(name: 'cogo-libco', requires: 'cogo', subdirs: 'cogo/libco',
+                   description: 'The API of Tencent libco, on cogo')

@@ -10,6 +10,7 @@
 #include "inspect/inspect.h"
 #include "io/interposition.h"
 #include "io/reactor.h"
+#include "sched/guest.h"
 #include "sched/monitor.h"
 #include "sched/outsiders.h"
 #include "sched/overflow.h"
@@ -51,7 +52,9 @@ static void tear_down(void)
     cogo_stack_cache_flush(&cogo_outsiders.supplies.stacks);
     cogo_outsiders.supplies = (struct supplies){0};
     cogo_stacks_trim_all();
+    cogo_guests_pause();
     cogo_records_trim();
+    cogo_guests_go_on(true);
     cogo_shared_stacks_unmap();
     cogo_overflow_uninstall();
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPED);
@@ -62,7 +65,8 @@ static int set_up(void)
     const co_config *config = &cogo_scheduler.config;
     int most = config->workers + config->spares;
     cogo_scheduler.stack_class = stack_class_for(config->stack_size);
-    cogo_scheduler.poller = &cogo_epoll_poller;
+    if (!cogo_scheduler.poller) /* guests read it while the runtime is stopped */
+        cogo_scheduler.poller = &cogo_epoll_poller;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
     cogo_hooks_start();
@@ -116,7 +120,8 @@ int co_start(const co_config *config)
 static void cancel_record(co_task *task, void *unused)
 {
     (void)unused;
-    cogo_wait_cancel(task);
+    if (!task_may_be_guests(task))
+        cogo_wait_cancel(task);
 }
 
 static void begin_stopping(void)
@@ -126,7 +131,9 @@ static void begin_stopping(void)
     cogo_fence_all_threads();
     FOR_EACH_WORKER (worker)
         cogo_latch_wait_for_owner(&worker->latch);
+    cogo_guests_pause();
     cogo_records_visit(cancel_record, NULL);
+    cogo_guests_go_on(false);
 }
 
 static bool all_tasks_have_ended(void)
@@ -207,6 +214,7 @@ static void after_fork_in_child(void)
     cogo_descriptors_after_fork(true);
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);
+    cogo_guests_forget(cogo_reactor_forget);
     cogo_monitor_free();
     cogo_thread_worker = NULL;
     cogo_fork_epoch++;

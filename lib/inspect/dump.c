@@ -13,6 +13,7 @@
 #include "inspect/threads.h"
 #include "sched/observer.h"
 #include "sched/outsiders.h"
+#include "sched/shared_stack.h"
 
 #include <cogo/dump.h>
 
@@ -69,6 +70,10 @@ static void take_look(const co_task *record, struct look *look)
         const co_task *occupant;
         GLANCE(&occupant, &look->worker->shared_occupant);
         look->copied_out = occupant != record;
+    } else if (look->task.kind == TASK_SHARED && look->task.saved) {
+        /* A guest's: see cogo_guest_run. */
+        struct saved_stack saved;
+        look->copied_out = PEEK(&saved, look->task.saved) && saved.size;
     }
     /* Keeps the reads of the stack between those of the two looks. */
     __asm__ volatile("" : : : "memory");

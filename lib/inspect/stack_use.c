@@ -159,7 +159,7 @@ static NOINLINE void note_own(const co_task *task, size_t depth, bool ending)
 void cogo_stack_use_measure(struct worker *worker, co_task *task, bool ending)
 {
     bool shared = task->kind == TASK_SHARED;
-    size_t size = shared ? shared_size() : stack_class_size(task->stack_class);
+    size_t size = shared ? shared_stack_size(worker) : stack_class_size(task->stack_class);
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(task->stack);
     worker->no_switch++;
     thread_lock(&stack_use.lock);

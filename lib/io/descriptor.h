@@ -39,6 +39,7 @@ struct descriptor {
 
     struct spinlock lock; /* guards the rest */
     uint8_t strays;       /* waits in a row on a worker other than the reactor's */
+    bool with_guest;      /* the reactor is a guest's */
     uint32_t interest;
     struct reactor *reactor;     /* where it is registered, or NULL */
     _Atomic uint64_t edges[2];   /* events so far, by direction; anyone may glance */
@@ -48,6 +49,8 @@ struct descriptor {
     bool has_one_number; /* a TCP socket that was seen being made, and has not been duplicated */
     uint32_t mode_changes;
     int64_t patience[2]; /* by direction; 0 if unknown */
+    /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
+    _Atomic bool adopted, impatient[2];
 };
 
 /* Set by the hooks if they see the program's descriptors come and go. */

@@ -13,6 +13,9 @@ void cogo_descriptor_forget_file(struct descriptor *entry, struct task_list *cla
     store_relaxed(&entry->lacks_nowait[WRITING], false);
     store_relaxed(&entry->eventful, false);
     store_relaxed(&entry->drained_at, 0);
+    store_relaxed(&entry->adopted, false);
+    store_relaxed(&entry->impatient[READING], false);
+    store_relaxed(&entry->impatient[WRITING], false);
     entry->strays = 0;
     entry->has_one_number = false;
     descriptor_forget_mode(entry);

@@ -106,12 +106,17 @@ static int open_reactor(struct reactor **opened)
     return 0;
 }
 
+/* A guest's tasks may still be waiting. They wake, and register again. */
 static void evict(struct descriptor *entry, void *reactor)
 {
+    struct task_list claimed = {0};
     spin_lock(&entry->lock);
-    if (entry->reactor == reactor)
+    if (entry->reactor == reactor) {
         entry->reactor = NULL;
+        waitq_claim_all(&entry->waiters, &claimed);
+    }
     spin_unlock(&entry->lock);
+    cogo_wait_wake_all(claimed);
 }
 
 /* The visit also waits out a plain thread that is closing a descriptor. */

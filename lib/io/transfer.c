@@ -77,10 +77,11 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
         if (empty == count)
             return sys(SYS_readv, io_fd(call), vector, count);
         watch_sample(&call->watch);
-        /* Only cancellation ends the call here: the try that follows decides all else. */
+        /* Only cancellation and libco's co_resume end the call here: the try decides all else. */
         call->guessing = true;
-        if (is_known_empty(call) && cogo_io_wait(call) == -ECANCELED)
-            return -ECANCELED;
+        long outcome = is_known_empty(call) ? cogo_io_wait(call) : 0;
+        if (outcome == -ECANCELED || outcome == -EINTR)
+            return outcome;
         call->guessing = false;
     }
     struct transfer transfer = {.vector = vector, .count = count, .flags = flags};

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "io/lifetime.h"
 #include "io/reactor.h"
+#include "sched/outsiders.h"
 
 /* Checks fall on multiples of this, from one to two of them after the wait began, so that many
  * idle connections cost one wake-up. */
@@ -10,10 +11,10 @@
 
 enum { QUEUED, READY, STRAYS_TO_MOVE = 3, POLLED_ON_STACK = 8 };
 
-/* Spares come and go, so their tasks use a worker's reactor. */
+/* Spares come and go, so their tasks use a worker's reactor. A guest's may never be polled. */
 static struct reactor *choose_reactor(struct descriptor *entry, struct worker *worker, bool pinned)
 {
-    if (!entry->reactor)
+    if (!entry->reactor || entry->with_guest)
         return cogo_scheduler.workers[worker->index % cogo_scheduler.config.workers].reactor;
     if (entry->reactor == worker->reactor || worker->spare || entry->waiters) {
         entry->strays = 0;
@@ -33,10 +34,9 @@ static void adopt_new_file(struct watch *watch, struct task_list *claimed)
     cogo_descriptor_forget_file(watch->entry, claimed);
 }
 
-static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
+static int register_with(struct reactor *reactor, struct watch *watch, struct task_list *claimed)
 {
     struct descriptor *entry = watch->entry;
-    struct reactor *reactor = choose_reactor(entry, current_worker(), self->pins);
     /* Readers want every sign that more than data has arrived: see drained_at. */
     uint32_t wanted =
         watch->events & EPOLLIN ? watch->events | EPOLLRDHUP | EPOLLPRI : watch->events;
@@ -56,6 +56,28 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
     if (error == -EEXIST)
         error = complete ? 0 : cogo_reactor_register(reactor, entry, EPOLL_CTL_MOD, interest);
     return error == -EPERM ? 0 : error;
+}
+
+static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
+{
+    struct descriptor *entry = watch->entry;
+    struct worker *worker = current_worker();
+    if (likely(!worker->guest)) {
+        struct reactor *reactor = choose_reactor(entry, worker, self->pins);
+        entry->with_guest = false;
+        return register_with(reactor, watch, claimed);
+    }
+    if (!entry->reactor || entry->reactor == worker->reactor || !entry->waiters) {
+        entry->with_guest = true;
+        return register_with(worker->reactor, watch, claimed);
+    }
+    /* Two threads wait. Either may leave its loop, so a worker watches for both if there is one. */
+    bool moves = phase_has_workers(outsider_enter()) && entry->with_guest;
+    entry->with_guest &= !moves;
+    int error =
+        register_with(moves ? cogo_scheduler.workers->reactor : entry->reactor, watch, claimed);
+    outsider_leave();
+    return error;
 }
 
 /* Returns QUEUED, READY or a negative errno value. */

@@ -47,7 +47,7 @@ void co_detach(co_task *task)
     if (task->name)
         forget_name(task);
     struct worker *worker = current_worker();
-    if (!worker) {
+    if (!worker || worker->guest) {
         cogo_record_release_uncached(task);
         return;
     }

@@ -3,6 +3,7 @@ core_sources += files(
   'escape.c',
   'fairness.c',
   'generator.c',
+  'guest.c',
   'handle.c',
   'idle.c',
   'local.c',

@@ -25,7 +25,7 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     stack_id stack = task->nested ? task->nested->stack : task->stack;
     if (!shared && !stack)
         return false;
-    size_t size = (shared ? cogo_shared_region.stride : stack_slab(stack)->stride) - STACK_GUARD;
+    size_t size = shared ? shared_stack_size(worker) : stack_slab(stack)->stride - STACK_GUARD;
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
     if (!hit_guard(bottom, info, interrupted))
         return false;
@@ -36,6 +36,9 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     cogo_line_add_number(&line, size >> 10);
     if (task->nested)
         cogo_line_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
+    else if (worker->guest)
+        cogo_line_add(&line, shared ? " KiB; raise the size given to co_alloc_sharestack"
+                                    : " KiB; raise stCoRoutineAttr_t.stack_size");
     else if (shared)
         cogo_line_add(&line, " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE");
     else

@@ -30,6 +30,8 @@ static int move_records(co_task **from, co_task **to, int most)
 
 bool cogo_records_refill(struct record_cache *cache)
 {
+    if (cache->closed)
+        return false;
     spin_lock(&records.lock);
     cache->count = move_records(&records.free, &cache->free, RECORD_BATCH);
     spin_unlock(&records.lock);

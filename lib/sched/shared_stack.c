@@ -9,19 +9,47 @@
 
 struct shared_region cogo_shared_region;
 
-int cogo_shared_stacks_map(int count, size_t size)
+bool cogo_is_in_shared_stack(const void *address)
 {
-    size_t stride = (size + STACK_GUARD - 1) / STACK_GUARD * STACK_GUARD + STACK_GUARD;
-    size_t total = (size_t)count * stride;
+    if ((uintptr_t)address - load_relaxed(&cogo_shared_region.start) <
+        load_relaxed(&cogo_shared_region.size))
+        return true;
+    const struct worker *worker = current_worker();
+    return worker &&
+           (uintptr_t)address - (uintptr_t)worker->shared_bottom < shared_stack_size(worker);
+}
+
+static char *map_guarded(size_t total, size_t stride)
+{
     char *start = cogo_map_stacks(total);
-    if (!start)
-        return -ENOMEM;
-    for (char *guard = start; guard < start + total; guard += stride) {
+    for (char *guard = start; start && guard < start + total; guard += stride) {
         if (sys(SYS_mprotect, guard, STACK_GUARD, PROT_NONE)) {
             cogo_unmap(start, total);
-            return -ENOMEM;
+            return NULL;
         }
     }
+    return start;
+}
+
+char *cogo_shared_stacks_map_for_guests(int count, size_t size)
+{
+    size_t stride = shared_stack_stride(size);
+    store_relaxed(&cogo_shared_region.reach, SIZE_MAX);
+    return map_guarded((size_t)count * stride, stride);
+}
+
+int cogo_shared_stacks_map(int count, size_t size)
+{
+    size_t stride = shared_stack_stride(size);
+    size_t total = (size_t)count * stride;
+    char *start = map_guarded(total, stride);
+    if (!start)
+        return -ENOMEM;
+    /* It fails only if a guest has just made the reach everything. */
+    size_t reach = load_relaxed(&cogo_shared_region.reach);
+    if (reach != SIZE_MAX)
+        atomic_compare_exchange_strong_explicit(&cogo_shared_region.reach, &reach, total,
+                                                memory_order_relaxed, memory_order_relaxed);
     cogo_shared_region.stride = stride;
     store_relaxed(&cogo_shared_region.start, (uintptr_t)start);
     store_relaxed(&cogo_shared_region.size, total);

@@ -12,32 +12,46 @@ struct saved_stack {
     char bytes[];
 };
 
-/* All shared stacks lie in one mapping, each above its guard. Zero while there is none. */
+/* The workers' shared stacks lie in one mapping, each above its guard. Its size is 0 while there is
+ * none. Those of guests lie elsewhere. */
 struct shared_region {
     _Atomic uintptr_t start;
     _Atomic size_t size;
+    _Atomic size_t reach; /* at least the size, and everything once a guest has a shared stack */
     size_t stride;
 };
 
 extern HIDDEN struct shared_region cogo_shared_region;
 
+/* For a fast path, which leaves it to a slow one to be sure. */
+static inline bool may_be_in_shared_stack(const void *address)
+{
+    return (uintptr_t)address - load_relaxed(&cogo_shared_region.start) <
+           load_relaxed(&cogo_shared_region.reach);
+}
+
+bool cogo_is_in_shared_stack(const void *address);
+
 /* If so, the address means something only while the task that it belongs to runs. */
 static inline bool in_shared_stack(const void *address)
 {
-    return (uintptr_t)address - load_relaxed(&cogo_shared_region.start) <
-           load_relaxed(&cogo_shared_region.size);
+    return may_be_in_shared_stack(address) && cogo_is_in_shared_stack(address);
 }
 
 static inline char *shared_stack_bottom(const struct worker *worker)
 {
-    return (char *)load_relaxed(&cogo_shared_region.start) +
-           (size_t)worker->index * cogo_shared_region.stride + STACK_GUARD;
+    return worker->shared_bottom;
+}
+
+static inline size_t shared_stack_size(const struct worker *worker)
+{
+    return (size_t)(worker->shared_end - worker->shared_bottom);
 }
 
 /* Short of the end, for the reason at stack_top. */
 static inline char *shared_stack_top(const struct worker *worker)
 {
-    return shared_stack_bottom(worker) + cogo_shared_region.stride - STACK_GUARD - 64;
+    return worker->shared_end - 64;
 }
 
 /* The lowest live byte on a task's own stack, given the lowest on the stack that it is on. */
@@ -54,6 +68,15 @@ static inline void shared_stack_free_copy(struct worker *worker, co_task *task)
         count_up(&worker->saved_bytes, -(uint64_t)task->saved->capacity);
     cogo_free(task->saved);
 }
+
+/* From one stack's guard to the next. */
+static inline size_t shared_stack_stride(size_t size)
+{
+    return (size + STACK_GUARD - 1) / STACK_GUARD * STACK_GUARD + STACK_GUARD;
+}
+
+/* Maps stacks for guests' tasks, for good. Returns the first guard, or NULL if memory is short. */
+char *cogo_shared_stacks_map_for_guests(int count, size_t size);
 
 /* Returns 0 or -ENOMEM. */
 int cogo_shared_stacks_map(int count, size_t size);

@@ -59,6 +59,11 @@ ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_requ
     return task;
 }
 
+co_task *cogo_task_create(struct supplies *supplies, const struct spawn_request *request)
+{
+    return create(supplies, request);
+}
+
 static void launch(struct worker *worker, co_task *task, const co_attr *attr)
 {
     if (attr && attr->worker) {
@@ -157,7 +162,7 @@ int cogo_spawn(const struct spawn_request *request)
         return -EINVAL;
     check_object_wait(request->arg, "the argument of a spawn");
     struct worker *worker = current_worker();
-    return worker ? spawn_on(worker, request) : spawn_from_outside(request);
+    return worker && !worker->guest ? spawn_on(worker, request) : spawn_from_outside(request);
 }
 
 static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn fn, void *arg,
@@ -171,7 +176,7 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !fn || in_shared_stack(arg) || observer_present()) ||
+    if (unlikely(!worker || !fn || may_be_in_shared_stack(arg) || observer_present()) ||
         sanitizer_active())
         return spawn_in_general(handle, NULL, fn, arg, site);
     latch_enter(&worker->latch);
@@ -179,7 +184,7 @@ ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void 
     co_task *task = spawns_are_refused() ? NULL : create(&worker->supplies, &request);
     if (unlikely(!task)) {
         latch_leave(&worker->latch);
-        return spawns_are_refused() ? -ESHUTDOWN : -ENOMEM;
+        return spawn_in_general(handle, NULL, fn, arg, site);
     }
     if (handle)
         *handle = task;

@@ -16,3 +16,9 @@ struct spawn_request {
 };
 
 int cogo_spawn(const struct spawn_request *request);
+
+struct supplies;
+
+/* Makes a NEW task, but neither names nor launches it. The caller holds the supplies. Returns NULL
+ * if memory is short. */
+co_task *cogo_task_create(struct supplies *supplies, const struct spawn_request *request);

@@ -143,6 +143,8 @@ static void start_watched(struct worker *worker, co_task *task)
 /* The switch under a sanitizer, which has to see the store that frees `self` for others. */
 static COLD void switch_watched(struct worker *worker, co_task *self, context *save, co_task *next)
 {
+    if (worker->guest)
+        happens_before(worker); /* for cogo_guest_run */
     worker->departed = self;
     if (self)
         self->flow = cogo_flow_current();
@@ -416,14 +418,8 @@ void co_gosched(void)
     switch_away(worker, self, next);
 }
 
-void cogo_budget_spent(struct worker *worker)
+bool cogo_slice_is_spent(struct worker *worker)
 {
-    if (cogo_driver) {
-        store_relaxed(&worker->calls.left, 0);
-        if (!running_task(worker)->thread_locks && cogo_driver->preempts())
-            co_gosched();
-        return;
-    }
     int64_t now = worker->now = clock_now();
     pace_restart(&worker->calls, now);
     uint64_t tick = load_relaxed(&worker->ticks);
@@ -431,7 +427,22 @@ void cogo_budget_spent(struct worker *worker)
         worker->slice_tick = tick;
         worker->slice_began = now;
     }
-    if (now - worker->slice_began < TIME_SLICE || running_task(worker)->thread_locks)
+    return now - worker->slice_began >= TIME_SLICE && !running_task(worker)->thread_locks;
+}
+
+void cogo_budget_spent(struct worker *worker)
+{
+    if (worker->guest) {
+        store_relaxed(&worker->calls.left, INT32_MAX);
+        return;
+    }
+    if (cogo_driver) {
+        store_relaxed(&worker->calls.left, 0);
+        if (!running_task(worker)->thread_locks && cogo_driver->preempts())
+            co_gosched();
+        return;
+    }
+    if (!cogo_slice_is_spent(worker))
         return;
     store_relaxed(&worker->switches.left, 0);
     co_gosched();

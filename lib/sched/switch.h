@@ -7,5 +7,8 @@
  * scheduler, perhaps with another in `chosen`. */
 void cogo_switch_from_scheduler(struct worker *worker, co_task *task);
 
+/* Whether the running task has had its time slice, counted from the first call in its turn. */
+bool cogo_slice_is_spent(struct worker *worker);
+
 /* Ends the calling task with `result`, without unwinding its stack. */
 NORETURN void cogo_task_exit(void *result);

@@ -86,7 +86,8 @@ struct co_task {
     bool migrate_in_hooks : 1;
     bool hooks_off : 1;
     bool uses_hooks : 1;
-    bool wrapped : 1;      /* `value` is a struct task_wrapper, and `fn` only names the task */
+    bool wrapped : 1; /* `value` is a struct task_wrapper, and `fn` only names the task */
+    bool doomed : 1;  /* a guest's task that ends as it leaves its hook; clear in a free record */
     _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
     _Atomic uint8_t reason;
     uint16_t pins;
@@ -96,7 +97,7 @@ struct co_task {
     int outcome;           /* written by whoever claims the wait */
     int error;             /* its errno while it is not running */
     int64_t limit;
-    _Atomic uint16_t timer_worker; /* that heap's worker, from 1; 0 with no timer */
+    _Atomic uint16_t timer_worker; /* that heap's number; 0 with no timer */
     struct spinlock lock;          /* never reinitialised */
     _Atomic uint32_t references;
     struct cogo_waiter waiter; /* for waits on a single object */

@@ -5,9 +5,12 @@
 
 enum { FIRED_PER_LOCK = 64 };
 
+/* All guests have the same number, since their tasks never leave them. */
+enum { GUEST_HEAP = 1, FIRST_HEAP };
+
 static uint16_t heap_number(const struct worker *worker)
 {
-    return (uint16_t)(worker->index + 1);
+    return (uint16_t)(worker->index + FIRST_HEAP);
 }
 
 bool cogo_timer_arm(struct worker *worker, co_task *task, int64_t deadline)
@@ -25,7 +28,9 @@ void cogo_timer_withdraw(co_task *task)
     /* Acquire: pairs with the release in cogo_timers_fire. The loop follows a hand-over. */
     for (uint16_t number;
          (number = atomic_load_explicit(&task->timer_worker, memory_order_acquire));) {
-        struct timer_heap *heap = &cogo_scheduler.workers[number - 1].timers;
+        struct timer_heap *heap = number == GUEST_HEAP
+                                      ? &load_relaxed(&task->worker)->timers
+                                      : &cogo_scheduler.workers[number - FIRST_HEAP].timers;
         spin_lock(&heap->lock);
         if (load_relaxed(&task->timer_worker) == number) {
             cogo_timer_heap_remove(heap, heap->places[task->timer_ticket]);

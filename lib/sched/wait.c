@@ -22,7 +22,7 @@ static bool is_callers_own(const co_task *self, const char *object)
 void cogo_check_shared_object(const void *object, const char *what, bool waiting)
 {
     co_task *self = wait_self();
-    if (!waiting && is_callers_own(self, object))
+    if (!cogo_is_in_shared_stack(object) || (!waiting && is_callers_own(self, object)))
         return;
     struct line line;
     cogo_line_begin(&line);

@@ -39,6 +39,7 @@ enum wait_reason {
     WAIT_SIGNAL,
     WAIT_CHILD,
     WAIT_THREAD_LOCK,
+    WAIT_RESUME,
     WAIT_REASONS,
 };
 
@@ -219,13 +220,13 @@ COLD void cogo_check_shared_object(const void *object, const char *what, bool wa
 /* Aborts if the object, which `what` names ("a mutex"), lies in another task's shared stack. */
 static inline void check_object_use(const void *object, const char *what)
 {
-    if (unlikely(in_shared_stack(object)))
+    if (unlikely(may_be_in_shared_stack(object)))
         cogo_check_shared_object(object, what, false);
 }
 
 /* Aborts if an object that is to be waited on, or lent to another task, lies in any. */
 static inline void check_object_wait(const void *object, const char *what)
 {
-    if (unlikely(in_shared_stack(object)))
+    if (unlikely(may_be_in_shared_stack(object)))
         cogo_check_shared_object(object, what, true);
 }

@@ -6,11 +6,10 @@
 #include "sched/wait.h"
 
 /* The task may end, and the runtime stop, as soon as it is queued. */
-static void wake_from_outside(co_task *task)
+static void send_from_outside(co_task *task)
 {
     outsider_enter();
     atomic_fetch_add_explicit(&cogo_outsiders.wakeups, 1, memory_order_relaxed);
-    OBSERVE(woken, task);
     if (task->pins)
         cogo_inbox_send(load_relaxed(&task->worker), task);
     else
@@ -22,12 +21,14 @@ static NOINLINE void wake_elsewhere(struct worker *worker, co_task *task)
 {
     if (task->kind == TASK_THREAD) {
         cogo_thread_wake(task);
-    } else if (worker) {
+        return;
+    }
+    OBSERVE(woken, task);
+    if (worker && !worker->guest) {
         count_up(&worker->wakeups, 1);
-        OBSERVE(woken, task);
         cogo_inbox_send(load_relaxed(&task->worker), task);
     } else {
-        wake_from_outside(task);
+        send_from_outside(task);
     }
 }
 
@@ -45,13 +46,25 @@ static NOINLINE void offer_and_leave(struct worker *worker, co_task *task)
         idle_notify();
 }
 
+/* A guest's wake-ups are all eager, which keeps the test for one off the usual path. */
+static NOINLINE void wake_eagerly_and_leave(struct worker *worker, co_task *task)
+{
+    if (!worker->guest)
+        count_up(&worker->eager_wakes, -1);
+    if (!worker->guest || task->pins) {
+        offer_and_leave(worker, task);
+        return;
+    }
+    latch_leave(&worker->latch);
+    send_from_outside(task);
+}
+
 ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
 {
     count_up(&worker->wakeups, 1);
     latch_enter(&worker->latch);
     if (unlikely(load_relaxed(&worker->eager_wakes) > 0)) {
-        count_up(&worker->eager_wakes, -1);
-        offer_and_leave(worker, task);
+        wake_eagerly_and_leave(worker, task);
         return;
     }
     co_task *displaced = load_relaxed(&worker->run_next);
@@ -98,7 +111,7 @@ void cogo_wait_wake_in_turn(co_task *task)
     struct worker *worker = current_worker();
     struct worker *home = load_relaxed(&task->worker);
     if (!may_run_on(worker, task) ||
-        (home != worker && !home->spare && !load_relaxed(&home->stuck))) {
+        (home != worker && (worker->guest || (!home->spare && !load_relaxed(&home->stuck))))) {
         wake_elsewhere(worker, task);
         return;
     }

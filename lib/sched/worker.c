@@ -12,7 +12,7 @@
 
 #include <stdio.h>
 
-enum { FIRST_DEQUE_CAPACITY = 256, SIGNAL_STACK_SIZE = 256 << 10 };
+enum { FIRST_DEQUE_CAPACITY = 256 };
 
 struct scheduler cogo_scheduler;
 struct outsiders cogo_outsiders;
@@ -28,6 +28,9 @@ int cogo_worker_open(struct worker *worker)
 {
     worker->index = (int)(worker - cogo_scheduler.workers);
     worker->spare = worker->index >= cogo_scheduler.config.workers;
+    worker->shared_end = (char *)load_relaxed(&cogo_shared_region.start) +
+                         (size_t)(worker->index + 1) * cogo_shared_region.stride;
+    worker->shared_bottom = worker->shared_end - cogo_shared_region.stride + STACK_GUARD;
     worker->random = (uint32_t)worker->index * 2654435769U;
     store_relaxed(&worker->timers.earliest, NEVER);
     store_relaxed(&worker->resting, true);
@@ -67,6 +70,12 @@ static void bind_to_core(const struct worker *worker)
     }
 }
 
+void cogo_worker_meet_thread(struct worker *worker, struct exception_state *without_cxx)
+{
+    worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : without_cxx;
+    worker->errno_location = &errno;
+}
+
 static void *worker_main(void *arg)
 {
     struct worker *worker = arg;
@@ -82,8 +91,7 @@ static void *worker_main(void *arg)
     cogo_free(first_block);
 
     struct exception_state no_exceptions = {0};
-    worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : &no_exceptions;
-    worker->errno_location = &errno;
+    cogo_worker_meet_thread(worker, &no_exceptions);
     if (sanitizer_active()) {
         worker->scheduler_flow = cogo_flow_current();
         cogo_flow_host_begin(shared_stack_bottom(worker), shared_stack_top(worker),

@@ -35,6 +35,8 @@ struct exception_state {
     uintptr_t words[2];
 };
 
+enum { SIGNAL_STACK_SIZE = 256 << 10 };
+
 enum worker_role {
     ROLE_ABSENT, /* no thread */
     ROLE_HIRED,
@@ -80,8 +82,10 @@ struct worker {
     _Atomic int thread_id;        /* the kernel's; 0 without a thread */
 
     /* Fixed while the thread runs. */
-    int index;
+    int index; /* -1 for a guest */
     bool spare;
+    bool guest;                       /* see guest.h */
+    char *shared_bottom, *shared_end; /* a guest's are those of its running task */
     struct reactor *reactor;
     pthread_t thread;
     void *signal_stack;
@@ -197,6 +201,8 @@ static inline void pace_restart(struct pace *pace, int64_t now)
 /* Sets a zeroed worker up, without a thread. Both return 0 or a negative errno value. */
 int cogo_worker_open(struct worker *worker);
 int cogo_worker_hire(struct worker *worker);
+/* Points the worker at the calling thread's errno and exceptions. */
+void cogo_worker_meet_thread(struct worker *worker, struct exception_state *without_cxx);
 /* Waits for the worker's thread, if it has one, which has been told to end or has retired. */
 void cogo_worker_join(struct worker *worker);
 void cogo_worker_close(struct worker *worker);

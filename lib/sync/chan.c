@@ -116,7 +116,7 @@ ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadli
         return error;
     }
     int64_t until = wait_deadline(self, deadline);
-    if (unlikely(until != NEVER || in_shared_stack(item)))
+    if (unlikely(until != NEVER || may_be_in_shared_stack(item)))
         return wait_in_general(chan, self, sending, item, until);
     join_queue(chan, self, sending, item);
     return await_partner(self, NEVER);

@@ -107,7 +107,7 @@ static NOINLINE void lock_in_general(co_mutex *mutex)
 void co_mutex_lock(co_mutex *mutex)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !mutex || sanitizer_active() || in_shared_stack(mutex) ||
+    if (unlikely(!worker || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
                  pace_is_due(&worker->calls) ||
                  !try_lock_from((_Atomic uint64_t *)&mutex->word, worker->mutex_guess,
                                 running_task(worker))))

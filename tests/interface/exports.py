@@ -28,6 +28,9 @@ def declared(pattern: str) -> set[str]:
 
 
 NATIVE = declared("cogo/*.h")
+LIBCO = {"_Z9co_acceptiP8sockaddrPj"} | {
+    f"co_libco_{name}" for name in re.findall(
+        r"COGO_LIBCO_NAME\((\w+)\);", Path(INCLUDE, "cogo/libco/co_routine.h").read_text())}
 PUBLIC = declared("**/*.h")
 HOOKABLE = {name for library in ("libc.so.6", "libstdc++.so.6")
             for name in symbols(output(CXX, f"-print-file-name={library}").strip())}
@@ -44,7 +47,7 @@ class ExportsTest(unittest.TestCase):
     def test_only_the_api_and_the_hooks_are_exported(self) -> None:
         self.assertEqual({name for name in PUBLIC if not name.startswith("co_")}, set())
         self.assertEqual(symbols(CORE_LIBRARY).keys() - PUBLIC, set())
-        self.assertEqual(symbols(LIBRARY).keys() - PUBLIC - HOOKABLE, set())
+        self.assertEqual(symbols(LIBRARY).keys() - PUBLIC - HOOKABLE, LIBCO)
 
     def test_hooks_have_no_version_so_that_they_match_any_of_libc(self) -> None:
         hooks = {name: version for name, version in symbols(LIBRARY).items() if name in HOOKABLE}
@@ -52,7 +55,7 @@ class ExportsTest(unittest.TestCase):
         self.assertEqual({name for name, version in hooks.items() if version}, set())
 
     def test_archives_keep_to_their_prefix(self) -> None:
-        for archive, allowed in ((ARCHIVE, PUBLIC | HOOKABLE), (CORE_ARCHIVE, PUBLIC)):
+        for archive, allowed in ((ARCHIVE, PUBLIC | LIBCO | HOOKABLE), (CORE_ARCHIVE, PUBLIC)):
             names = symbols(archive, "--extern-only").keys() - allowed
             self.assertEqual({name for name in names
                               if name.isidentifier() and not name.startswith("cogo_")}, set())

@@ -1,4 +1,4 @@
-"""Compiles each native header alone. Usage: headers.py INCLUDE_DIRECTORY CXX CC..."""
+"""Compiles each header alone. Usage: headers.py INCLUDE_DIRECTORY CXX CC..."""
 import os
 import subprocess
 import sys
@@ -13,22 +13,25 @@ WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wcas
 def main(include: Path, cxx: str, cc: list[str]) -> int:
     headers = [include / "cogo.h", *sorted(include.glob("cogo/*.h"))]
     assert len(headers) > 1, f"no headers in {include}"
-    compilers = [[*cc, "-xc", "-std=c11", "-Wstrict-prototypes"]]
-    compilers += [[cxx, "-xc++", f"-std=c++{year}"] for year in (11, 14, 17, 20)]
+    libco = sorted(include.glob("cogo/libco/*.h"))
+    routine = include / "cogo/libco/co_routine.h"
+    jobs = [([*cc, "-xc", "-std=c11", "-Wstrict-prototypes"], [*headers, routine])]
+    jobs += [([cxx, "-xc++", f"-std=c++{year}"], headers + libco) for year in (11, 14, 17, 20)]
     with tempfile.TemporaryDirectory() as directory:
-        sources = [Path(directory, header.stem) for header in headers]
-        for source, header in zip(sources, headers):
+        for header in headers + libco:
             # Twice, for the guard.
-            source.write_text(f"#include <{header.relative_to(include)}>\n" * 2)
+            text = f"#include <{header.relative_to(include)}>\n" * 2
+            Path(directory, header.stem).write_text(text)
 
-        def compiles(compiler: list[str]) -> bool:
+        def compiles(job: tuple[list[str], list[Path]]) -> bool:
+            compiler, sources = job[0], [Path(directory, header.stem) for header in job[1]]
             command = [*compiler, *WARNINGS, f"-I{include}", "-fsyntax-only", *map(str, sources)]
             failed = subprocess.run(command).returncode
             print(*compiler, "fails" if failed else f"takes all {len(sources)}")
             return not failed
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return 0 if all(list(pool.map(compiles, compilers))) else 1
+            return 0 if all(list(pool.map(compiles, jobs))) else 1
 
 
 if __name__ == "__main__":

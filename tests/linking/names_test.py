@@ -19,7 +19,7 @@ def exported(path: str) -> set[str]:
     listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", path], text=True)
     symbols = (line.split() for line in listing.splitlines())
     names = {name.split("@")[0] for _, kind, name in symbols if kind in "TWi"}
-    return {name for name in names if not name.startswith("co_")}
+    return {name for name in names if not name.startswith(("co_", "_Z9co_accept"))}
 
 
 def documented(manual: str) -> set[str]:

@@ -188,11 +188,16 @@ UNWINDER = TaskUnwinder()
 FILTER = TaskFilter()
 
 
+def is_copied_out(task: Any) -> bool:
+    if task["worker"]["guest"]:
+        return bool(int(task["saved"]) and int(task["saved"]["size"]))
+    return int(task["worker"]["shared_occupant"]) != int(task.address)
+
+
 def stacks_of(task: Any) -> Iterator[Splice]:
     """From the innermost generator's out to the task's own."""
     saved = layout()
-    copied_out = (enumerator(task["kind"], "task_kind") == "TASK_SHARED"
-                  and int(task["worker"]["shared_occupant"]) != int(task.address))
+    copied_out = enumerator(task["kind"], "task_kind") == "TASK_SHARED" and is_copied_out(task)
     context, nested, skew = int(task["context"]), task["nested"], 0
     while True:
         moved, shift = range(0), 0

@@ -20,6 +20,7 @@
     X(condition)          \
     X(connections)        \
     X(creating)           \
+    X(environment)        \
     X(exit)               \
     X(files)              \
     X(futex)              \

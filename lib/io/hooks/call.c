@@ -7,10 +7,11 @@
 #include "base/sys.h"
 #include "io/device.h"
 #include "io/hooks/tracking.h"
+#include "sched/guest.h"
 
 #include <fcntl.h>
 
-_Atomic bool cogo_low_water_is_used, cogo_linger_is_used;
+_Atomic bool cogo_low_water_is_used, cogo_linger_is_used, cogo_adopted_sockets_are_patient;
 
 /* A patience is how long a call may wait, in nanoseconds, or one of these. */
 enum { PATIENCE_UNKNOWN = 0, NO_PATIENCE = -1 };
@@ -94,6 +95,8 @@ static long obey_mode(struct io_call *io)
                                : stream_patience(call);
         if (patience == NO_PATIENCE)
             return io->unfinished;
+        if (patience == NEVER && call_has_default_timeout(call))
+            patience = SECOND;
         int64_t timeout = patience == NEVER ? NEVER : co_after(patience).ns;
         call->knows_mode = true;
         call->has_timeout = timeout < call->limit;
@@ -107,13 +110,25 @@ static long obey_mode(struct io_call *io)
     return 0;
 }
 
+/* A coroutine is never preempted, but under libco it expects to lose its turn in any blocking read.
+ * That keeps a socket which is always ready from starving the others. */
+static COLD int give_way_if_due(struct libc_call *call)
+{
+    struct worker *worker = current_worker();
+    bool due = worker->guest && cogo_slice_is_spent(worker) &&
+               socket_patience(call->io.watch.entry, READING) != NO_PATIENCE;
+    return due ? cogo_guest_give_way(call->io.self) : 0;
+}
+
 int cogo_call_begin(struct libc_call *call, int fd, enum direction direction)
 {
     int error = cogo_io_begin(&call->io, fd, direction, CO_FOREVER);
     call->io.would_block = obey_mode;
     call->limit = error ? NEVER : call->io.deadline;
     call->knows_mode = call->mode_is_remembered = false;
-    call->has_timeout = call->zero_on_timeout = false;
+    call->has_timeout = call->zero_on_timeout = call->connects = false;
+    if (!error && direction == READING && unlikely(load_relaxed(&call->io.watch.entry->adopted)))
+        return give_way_if_due(call);
     return error;
 }
 
@@ -121,6 +136,8 @@ long cogo_call_result(const struct libc_call *call, long result)
 {
     if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
         return call->zero_on_timeout ? 0 : call->io.unfinished;
+    if (result == -EINTR) /* libco's co_resume has ended the wait */
+        return call->io.unfinished;
     return result == NOTHING_MORE ? 0 : result;
 }
 
@@ -139,6 +156,18 @@ long cogo_attempt_plainly(struct io_call *call, void *plain_attempt)
     const struct plain_attempt *attempt = plain_attempt;
     const long *given = attempt->arguments;
     return sys(attempt->number, io_fd(call), given[0], given[1], given[2], given[3], given[4]);
+}
+
+int cogo_socket_adopt(int fd)
+{
+    struct descriptor *entry;
+    if (cogo_descriptor_get(fd, &entry))
+        return fd;
+    bool impatient = !load_relaxed(&cogo_adopted_sockets_are_patient);
+    store_relaxed(&entry->adopted, true);
+    store_relaxed(&entry->impatient[READING], impatient);
+    store_relaxed(&entry->impatient[WRITING], impatient);
+    return fd;
 }
 
 void cogo_mode_changed(int fd, bool duplicated)

@@ -16,6 +16,7 @@ struct libc_call {
     bool mode_is_remembered; /* rather than read from the kernel during this call */
     bool has_timeout;        /* the descriptor's, and not the limit, is the deadline */
     bool zero_on_timeout;
+    bool connects; /* and so has no default timeout */
 };
 
 /* Returns as cogo_io_begin does. */
@@ -48,6 +49,16 @@ static inline enum descriptor_kind call_kind(const struct libc_call *call)
 
 /* After a change to a descriptor's mode or timeouts, and once it has a duplicate. */
 void cogo_mode_changed(int fd, bool duplicated);
+
+/* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
+int cogo_socket_adopt(int fd);
+extern HIDDEN _Atomic bool cogo_adopted_sockets_are_patient;
+
+static inline bool call_has_default_timeout(const struct libc_call *call)
+{
+    return load_relaxed(&call->io.watch.entry->impatient[io_direction(&call->io)]) &&
+           !call->connects;
+}
 
 /* A system call that takes the descriptor and then these arguments, and does not block. */
 struct plain_attempt {

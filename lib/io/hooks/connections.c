@@ -47,6 +47,7 @@ HOOK int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t size)
         return REAL(connect)(fd, peer, size);
     struct libc_call call;
     long result = cogo_call_begin(&call, fd, WRITING);
+    call.connects = true;
     if (!result)
         result = cogo_call_result(&call, cogo_io_connect(&call.io, peer.__sockaddr__, size));
     return (int)hook_end(self, result);

@@ -1,6 +1,7 @@
 /* The calls that make a descriptor and never wait. */
 #include "io/hooks/hook.h"
 
+#include "io/hooks/call.h"
 #include "io/hooks/tracking.h"
 
 #include <netinet/in.h>
@@ -30,7 +31,8 @@ HOOK int socket(int family, int type, int protocol)
     bool tcp = (family == AF_INET || family == AF_INET6) &&
                (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
                (protocol == 0 || protocol == IPPROTO_TCP);
-    return note_created_as(REAL(socket)(family, type, protocol), tcp ? KIND_TCP : KIND_UNKNOWN);
+    int fd = note_created_as(REAL(socket)(family, type, protocol), tcp ? KIND_TCP : KIND_UNKNOWN);
+    return hooked_task() && current_worker()->guest ? cogo_socket_adopt(fd) : fd;
 }
 
 HOOK int socketpair(int family, int type, int protocol, int ends[2])

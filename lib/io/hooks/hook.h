@@ -12,6 +12,7 @@
 
 #include "io/hooks/real.h"
 
+#include "sched/switch.h"
 #include "sched/wait.h"
 
 /* Why this thread's calls must be plain libc for now. All zero most of the time. */
@@ -59,6 +60,10 @@ static inline void hook_pin(co_task *self)
 static inline void hook_unpin(co_task *self)
 {
     self->pins -= !self->migrate_in_hooks;
+    if (unlikely(self->doomed)) {
+        self->doomed = false;
+        cogo_task_exit(NULL);
+    }
 }
 
 /* As hooked_task, and keeps the task on its thread until hook_end or hook_unpin. */

@@ -84,14 +84,23 @@ HOOK int ioctl(int fd, unsigned long request, ...)
     return REAL(ioctl)(fd, request, argument);
 }
 
+static void note_timeout(int fd, enum direction direction)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    if (entry)
+        store_relaxed(&entry->impatient[direction], false);
+    cogo_mode_changed(fd, false);
+}
+
 HOOK int setsockopt(int fd, int level, int option, const void *value, socklen_t size)
 {
     int result = REAL(setsockopt)(fd, level, option, value, size);
     if (result != 0 || level != SOL_SOCKET)
         return result;
-    if (option == SO_RCVTIMEO_OLD || option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_OLD ||
-        option == SO_SNDTIMEO_NEW)
-        cogo_mode_changed(fd, false);
+    if (option == SO_RCVTIMEO_OLD || option == SO_RCVTIMEO_NEW)
+        note_timeout(fd, READING);
+    if (option == SO_SNDTIMEO_OLD || option == SO_SNDTIMEO_NEW)
+        note_timeout(fd, WRITING);
     if (option == SO_RCVLOWAT)
         store_relaxed(&cogo_low_water_is_used, true);
     if (option == SO_LINGER) {

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "io/hooks/fortify.h"
 #include "io/hooks/readiness.h"
+#include "sched/guest.h"
 
 #include <sys/epoll.h>
 
@@ -23,6 +24,8 @@ static long poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count
     struct readiness readiness = {
         .look = cogo_look_by_polling, .descriptors = descriptors, .count = count, .mask = mask};
     long ready = cogo_await_readiness(self, &readiness, deadline);
+    if (ready == -EINTR && !mask) /* libco's co_resume has ended the wait */
+        return 0;
     if (ready != -EBADF)
         return ready;
     ready = 0;
@@ -31,13 +34,23 @@ static long poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count
     return ready;
 }
 
+long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, int milliseconds)
+{
+    struct worker *worker = current_worker();
+    uint64_t ticks = load_relaxed(&worker->ticks);
+    long ready = poll_in_task(self, descriptors, count, deadline_after_ms(milliseconds), NULL);
+    /* Programs written for libco count on every poll that may wait to give the others a turn. */
+    if (worker->guest && ready > 0 && milliseconds && load_relaxed(&worker->ticks) == ticks)
+        cogo_guest_give_way(self);
+    return ready;
+}
+
 HOOK int poll(struct pollfd *descriptors, nfds_t count, int milliseconds)
 {
     co_task *self = hook_begin();
     if (!self)
         return REAL(poll)(descriptors, count, milliseconds);
-    int64_t deadline = deadline_after_ms(milliseconds);
-    return (int)hook_end(self, poll_in_task(self, descriptors, count, deadline, NULL));
+    return (int)hook_end(self, cogo_poll_in_task(self, descriptors, count, milliseconds));
 }
 
 HOOK int __poll_chk(struct pollfd *descriptors, nfds_t count, int milliseconds, size_t room)

@@ -28,5 +28,8 @@ struct readiness {
  * gives them POLLNVAL and returns -EBADF. */
 long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline);
 
+/* The inside of poll, for a task that is pinned as in a hook. */
+long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, int milliseconds);
+
 /* A look by ppoll, under the mask. */
 long cogo_look_by_polling(struct readiness *readiness);

@@ -70,8 +70,8 @@ long cogo_send_rest(struct libc_call *call, const struct msghdr *message, int fl
         return sent;
     struct step step = {.flags = (flags & ~MSG_FASTOPEN) | MSG_NOSIGNAL};
     for (long moved = 1; moved > 0 && (size_t)sent<size; sent += moved> 0 ? moved : 0) {
-        /* Only TCP counts all of a call's waits against one timeout. */
-        if (call->has_timeout && call_kind(call) != KIND_TCP)
+        /* Only TCP counts all of a call's waits against one timeout, and libco never does. */
+        if (call->has_timeout && (call_kind(call) != KIND_TCP || call_has_default_timeout(call)))
             call_restart_timeout(call);
         aim(&step, message, (size_t)sent);
         moved = take_step(call, &step);

@@ -2,7 +2,8 @@
  *
  * A key stays the thread's if the allocator or liburcu made it, or if the worker has a value for it
  * that was set outside any task. Workers allocate before their first task, so that covers an
- * allocator that is part of the program, as well as sanitizers and the C++ runtime. */
+ * allocator that is part of the program, as well as sanitizers and the C++ runtime. To a libco
+ * coroutine every key is the thread's. */
 #include "io/hooks/threads/holder.h"
 
 #include "base/memory.h"
@@ -104,7 +105,7 @@ static struct values *make_room(co_task *self, size_t key)
 static bool belongs_to_thread(pthread_key_t key)
 {
     if (key >= PTHREAD_KEYS_MAX || generation_of(key) % 2 == 0 || current_worker()->no_switch ||
-        REAL(pthread_getspecific)(key))
+        current_worker()->guest || REAL(pthread_getspecific)(key))
         return true;
     const void *maker = load_relaxed(&keys[key].maker);
     Dl_info object;
