@@ -81,5 +81,7 @@ pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
 pkgconfig.generate(core_library, name: 'cogo-core', libraries: ['-pthread'],
                    libraries_private: ['-lurcu-bp'],
                    description: 'Go-like tasks for C, without hooks')
-pkgconfig.generate(name: 'cogo-libco', requires: 'cogo', subdirs: 'cogo/libco',
+pkgconfig.generate(name: 'cogo-libco', requires: 'cogo', extra_cflags: '-I${libcodir}',
+                   variables: ['libcodir=${includedir}/cogo/libco'],
+                   uninstalled_variables: ['libcodir=${srcdir}/include/cogo/libco'],
                    description: 'The API of Tencent libco, on cogo')
