@@ -65,8 +65,9 @@ void cogo_guests_go_on(bool trimmed);
 static inline bool task_may_be_guests(const co_task *task)
 {
     uintptr_t worker = (uintptr_t)load_relaxed(&task->worker);
-    return worker && (worker - (uintptr_t)cogo_scheduler.workers) / sizeof(struct worker) >=
-                         (size_t)(cogo_scheduler.config.workers + cogo_scheduler.config.spares);
+    return worker &&
+           (worker - (uintptr_t)cogo_scheduler.workers) / sizeof(struct worker) >=
+               (size_t)cogo_scheduler.config.workers + (size_t)cogo_scheduler.config.spares;
 }
 
 /* In a child of fork: abandons the parent's guests. */

@@ -43,6 +43,7 @@ void check_closures()
     co_func_end;
     stCoClosure_t *closures[] = {new add(shared, a, b, c, d, e), new nothing()};
     a = 7;
+    CHECK_EQUAL(a, shared.a);
     for (stCoClosure_t *closure : closures) {
         closure->exec();
         delete closure;
