@@ -78,7 +78,8 @@ def main() -> None:
         for name, code, description in entries:
             sections += [f"### {name}", f"```c\n{code}\n```", description]
     print("# API reference", "<!-- Written by ./dev api. Edit the headers, not this file. -->",
-          introduction(umbrella).replace("This header", "`<cogo.h>`"), "\n".join(index),
+          introduction(umbrella).replace("This header", "`<cogo.h>`"),
+          "libco's API has [a page of its own](libco.md).", "\n".join(index),
           *sections, sep="\n\n")
 
 
