@@ -85,8 +85,11 @@ build_tests() {
     build test --buildtype=debugoptimized -Dtests=true -Dexamples=true -Dbench=true
 }
 
+# Only the stress programs, which are all that runs under it.
 build_tsan() {
-    build tsan --buildtype=debugoptimized -Dtests=true -Db_sanitize=thread -Db_lundef=false
+    configure tsan --buildtype=debugoptimized -Dtests=true -Db_sanitize=thread -Db_lundef=false
+    say "Building the stress tests in build/tsan"
+    quietly ninja -C build/tsan stress_programs
 }
 
 test_logs=()

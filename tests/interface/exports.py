@@ -52,7 +52,10 @@ class ExportsTest(unittest.TestCase):
     def test_hooks_have_no_version_so_that_they_match_any_of_libc(self) -> None:
         hooks = {name: version for name, version in symbols(LIBRARY).items() if name in HOOKABLE}
         self.assertIn("read", hooks)
-        self.assertEqual({name for name, version in hooks.items() if version}, set())
+        # Those that a sanitizer looks up by glibc's own version carry that one.
+        self.assertEqual({name for name, version in hooks.items() if version
+                          and not (name.startswith("pthread_cond_")
+                                   and version.startswith("GLIBC_"))}, set())
 
     def test_archives_keep_to_their_prefix(self) -> None:
         for archive, allowed in ((ARCHIVE, PUBLIC | LIBCO | HOOKABLE), (CORE_ARCHIVE, PUBLIC)):
