@@ -7,9 +7,13 @@
 enum { DEFAULT_STACK = 128 << 10, LARGEST_STACK = 8 << 20 };
 
 struct stShareStack_t {
+    stShareStack_t *older;
     unsigned count, next;
     struct guest_stack stacks[];
 };
+
+/* libco has no call that frees one, so leak checkers are to find them all reachable. */
+static _Atomic(stShareStack_t *) newest_share;
 
 stShareStack_t *co_alloc_sharestack(int count, int size)
 {
@@ -23,6 +27,7 @@ stShareStack_t *co_alloc_sharestack(int count, int size)
     }
     share->count = (unsigned)count;
     share->next = 0;
+    share->older = atomic_exchange_explicit(&newest_share, share, memory_order_relaxed);
     size_t stride = shared_stack_stride((size_t)size);
     for (int i = 0; i < count; i++, guard += stride)
         share->stacks[i] = (struct guest_stack){guard + STACK_GUARD, guard + stride, NULL};

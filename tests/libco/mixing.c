@@ -52,7 +52,8 @@ static void *read_once(void *step)
 
 static void *write_later(void *unused)
 {
-    usleep(20000);
+    /* After the reader's one check of its registration, which would hide a lost event. */
+    usleep(700000);
     CHECK_EQUAL(write(ends[1], "x", 1), 1);
     return unused;
 }
