@@ -44,7 +44,10 @@ TEST_EVERYWHERE(tasks, a_join_that_times_out_keeps_the_handle)
     CHECK_EQUAL(co_join(sleeper, NULL, CO_NOWAIT), -ETIMEDOUT);
     CHECK_EQUAL(co_join(sleeper, NULL, (co_deadline){-5}), -ETIMEDOUT);
     CHECK_EQUAL(co_join(sleeper, NULL, co_after(CO_MS(1))), -ETIMEDOUT);
+    /* A waiter that was left behind would let the sleeper's end cut this sleep short. */
+    int64_t before = co_now();
     co_cancel(sleeper);
+    CHECK(!co_sleep(CO_MS(5)) && co_now() - before >= CO_MS(5));
     CHECK_EQUAL(join(sleeper), -ECANCELED);
 }
 
