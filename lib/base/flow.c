@@ -6,7 +6,6 @@
 
 #include <link.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 /* For code that reads redzones or shadow memory, or that runs while the fake stack changes. */
@@ -28,6 +27,7 @@ struct region {
 struct flow {
     char *bottom, *top;
     bool shared;
+    bool unscanned; /* its stack has been taken from LeakSanitizer's roots */
     context left_at;
     struct flow *outer; /* the one that has jumped into it */
     void (*entry)(void *arg);
@@ -73,7 +73,7 @@ static void announce_stack(struct flow *flow)
 static void withdraw_stack(const struct flow *flow)
 {
     VALGRIND_STACK_DEREGISTER(flow->stack_id);
-    if (sanitizer_present(SANITIZER_LEAK))
+    if (sanitizer_present(SANITIZER_LEAK) && !flow->unscanned)
         __lsan_unregister_root_region(flow->bottom, size_of(flow));
 }
 
@@ -205,8 +205,20 @@ static void close_one(struct flow *flow)
     if (!flow->shared)
         withdraw_stack(flow);
     wipe_stack(flow);
+    if (flow->shared && flow->unscanned)
+        __lsan_register_root_region(flow->bottom, size_of(flow));
     free(flow);
     sanitizer_hide_end();
+}
+
+struct flow *cogo_flow_end(void)
+{
+    struct flow *flow = cogo_flow_current();
+    if (sanitizer_present(SANITIZER_LEAK)) {
+        __lsan_unregister_root_region(flow->bottom, size_of(flow));
+        flow->unscanned = true;
+    }
+    return flow;
 }
 
 void cogo_flow_close(struct flow *flow)
@@ -351,19 +363,27 @@ UNCHECKED static void copy_shadow(volatile char *to, const volatile char *from, 
         to[i] = from[i];
 }
 
+/* memcpy would leave the frames' pointers in an idle worker's vector registers, where they hide
+ * leaks. One register can hold eight. */
+UNCHECKED static void copy_frames(char *to, const char *from, size_t size)
+{
+    for (size_t i = 0; i < size / sizeof(uintptr_t); i++)
+        ((volatile uintptr_t *)to)[i] = ((const volatile uintptr_t *)from)[i];
+}
+
 void cogo_frames_save(char *copy, const char *frames, size_t size)
 {
     if (sanitizer_present(SANITIZER_ADDRESS)) {
         copy_shadow(copy + size, shadow_of(frames), size);
         __asan_unpoison_memory_region(frames, size);
     }
-    memcpy(copy, frames, size);
+    copy_frames(copy, frames, size);
 }
 
 void cogo_frames_restore(char *frames, const char *copy, size_t size)
 {
     (void)VALGRIND_MAKE_MEM_UNDEFINED(frames - RED_ZONE, size + RED_ZONE);
-    memcpy(frames, copy, size);
+    copy_frames(frames, copy, size);
     if (sanitizer_present(SANITIZER_ADDRESS))
         copy_shadow(shadow_of(frames), copy + size, size);
 }

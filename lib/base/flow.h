@@ -16,6 +16,9 @@ void cogo_flow_close(struct flow *flow);
 
 /* The one that is running. */
 struct flow *cogo_flow_current(void);
+/* The same, for a caller that is about to make its end known. The program may then exit before the
+ * close, so from here on the pointers that it has left on its stack hide no leak. */
+struct flow *cogo_flow_end(void);
 
 /* As cogo_context_switch and cogo_context_start, between flows that to the program run side by
  * side. `entry` must not return. */

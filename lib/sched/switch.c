@@ -263,7 +263,8 @@ ALWAYS_INLINE struct worker *finish(void *result, bool watched)
         worker->shared_occupant = NULL;
     }
     if (watched) {
-        worker->ended = cogo_flow_current();
+        self->value = result; /* where a leak check finds it */
+        worker->ended = cogo_flow_end();
         happens_before(progress_token(self));
         happens_before(&cogo_scheduler); /* for co_stop */
     }

@@ -293,10 +293,9 @@ int main(int argc, char **argv)
         return 0;
     }
     CHECK(!task || !co_join(task, NULL, CO_FOREVER));
-    /* A join may return before the worker has left the task's stack. */
-    CHECK(!co_spawn(&task, NULL, use_thread_locals, NULL) && !co_join(task, NULL, CO_FOREVER));
     if (body != behave)
         return 0;
+    CHECK(!co_spawn(&task, NULL, use_thread_locals, NULL) && !co_join(task, NULL, CO_FOREVER));
     for (int i = 0; i < 4; i++)
         CHECK_EQUAL(co_go(i ? use_thread_locals : set_counter, NULL), 0);
     CHECK_EQUAL(co_stop(CO_FOREVER), 0);
