@@ -139,7 +139,7 @@ static void read_once(void)
 
 static void close_and_reuse(void)
 {
-    co_close(FD);
+    cogo_descriptor_close(FD);
     atomic_exchange(&file, NEXT_FILE);
 }
 

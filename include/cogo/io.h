@@ -73,7 +73,8 @@ CO_API int co_accept(int fd, struct sockaddr *peer, socklen_t *size, co_deadline
 /** Connects a socket. After -ETIMEDOUT or -ECANCELED the attempt may go on until it is closed. */
 CO_API int co_connect(int fd, const struct sockaddr *peer, socklen_t size, co_deadline deadline);
 
-/** Closes a descriptor, and wakes its waiters with -EBADF. Ignores cancellation and limits. */
+/** Closes a descriptor, and wakes its waiters with -EBADF. Ignores cancellation and limits.
+ * It waits only for a socket that was told to with SO_LINGER. */
 CO_API int co_close(int fd);
 
 #endif

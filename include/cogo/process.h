@@ -24,7 +24,8 @@ CO_API int co_signals_open(co_signals **signals, const int *numbers, size_t coun
 CO_API int co_signals_wait(co_signals *signals, co_deadline deadline);
 
 /** A descriptor that is readable when a signal may have arrived, for a select or a poll. Follow up
- * with co_signals_wait and CO_NOWAIT; do not read or close it. */
+ * with co_signals_wait and CO_NOWAIT; do not read or close it. It counts as the program's, so
+ * closefrom would. */
 CO_API int co_signals_fd(const co_signals *signals);
 
 /** Ends a subscription that nobody is waiting on. A signal's earlier action comes back when its

@@ -1,6 +1,7 @@
 #include "io/lifetime.h"
 
 #include "base/sys.h"
+#include "io/linger.h"
 #include "io/reactor.h"
 #include "io/sanitizer.h"
 
@@ -71,7 +72,7 @@ void cogo_descriptor_created(int fd, enum descriptor_kind kind)
     retire_file(entry, kind);
 }
 
-int co_close(int fd)
+int cogo_descriptor_close(int fd)
 {
     struct descriptor *entry = NULL;
     cogo_descriptor_get(fd, &entry);
@@ -81,4 +82,14 @@ int co_close(int fd)
     int error = (int)sys(SYS_close, fd);
     cogo_descriptor_end_close(entry);
     return error == -EINTR ? 0 : error;
+}
+
+int co_close(int fd)
+{
+    co_task *self = switchable_task();
+    int kept = self ? cogo_linger_keep(fd) : -1;
+    int error = cogo_descriptor_close(fd);
+    if (kept >= 0)
+        cogo_linger_finish(self, kept);
+    return error;
 }

@@ -9,6 +9,9 @@
 void cogo_descriptor_begin_close(struct descriptor *entry);
 void cogo_descriptor_end_close(struct descriptor *entry);
 
+/* Both around a close, which never switches tasks. Returns 0 or a negative errno value. */
+int cogo_descriptor_close(int fd);
+
 /* After any call that made `fd`, in case the number's last close went unseen. */
 void cogo_descriptor_created(int fd, enum descriptor_kind kind);
 

@@ -7,6 +7,7 @@ core_sources += files(
   'dial.c',
   'file.c',
   'lifetime.c',
+  'linger.c',
   'lookup.c',
   'message.c',
   'offsets.c',

@@ -1,9 +1,12 @@
 #include "io/interposition.h"
+#include "io/linger.h"
 
 #include <cogo/hooks.h>
 
 void cogo_hooks_start(void)
 {
+    /* No setsockopt is seen. */
+    store_relaxed(&cogo_linger_may_be_set, true);
 }
 
 bool co_hooks_available(void)

@@ -34,10 +34,15 @@ TEST_EVERYWHERE(closing, wakes_a_writer)
     }
 }
 
+static void *close_now(void *fd)
+{
+    return AS_POINTER(co_close((int)AS_NUMBER(fd)));
+}
+
 static void *close_later(void *fd)
 {
     co_sleep(CO_MS(2));
-    return AS_POINTER(co_close((int)AS_NUMBER(fd)));
+    return close_now(fd);
 }
 
 Test(closing, wakes_a_plain_thread)
@@ -49,6 +54,19 @@ Test(closing, wakes_a_plain_thread)
     CHECK_EQUAL(AS_NUMBER(read_byte(AS_POINTER(high))), -EBADF);
     CHECK_EQUAL(join(closer), 0);
     stop_runtime();
+}
+
+TEST_IN_TASKS(closing, lingers_without_its_worker)
+{
+    struct ends ends = open_ends(TCP);
+    /* Longer than the test may take. */
+    struct linger linger = {1, 3600};
+    size_t sent = fill_up(ends.out);
+    CHECK_EQUAL(setsockopt(ends.out, SOL_SOCKET, SO_LINGER, &linger, sizeof linger), 0);
+    co_task *closer = parked(close_now, ends.out);
+    expect_pattern(ends.in, 0, sent);
+    CHECK_EQUAL(join(closer), 0);
+    CHECK_EQUAL(co_close(ends.in), 0);
 }
 
 TEST_IN_TASKS(closing, ignores_cancellation_and_leaves_errno)

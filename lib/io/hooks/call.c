@@ -11,7 +11,7 @@
 
 #include <fcntl.h>
 
-_Atomic bool cogo_low_water_is_used, cogo_linger_is_used, cogo_adopted_sockets_are_patient;
+_Atomic bool cogo_low_water_is_used, cogo_adopted_sockets_are_patient;
 
 /* A patience is how long a call may wait, in nanoseconds, or one of these. */
 enum { PATIENCE_UNKNOWN = 0, NO_PATIENCE = -1 };

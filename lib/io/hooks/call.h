@@ -68,6 +68,6 @@ struct plain_attempt {
 
 long cogo_attempt_plainly(struct io_call *call, void *plain_attempt);
 
-/* Whether the program has ever set SO_RCVLOWAT, or an SO_LINGER that waits. Until then no call
- * spends time on looking for them. */
-extern HIDDEN _Atomic bool cogo_low_water_is_used, cogo_linger_is_used;
+/* Whether the program has ever set SO_RCVLOWAT. Until then no call spends time on looking for it.
+ */
+extern HIDDEN _Atomic bool cogo_low_water_is_used;

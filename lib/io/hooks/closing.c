@@ -7,9 +7,8 @@
 #include "io/hooks/call.h"
 #include "io/hooks/offload.h"
 #include "io/hooks/tracking.h"
+#include "io/linger.h"
 #include "io/sanitizer.h"
-
-#include <cogo/io.h>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -24,35 +23,21 @@ static bool is_runtimes(int fd)
     return own_may_be(fd) && hook_may_enter_runtime() && cogo_own_is(fd);
 }
 
-/* The last close of such a socket waits for its peer, and by then the number is free for others.
- * Returns a duplicate to leave that wait to, or -1. */
 static int keep_if_lingering(int fd)
 {
-    struct linger linger = {0};
-    socklen_t size = sizeof linger;
-    if (!load_relaxed(&cogo_linger_is_used) || !hook_may_enter_runtime() ||
-        sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size) || !linger.l_onoff ||
-        !linger.l_linger)
-        return -1;
-    return (int)sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-}
-
-static long close_kept(void *fd)
-{
-    return sys(SYS_close, *(int *)fd);
+    return load_relaxed(&cogo_linger_may_be_set) && hook_may_enter_runtime() ? cogo_linger_keep(fd)
+                                                                             : -1;
 }
 
 static void linger_on(co_task *self, int kept)
 {
     if (kept < 0)
         return;
-    if (!self) {
-        close_kept(&kept);
-        return;
-    }
-    hook_pin(self);
-    cogo_offload(self, close_kept, &kept, sizeof kept, false);
-    hook_unpin(self);
+    if (self)
+        hook_pin(self);
+    cogo_linger_finish(self, kept);
+    if (self)
+        hook_unpin(self);
 }
 
 HOOK int close(int fd)
@@ -139,7 +124,7 @@ static long close_all(unsigned first, unsigned last, long (*close_stretch)(unsig
 {
     for (size_t fd = first, end = load_relaxed(&cogo_descriptors_end); fd <= last && fd < end; fd++)
         if (cogo_descriptor_find((int)fd) && !is_runtimes((int)fd))
-            co_close((int)fd);
+            cogo_descriptor_close((int)fd);
     for (int own; (own = cogo_own_next(first)) >= 0 && (unsigned)own <= last;
          first = (unsigned)own + 1)
         if ((unsigned)own > first && sys(SYS_close_range, first, own - 1, 0))

@@ -5,6 +5,7 @@
 #include "io/hooks/call.h"
 #include "io/hooks/offload.h"
 #include "io/hooks/tracking.h"
+#include "io/linger.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -107,7 +108,7 @@ HOOK int setsockopt(int fd, int level, int option, const void *value, socklen_t 
         struct linger linger;
         memcpy(&linger, value, sizeof linger);
         if (linger.l_onoff && linger.l_linger)
-            store_relaxed(&cogo_linger_is_used, true);
+            store_relaxed(&cogo_linger_may_be_set, true);
     }
     return 0;
 }
