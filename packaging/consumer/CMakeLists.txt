@@ -13,3 +13,6 @@ foreach(library cogo cogo_static core core_static)
 endforeach()
 target_compile_definitions(cogo PRIVATE USE_HOOKS)
 target_compile_definitions(cogo_static PRIVATE USE_HOOKS)
+
+add_executable(libco libco.c)
+target_link_libraries(libco PRIVATE cogo::libco)

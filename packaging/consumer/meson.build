@@ -5,3 +5,4 @@ executable('shared', 'server.c', c_args: '-DUSE_HOOKS', dependencies: dependency
 executable('static', 'server.c', c_args: '-DUSE_HOOKS',
            dependencies: dependency('cogo', static: true))
 executable('core', 'server.c', dependencies: dependency('cogo-core'))
+executable('libco', 'libco.c', dependencies: dependency('cogo-libco'))

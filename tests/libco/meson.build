@@ -14,3 +14,7 @@ if add_languages('cpp', native: false, required: false)
          suite: 'unit')
   endforeach
 endif
+
+test('libco_consumer',
+     executable('libco_consumer', '../../packaging/consumer/libco.c', dependencies: cogo_libco_dep),
+     suite: 'unit')

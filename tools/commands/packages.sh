@@ -14,11 +14,11 @@ serves() {
     [[ $(timeout 60 "$1") == served ]] || die "$1 did not serve"
 }
 
-# compile NAME FLAGS [COMPILER]: builds $work/NAME, splitting the flags as a command line would.
+# compile NAME FLAGS [COMPILER [SOURCE]]: builds $work/NAME, splitting the flags as a command line would.
 compile() {
     local flags
     read -ra flags <<<"$2"
-    quietly "${3:-gcc}" -Wall -Wextra -Werror -o "$work/$1" "$consumer/server.c" "${flags[@]}"
+    quietly "${3:-gcc}" -Wall -Wextra -Werror -o "$work/$1" "$consumer/${4:-server.c}" "${flags[@]}"
 }
 
 # by_pkg_config PREFIX
@@ -39,6 +39,8 @@ by_pkg_config() (
     serves "$work/static" none
     compile alone "-static $(flags --static --cflags --libs cogo-core)"
     serves "$work/alone" none
+    compile libco "$(flags --cflags --libs cogo-libco)" g++ libco.c
+    serves "$work/libco" libcogo
 )
 
 say "meson dist: build and install from the tarball"
@@ -61,6 +63,7 @@ serves "$work/cmake/cogo" libcogo
 serves "$work/cmake/core" libcogo-core
 serves "$work/cmake/cogo_static" none
 serves "$work/cmake/core_static" none
+serves "$work/cmake/libco" libcogo
 
 say "Meson: a subproject from a git URL"
 cp -r "$consumer" "$work/parent"
@@ -71,13 +74,14 @@ url = file://$work/cogo
 revision = HEAD
 
 [provide]
-dependency_names = cogo, cogo-core
+dependency_names = cogo, cogo-core, cogo-libco
 WRAP
 quietly meson setup "$work/meson" "$work/parent" --force-fallback-for=cogo
 quietly ninja -C "$work/meson"
 serves "$work/meson/shared" libcogo
 serves "$work/meson/core" libcogo-core
 serves "$work/meson/static" none
+serves "$work/meson/libco" libcogo
 
 say "Debian: build the packages, and use what they hold"
 make_debs
