@@ -55,11 +55,24 @@ static void *run_body(void *unused)
     return unused;
 }
 
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+/* A thread's first malloc may open a file for a moment, which a count of descriptors would see. */
+static void await_workers(int workers)
+{
+    for (int i = 0; i < workers; i++)
+        join(spawn_with(&(co_attr){.worker = CO_WORKER(i)}, do_nothing, NULL));
+}
+
 static void run_once(void (*body)(void), int workers, enum place place)
 {
     current_body = body;
     on_shared_stacks = place == SHARED_STACK;
     start_runtime(workers, CO_NO_SPARES);
+    await_workers(workers);
     if (place == PLAIN_THREAD)
         body();
     else

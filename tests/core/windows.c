@@ -6,7 +6,8 @@
 
 TEST_IN_TASKS(windows, a_cancellation_after_the_gate_ends_the_wait)
 {
-    co_task *self = wait_gate();
+    co_task *self = wait_self();
+    CHECK(wait_gate());
     co_cancel(self);
     wait_begin(self, WAIT_SLEEP, NULL, true);
     CHECK_EQUAL(cogo_wait_park(self, NEVER), -ECANCELED);

@@ -65,14 +65,16 @@ TEST_EVERYWHERE(statistics, tasks_by_reason_and_by_worker)
 TEST_ON_ONE_WORKER(statistics, queues_and_unjoined_tasks)
 {
     co_task *tasks[3];
+    co_stats before = total();
+    CHECK_EQUAL(before.spawns, before.finishes + 1);
     for (int i = 0; i < 3; i++)
         tasks[i] = spawn_with(&(co_attr){.shared_stack = true}, yield, NULL);
-    CHECK(total().starting == 3 && total().queued == 3 && total().spawns == 4);
+    CHECK(total().starting == 3 && total().queued == 3 && total().spawns == before.spawns + 3);
     uint64_t most_saved = 0;
     for (co_stats stats; (stats = total()).unjoined < 3; co_gosched())
         most_saved = stats.saved_stack_bytes > most_saved ? stats.saved_stack_bytes : most_saved;
     CHECK(total().unjoined == 3 && most_saved > 0 && total().saved_stack_bytes == 0);
-    CHECK(total().tasks == 1 && total().finishes == 3 && total().queued == 0);
+    CHECK(total().tasks == 1 && total().finishes == before.finishes + 3 && total().queued == 0);
     for (int i = 0; i < 3; i++)
         join(tasks[i]);
     CHECK_EQUAL(total().unjoined, 0);

@@ -63,8 +63,9 @@ test('names', python, suite: 'linking',
      args: [files('names_test.py', '../../docs/hooks.md'), full_library, core_library,
             programs['archive']])
 
+# gcov makes system calls of its own.
 strace = find_program('strace', required: false)
-if strace.found()
+if strace.found() and not get_option('b_coverage')
   requests = executable('requests', 'requests.c', include_directories: test_includes,
                         dependencies: cogo_dep)
   test('system-calls', python, args: [files('requests_test.py'), strace.full_path(), requests],
