@@ -43,7 +43,7 @@ static bool is_on_stack(const co_task *task)
 }
 
 /* A task that was placed here stays. One that was placed elsewhere has been taken from there. */
-static bool wants_placing(struct worker *worker, const co_task *task)
+ALWAYS_INLINE bool wants_placing(struct worker *worker, const co_task *task)
 {
     return is_new(task) && worker_may_be_crowded(worker) && !task->pins &&
            load_relaxed(&task->worker) != worker;
