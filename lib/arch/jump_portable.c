@@ -1,8 +1,8 @@
 /* jump.h on top of context.h. A context that has not started is the address of its beginning, which
  * lies at the top of its stack, with the lowest bit set. */
+#include "arch/compiler.h"
 #include "arch/cpu.h"
 #include "arch/jump.h"
-#include "base/compiler.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * simulation it is virtual, and so must not be given to the kernel as an absolute time. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 #include <time.h>
 

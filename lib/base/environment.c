@@ -1,6 +1,6 @@
 #include "base/environment.h"
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 #include "base/line.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Blocking a thread on a word, and a lock for long sections that is built on that. */
 #pragma once
 
+#include "arch/compiler.h"
 #include "base/clock.h"
-#include "base/compiler.h"
 #include "base/sys.h"
 
 #include <linux/futex.h>

@@ -5,8 +5,8 @@
  * owner leaves out between its store and its load. Only one thread may visit. */
 #pragma once
 
+#include "arch/compiler.h"
 #include "base/chaos.h"
-#include "base/compiler.h"
 
 struct latch {
     _Atomic bool owner_inside;

@@ -3,7 +3,7 @@
  * good only between own_hold and own_release. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 /* Valid, and not open, when zeroed. A move fills the slot that is not current, makes it current,
  * and waits for the holders of the other. */

@@ -11,7 +11,7 @@
  *   declared with happens_before and happens_after. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 #if defined(__SANITIZE_THREAD__)
 #define LIBRARY_IS_RACE_CHECKED true

@@ -2,8 +2,8 @@
  * of the lock, so the next holder may free it. Nobody switches tasks while holding one. */
 #pragma once
 
+#include "arch/compiler.h"
 #include "base/chaos.h"
-#include "base/compiler.h"
 
 /* Waits a little for another thread, and longer as *attempts grows from 0: it spins, then yields
  * the core, and in the end sleeps, in case that thread has a lower priority. */

@@ -1,6 +1,6 @@
 #include "inspect/symbols.h"
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 #include "base/memory.h"
 #include "inspect/report.h"
 

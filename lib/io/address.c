@@ -1,6 +1,6 @@
 #include "io/address.h"
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 #include "base/sys.h"
 
 #include <arpa/inet.h>

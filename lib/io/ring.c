@@ -1,6 +1,6 @@
 #include "io/ring.h"
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 #include "base/sys.h"
 
 #include <linux/io_uring.h>

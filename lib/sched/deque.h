@@ -7,8 +7,8 @@
  * together they are smaller than the current one. */
 #pragma once
 
+#include "arch/compiler.h"
 #include "base/chaos.h"
-#include "base/compiler.h"
 
 struct deque_ring {
     struct deque_ring *outgrown;

@@ -5,7 +5,7 @@
  * stack for each reservation; those in a cache are extra. The pool outlives the runtime. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 enum {
     STACK_GUARD = 64 << 10,

@@ -1,7 +1,7 @@
 /* What the hooks note in a pthread mutex about the task that holds it. Dumps read it too. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 #include <pthread.h>
 

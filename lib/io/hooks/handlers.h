@@ -1,7 +1,7 @@
 /* How many signal handlers have returned, for pause. */
 #pragma once
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 struct handler_runs {
     _Atomic uint32_t count; /* a futex, woken while there are watchers */

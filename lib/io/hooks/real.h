@@ -6,7 +6,7 @@
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 
-#include "base/compiler.h"
+#include "arch/compiler.h"
 
 #include <sys/types.h>
 
