@@ -134,6 +134,13 @@ def crowds() -> Iterator[Line]:
         for metric in "spawn", "wake", "timer":
             yield Line(row, f"{label}: {metric}", 2, "CPU ns", at_both_sizes(metric),
                        ("a tenth as many",), round(log(tasks) / log(tasks // 10), 2), headline=True)
+        # Caches do not affect a count. Valgrind has no address space for more private stacks.
+        few = 50000
+        yield Line(row, f"{few:,} {row}: instructions a task", 2, "",
+                   {name: Figure(run("cogo", workload, 2, size, tasks=size, once=True),
+                                 "instructions")
+                    for name, size in (("cogo", few), ("a tenth as many", few // 10))},
+                   ("a tenth as many",), round(log(few) / log(few // 10), 2))
     yield Line("burst", "100,000 in a burst: memory back in 10 s", 2, "%",
                {name: Figure(run("cogo", "burst", 2, tasks, once=True), "returned")
                 for name, tasks in (("cogo", 100000), ("a tenth as many", 10000))}, at_least=90)

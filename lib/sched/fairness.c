@@ -11,6 +11,8 @@
 #define POLL_PERIOD (500 * MICROSECOND)
 /* Moving a task moves its cache lines and its descriptors, so a short backlog is not shared. */
 #define BACKLOG_TO_SHARE (500 * MICROSECOND)
+/* Ten times the cost of reading a cold record. */
+#define PAUSE_PER_PINNED (4 * MICROSECOND)
 
 enum { DEQUE_TURNS = 1024, SHARED_AT_ONCE = 1024 };
 
@@ -24,20 +26,30 @@ static void collect_events(struct worker *worker)
     poller->dispatch(&batch);
 }
 
+/* After a search of the queue that passed mostly pinned tasks. Passing them again at every upkeep
+ * would take longer than running them. */
+static void pause_searches(struct worker *worker, struct fairness *fairness, int64_t least)
+{
+    int64_t pinned = earlier(queue_length(worker), SHARED_AT_ONCE);
+    fairness->next_search = worker->now + least + pinned * PAUSE_PER_PINNED;
+}
+
 /* The queue is private, so its owner hands half of it to a worker that has nothing. */
 static void share_backlog(struct worker *worker, struct fairness *fairness)
 {
     if (queue_length(worker) < 2 || worker->now - fairness->busy_since < BACKLOG_TO_SHARE ||
-        worker->now < fairness->next_share ||
+        worker->now < fairness->next_search ||
         !(load_relaxed(&cogo_idle.count) + load_relaxed(&cogo_idle.searchers)))
         return;
     struct task_list half = {0};
     latch_enter(&worker->latch);
     cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, &half);
     latch_leave(&worker->latch);
-    fairness->next_share = worker->now + (half.first ? BACKLOG_TO_SHARE / 2 : ROUND);
-    if (!half.first)
+    if (!half.first) {
+        pause_searches(worker, fairness, ROUND);
         return;
+    }
+    fairness->next_search = worker->now + BACKLOG_TO_SHARE / 2;
     struct worker *taker = cogo_idle_recruit();
     if (taker && !taker->spare) {
         cogo_inbox_send_all(taker, half);
@@ -49,14 +61,19 @@ static void share_backlog(struct worker *worker, struct fairness *fairness)
 }
 
 /* A dismissed spare keeps only what is pinned to it. */
-static void shed_tasks(struct worker *worker)
+static void shed_tasks(struct worker *worker, struct fairness *fairness)
 {
     struct task_list tasks = {0};
     latch_enter(&worker->latch);
     run_next_demote(worker);
     for (co_task *task; (task = deque_pop(&worker->deque));)
         task_list_push(&tasks, task);
-    cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, &tasks);
+    if (worker->now >= fairness->next_search) {
+        int64_t before = queue_length(worker);
+        cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, &tasks);
+        if (before - queue_length(worker) < SHARED_AT_ONCE / 2)
+            pause_searches(worker, fairness, 0);
+    }
     latch_leave(&worker->latch);
     cogo_global_push_all(tasks);
 }
@@ -118,7 +135,7 @@ co_task *cogo_upkeep(struct worker *worker, struct fairness *fairness)
         collect_events(worker);
     }
     if (worker_is_dismissed(worker)) {
-        shed_tasks(worker);
+        shed_tasks(worker, fairness);
     } else {
         cogo_global_take(worker);
         share_backlog(worker, fairness);

@@ -6,8 +6,8 @@
 /* Lives on the scheduler's stack. Valid when zeroed. */
 struct fairness {
     int64_t polled_at;
-    int64_t busy_since; /* when the worker last had nothing to run */
-    int64_t next_share;
+    int64_t busy_since;  /* when the worker last had nothing to run */
+    int64_t next_search; /* of the queue, for tasks to hand on */
     int64_t next_round;
     uint64_t dequeued_before; /* at the last upkeep */
 
