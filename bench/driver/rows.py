@@ -77,8 +77,7 @@ def operations() -> Iterator[Line]:
 
 
 def served(workload: str, metric: str, load: tuple[str, ...]) -> dict[str, Figure]:
-    return {name: Figure(run(name, workload if name == "cogo" else "http", 1, load=load,
-                             once=metric == "syscalls"), metric)
+    return {name: Figure(run(name, workload if name == "cogo" else "http", 1, load=load), metric)
             for name in ("cogo", "epoll", "go", "threads")}
 
 

@@ -1,5 +1,5 @@
 python = find_program('python3')
-foreach name : ['references']
+foreach name : ['links', 'references']
   test(name, python, args: ['-B', files(name + '.py')], suite: 'manual', timeout: 120)
 endforeach
 
