@@ -119,18 +119,33 @@ HOOK int closedir(DIR *folder)
     return REAL(closedir)(folder);
 }
 
-/* Closes the numbers that the runtime knows one by one, and then the stretches between its own. */
-static long close_all(unsigned first, unsigned last, long (*close_stretch)(unsigned, unsigned))
+typedef long stretch_closer(unsigned first, unsigned last);
+
+static long close_around_own(unsigned first, unsigned last, stretch_closer *close_stretch)
 {
-    for (size_t fd = first, end = load_relaxed(&cogo_descriptors_end); fd <= last && fd < end; fd++)
-        if (cogo_descriptor_find((int)fd) && !is_runtimes((int)fd))
-            cogo_descriptor_close((int)fd);
     for (int own; (own = cogo_own_next(first)) >= 0 && (unsigned)own <= last;
          first = (unsigned)own + 1)
         if ((unsigned)own > first && sys(SYS_close_range, first, own - 1, 0))
             for (unsigned fd = first; fd < (unsigned)own; fd++)
                 sys(SYS_close, fd);
     return first <= last ? close_stretch(first, last) : 0;
+}
+
+/* The numbers that the runtime may know go last, and upwards: closing one wakes its waiters, and
+ * what they open then gets a number that we have passed. */
+static long close_all(unsigned first, unsigned last, stretch_closer *close_stretch)
+{
+    unsigned end = (unsigned)load_relaxed(&cogo_descriptors_end);
+    long result = close_around_own(first > end ? first : end, last, close_stretch);
+    for (unsigned fd = first; fd <= last && fd < end; fd++) {
+        if (is_runtimes((int)fd))
+            continue;
+        if (cogo_descriptor_find((int)fd))
+            cogo_descriptor_close((int)fd);
+        else
+            sys(SYS_close, fd);
+    }
+    return result;
 }
 
 static long close_last_range(unsigned first, unsigned last)

@@ -125,14 +125,14 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
     sigset_t set;
     bool needs_signals = find_signals(readiness, &set);
     int64_t deadline = wait_deadline(self, (co_deadline){wanted});
-    for (;;) {
+    for (bool vanished = false;;) {
         long result = sample_and_look(readiness, watching);
         if (result)
             return result;
         if (deadline_has_passed(deadline))
             return deadline == wanted ? 0 : -ETIMEDOUT;
         /* A program that closes every descriptor closes the signalfd too. */
-        if (watching->signals && watch_is_closed(watching->signals)) {
+        if (watching->signals && (vanished || watch_is_closed(watching->signals))) {
             watching->signals = NULL;
             watching->count--;
         }
@@ -146,7 +146,8 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
                        NULL, true);
             result = cogo_watch_park(self, watching->watches, watching->count, deadline);
         }
-        /* The next look reports a descriptor that was closed unseen. */
+        /* A descriptor was closed unseen. It is the signalfd unless the next look reports one. */
+        vanished = result == -EBADF;
         if (result < 0 && result != -ETIMEDOUT && result != -EBADF)
             return result;
     }

@@ -117,6 +117,30 @@ SCENARIO(sigwait_outlasts_the_closing_of_every_descriptor)
     join(closer);
 }
 
+static void reopen_when_closed(void *result)
+{
+    char c;
+    CHECK_FAILS(read(fd[0], &c, 1), EBADF);
+    *(int *)result = open("/dev/null", O_RDONLY);
+}
+
+/* The lowest free number is one that closefrom has passed. The copies keep it busy meanwhile. */
+SCENARIO(closefrom_spares_what_its_waiters_open)
+{
+    static int number;
+    int passed = open("/dev/null", O_RDONLY);
+    CHECK(pipe(fd) == 0);
+    for (int i = 0; i < 900; i++)
+        CHECK(co_wait_ready(dup(fd[1]), POLLOUT, CO_NOWAIT) == POLLOUT);
+    co_task *reader;
+    co_attr elsewhere = {.worker = CO_WORKER((co_worker_index() + 1) % co_worker_count())};
+    CHECK(co_spawn(&reader, &elsewhere, run_action, new_action(reopen_when_closed, &number)) == 0);
+    nap();
+    closefrom(passed);
+    CHECK(co_join(reader, NULL, CO_FOREVER) == 0);
+    CHECK(number == passed && fcntl(number, F_GETFD) == 0);
+}
+
 static atomic_bool finished;
 
 static void echo(void *unused)
