@@ -141,12 +141,13 @@ void *stay_while_holding(void *)
 }
 
 /* As an allocator does: what is the thread's stays consistent only if no other task runs between.
- */
+ * That is promised until some task has waited for about 100 ms. */
 void *refill_thread_cache(void *)
 {
     static thread_local volatile bool refilling;
+    static const int64_t promised_until = co_after(CO_MS(95)).ns;
     for (int i = 0; i < 200; i++) {
-        CHECK(!refilling);
+        CHECK(!refilling || co_now() > promised_until);
         refilling = true;
         mutex.lock();
         for (int64_t until = co_after(CO_US(5)).ns; co_now() < until;)

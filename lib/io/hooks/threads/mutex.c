@@ -189,7 +189,7 @@ static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, boo
         cogo_lot_queue(bucket, waiter, &wait);
         outcome = cogo_lot_park(waiter, &wait);
         if (deadline_has_passed(slice_end))
-            may_park = cogo_patience_ends(&patience, holding_thread(mutex));
+            may_park = cogo_patience_ends(&patience, &mutex->__data.__owner);
     }
 }
 

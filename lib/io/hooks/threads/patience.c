@@ -40,14 +40,19 @@ static bool is_asleep(pid_t thread)
     return !name_end || !strncmp(name_end, ") S", strlen(") S"));
 }
 
-bool cogo_patience_ends(struct patience *patience, pid_t holder)
+bool cogo_patience_ends(struct patience *patience, const pid_t *held_by)
 {
     if (++patience->slices < SLICES_BEFORE_ASKING)
         return false;
-    patience->sleeps = !holder || is_asleep(holder) ? patience->sleeps + 1 : 0;
+    pid_t holder = held_by ? __atomic_load_n(held_by, __ATOMIC_RELAXED) : 0;
+    /* While the kernel was asked, the thread may have unlocked, and be asleep in line with us. */
+    bool sleeps =
+        !holder || (is_asleep(holder) && __atomic_load_n(held_by, __ATOMIC_RELAXED) == holder);
+    patience->sleeps = sleeps ? patience->sleeps + 1 : 0;
     /* An allocator's holder sleeps when it waits for another of its locks. */
     if (cogo_program_has_allocator)
         return patience->sleeps >= MOST_SLICES;
-    return holder ? patience->sleeps || patience->slices >= MOST_SLICES
-                  : patience->slices >= SLICES_FOR_UNKNOWN_HOLDER;
+    /* No holder is known in the moment between two of them either. */
+    return patience->sleeps >= (holder ? 1 : SLICES_FOR_UNKNOWN_HOLDER) ||
+           patience->slices >= MOST_SLICES;
 }

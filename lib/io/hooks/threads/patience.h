@@ -11,7 +11,7 @@
 /* Valid when zeroed. */
 struct patience {
     int slices; /* that ran out */
-    int sleeps; /* the last so many of them, which found the holder asleep in the kernel */
+    int sleeps; /* the last so many of them, which found the holder asleep or unknown */
 };
 
 static inline int64_t patience_slice(const struct patience *patience)
@@ -19,8 +19,9 @@ static inline int64_t patience_slice(const struct patience *patience)
     return patience->slices < 4 ? 50 * MICROSECOND << patience->slices : MILLISECOND;
 }
 
-/* After a slice has run out: whether to park. `holder` is a thread's id, or 0 if unknown. */
-bool cogo_patience_ends(struct patience *patience, pid_t holder);
+/* After a slice has run out: whether to park. `held_by` is where the lock keeps its holder's thread
+ * id, or NULL. */
+bool cogo_patience_ends(struct patience *patience, const pid_t *held_by);
 
 /* Whether malloc is part of the program, where its calls look like any others. */
 extern HIDDEN bool cogo_program_has_allocator;

@@ -19,7 +19,7 @@ static NOINLINE void spin(co_task *self, pthread_spinlock_t *lock)
         if (may_yield) {
             co_gosched();
         } else if (deadline_has_passed(slice_end)) {
-            may_yield = cogo_patience_ends(&patience, 0);
+            may_yield = cogo_patience_ends(&patience, NULL);
             slice_end = clock_now() + patience_slice(&patience);
         }
     }
