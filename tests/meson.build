@@ -1,9 +1,11 @@
 criterion_dep = dependency('criterion')
+emulated = '-DEMULATED=@0@'.format(meson.is_cross_build().to_int())
 test_includes = include_directories('.')
 support_library = static_library('support', 'support.c', dependencies: criterion_dep,
                                  include_directories: [public_includes, private_includes])
 support_dep = declare_dependency(
   link_with: support_library,
+  compile_args: emulated,
   include_directories: test_includes,
   dependencies: [criterion_dep, cc.find_library('m')],
 )

@@ -20,8 +20,7 @@ scenarios = static_library(
   'scenarios/sockets.c',
   'scenarios/threads.c',
   # Without the first the plain names would go untested; aliases.c calls the others.
-  c_args: ['-U_FILE_OFFSET_BITS', '-Wno-unused-parameter',
-           '-DEMULATED=@0@'.format(meson.is_cross_build().to_int())],
+  c_args: ['-U_FILE_OFFSET_BITS', '-Wno-unused-parameter', emulated],
 )
 libm_dep = cc.find_library('m')
 

@@ -46,12 +46,13 @@ TEST_EVERYWHERE(signals, arrive_whichever_thread_gets_them)
 
 static void await_blocked_signal(void)
 {
-    co_signals *first = subscription(SIGTERM, SIGRTMAX);
-    co_signals *second = subscription(SIGRTMAX, SIGRTMAX);
+    int highest = EMULATED ? SIGRTMAX - 2 : SIGRTMAX; /* qemu cannot send the last two */
+    co_signals *first = subscription(SIGTERM, highest);
+    co_signals *second = subscription(highest, highest);
     co_task *waiter = parked(await_signal, AS_NUMBER(first));
-    kill(getpid(), SIGRTMAX);
-    CHECK_EQUAL(join(waiter), SIGRTMAX);
-    CHECK_EQUAL(co_signals_wait(second, IN_TIME), SIGRTMAX);
+    kill(getpid(), highest);
+    CHECK_EQUAL(join(waiter), highest);
+    CHECK_EQUAL(co_signals_wait(second, IN_TIME), highest);
     co_signals_close(first);
     co_signals_close(second);
 }

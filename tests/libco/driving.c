@@ -63,6 +63,8 @@ void run_for(int milliseconds)
 
 int run_in_child(void (*fn)(void), char *output, size_t room)
 {
+    if (EMULATED)
+        cr_skip_test("qemu 7 aborts when this child starts a thread");
     int ends[2];
     CHECK_EQUAL(pipe(ends), 0);
     pid_t child = fork();

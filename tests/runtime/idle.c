@@ -117,6 +117,7 @@ Test(idle, so_does_a_busy_runtime)
     check_memory_returns(true);
 }
 
+#if !EMULATED /* qemu does not pass the advice on */
 TEST_ON_ONE_WORKER(idle, stacks_are_never_huge_pages)
 {
     char line[300];
@@ -132,3 +133,4 @@ TEST_ON_ONE_WORKER(idle, stacks_are_never_huge_pages)
     (void)fclose(maps);
     CHECK(inside && strstr(line, " nh"));
 }
+#endif

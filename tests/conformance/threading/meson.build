@@ -6,8 +6,7 @@ endif
 cpp_settings = {'override_options': ['cpp_std=gnu++20'], 'include_directories': test_includes}
 cpp_scenarios = static_library('cpp_scenarios', 'standard_library.cpp', '../harness.c',
                                '../runner.c', kwargs: cpp_settings,
-                               c_args: ['-Wno-unused-parameter',
-                                        '-DEMULATED=@0@'.format(meson.is_cross_build().to_int())])
+                               c_args: ['-Wno-unused-parameter', emulated])
 test('cpp-threads', executable('cpp_on_threads', '../backends/threads.c', link_whole: cpp_scenarios,
                                dependencies: threads_dep),
      suite: 'conformance', timeout: 120)
