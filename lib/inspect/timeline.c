@@ -1,6 +1,6 @@
 /* A turn of a task is a slice on its worker's track, and a wait is an asynchronous slice whose id
- * is the task's. A flow, with that id too, leads from a spawn or a wake-up to the turn it causes.
- */
+ * is the task's. A flow leads from a spawn or a wake-up to the turn that it causes. Each flow has
+ * an id of its own, as Perfetto would draw all that share one from the first one's source. */
 #include "inspect/timeline.h"
 
 #include "base/memory.h"
@@ -10,6 +10,7 @@
 #include <cogo/stats.h>
 
 #include <inttypes.h>
+#include <search.h>
 
 /* JSON has no way to write a byte that is not UTF-8, so it gets the text that a dump would show. */
 static void print_string(FILE *out, const char *text)
@@ -82,24 +83,61 @@ static void add_wait(struct timeline *timeline, FILE *out, char phase,
     fputc('}', out);
 }
 
+struct cause {
+    uint64_t task, flow;
+};
+
+static int compare_causes(const void *a, const void *b)
+{
+    uint64_t left = ((const struct cause *)a)->task;
+    uint64_t right = ((const struct cause *)b)->task;
+    return (left > right) - (left < right);
+}
+
+/* The id of the flow that leads to the task's next turn, or 0. */
+static uint64_t take_flow(struct timeline *timeline, uint64_t task)
+{
+    struct cause **found = tfind(&(struct cause){.task = task}, &timeline->causes, compare_causes);
+    if (!found)
+        return 0;
+    struct cause *cause = *found;
+    uint64_t flow = cause->flow;
+    tdelete(cause, &timeline->causes, compare_causes);
+    cogo_free(cause);
+    return flow;
+}
+
+/* Without memory the flow leads nowhere. */
+static uint64_t begin_flow(struct timeline *timeline, uint64_t task)
+{
+    take_flow(timeline, task);
+    timeline->flows++;
+    struct cause *cause = cogo_alloc(sizeof *cause);
+    if (cause)
+        *cause = (struct cause){task, timeline->flows};
+    if (cause && !tsearch(cause, &timeline->causes, compare_causes))
+        cogo_free(cause);
+    return timeline->flows;
+}
+
 static void add_cause(struct timeline *timeline, FILE *out, const char *name,
                       const struct trace_event *event)
 {
     open_event(timeline, out, 'X', name, event);
     fprintf(out,
             ",\"dur\":0,\"bind_id\":%" PRIu64 ",\"flow_out\":true,\"args\":{\"task\":%" PRIu64 "}}",
-            event->id, event->id);
+            begin_flow(timeline, event->id), event->id);
 }
 
-static void begin_turn(struct timeline *timeline, FILE *out, const struct trace_event *event,
-                       bool first)
+static void begin_turn(struct timeline *timeline, FILE *out, const struct trace_event *event)
 {
     if (event->detail != CO_WAIT_NONE)
         add_wait(timeline, out, 'e', event);
     timeline->in_turn[event->track] = true;
     open_event(timeline, out, 'B', label_of(timeline, event), event);
-    if (first || event->detail != CO_WAIT_NONE)
-        fprintf(out, ",\"bind_id\":%" PRIu64 ",\"flow_in\":true", event->id);
+    uint64_t flow = take_flow(timeline, event->id);
+    if (flow)
+        fprintf(out, ",\"bind_id\":%" PRIu64 ",\"flow_in\":true", flow);
     fprintf(out, ",\"args\":{\"task\":%" PRIu64 "}}", event->id);
 }
 
@@ -140,7 +178,7 @@ void cogo_timeline_add(struct timeline *timeline, FILE *out, const struct trace_
         break;
     case TRACE_START:
     case TRACE_RESUME:
-        begin_turn(timeline, out, event, kind == TRACE_START);
+        begin_turn(timeline, out, event);
         break;
     case TRACE_SUSPEND:
         end_turn(timeline, out, event, co_wait_reason_name(event->detail));
@@ -164,5 +202,6 @@ void cogo_timeline_close(struct timeline *timeline)
 {
     for (size_t i = 0; i < TIMELINE_LABELS; i++)
         cogo_free(timeline->labels[i].text);
+    tdestroy(timeline->causes, cogo_free);
     cogo_debug_close(timeline->info);
 }

@@ -33,6 +33,8 @@ struct timeline {
     struct debug_info *info;
     int64_t began;
     int process;
+    uint64_t flows; /* so far */
+    void *causes;   /* a tsearch tree of the flows whose turn has not begun */
     bool named[TIMELINE_TRACKS], in_turn[TIMELINE_TRACKS];
     struct label {
         co_fn fn;

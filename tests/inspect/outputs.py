@@ -54,12 +54,13 @@ class Traces(SubjectTest):
         return {event["name"] for event in self.events(file) if event["ph"] == "B"}
 
     def check_structure(self, events: list[Any]) -> None:
-        """Slices alternate on each track, waits pair up, and each flow has a source."""
+        """Slices alternate on each track, waits pair up, and each flow has an id of its own."""
         tracks = {event["tid"] for event in events if event.get("name") == "thread_name"}
         running: dict[int, int] = {}
         latest: dict[int, float] = collections.defaultdict(float)
         waits: dict[int, str] = {}
         flows: set[int] = set()
+        causes: dict[int, int] = {}
         for event in (each for each in events if each["ph"] != "M"):
             self.assertIn(event["tid"], tracks)
             if event["ph"] in "BE":
@@ -76,9 +77,11 @@ class Traces(SubjectTest):
             elif event["ph"] == "e":
                 self.assertEqual(waits.pop(event["id"]), event["name"])
             if event.get("flow_out"):
+                self.assertNotIn(event["bind_id"], flows)
                 flows.add(event["bind_id"])
+                causes[event["args"]["task"]] = event["bind_id"]
             if event.get("flow_in"):
-                flows.remove(event["bind_id"])
+                self.assertEqual(causes.pop(event["args"]["task"]), event["bind_id"])
         self.assertEqual((running, waits), ({}, {}))
 
     def test_tasks_waits_and_wakeups(self) -> None:
@@ -93,6 +96,7 @@ class Traces(SubjectTest):
             self.assertEqual(counts["b", "sleep"], 1)
             self.assertGreaterEqual(counts["b", "send"] + counts["b", "receive"], 999)
             self.assertGreaterEqual(counts["X", "wake"], 1000)
+            self.assertGreaterEqual(sum("flow_in" in event for event in events), 1000)
 
     def test_steals(self) -> None:
         self.scenario("theft", COGO_TRACE="trace.json", COGO_SPARES="0")
