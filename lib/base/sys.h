@@ -6,7 +6,11 @@
 #include "base/chaos.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/syscall.h>
+
+/* What the kernel takes as the size of a set of signals. */
+enum { KERNEL_SIGSET_SIZE = NSIG / 8 };
 
 #define SYS_PADDED(call, number, a, b, c, d, e, f, ...) \
     call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

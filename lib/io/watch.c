@@ -63,7 +63,8 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
     struct descriptor *entry = watch->entry;
     struct worker *worker = current_worker();
     if (likely(!worker->guest)) {
-        struct reactor *reactor = choose_reactor(entry, worker, self->pins);
+        struct reactor *reactor =
+            watch->on_own_thread ? worker->reactor : choose_reactor(entry, worker, self->pins);
         entry->with_guest = false;
         return register_with(reactor, watch, claimed);
     }

@@ -23,6 +23,7 @@ struct watch {
     uint32_t generation;
     uint32_t events; /* epoll's, which are also poll's */
     enum registration_trust trust;
+    bool on_own_thread; /* its task is pinned, and closes it before it goes on */
 };
 
 /* Returns 0, -EBADF or -ENOMEM. */
@@ -33,6 +34,7 @@ static inline int watch_open(struct watch *watch, int fd, uint32_t events)
         return error;
     watch->generation = descriptor_begin_call(watch->entry);
     watch->events = events;
+    watch->on_own_thread = false;
     watch->trust = load_relaxed(&cogo_descriptors_are_tracked) ? TRUST_FOR_NOW : TRUST_EXPIRED;
     return 0;
 }

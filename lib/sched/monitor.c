@@ -16,6 +16,7 @@
 #include "sched/trim.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #define PERIOD (2 * MILLISECOND)
@@ -96,6 +97,18 @@ static bool sample_all(void)
     return active;
 }
 
+/* A signalfd is ready only for the thread that the signal is for, so by polling a worker's reactor
+ * we may have discarded such an event. Any signal in the process makes epoll look at all signalfds
+ * again. This thread blocks every signal, and its own come before those for the process. */
+static void renew_signal_events(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGURG);
+    if (!sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), SIGURG))
+        sys(SYS_rt_sigtimedwait, &set, NULL, &(struct timespec){0}, KERNEL_SIGSET_SIZE);
+}
+
 /* Does the work of the workers that need it. Returns when their next timer is due. */
 static int64_t relieve_all(int64_t now)
 {
@@ -104,13 +117,16 @@ static int64_t relieve_all(int64_t now)
         struct sample *sample = &monitor.samples[worker->index];
         struct pollfd *watch = &monitor.watched[worker->index + 1];
         bool has_events = watch->revents;
+        bool was_watched = watch->fd >= 0;
         *watch = (struct pollfd){.fd = -1, .events = POLLIN};
-        if (!sample->relieved || load_relaxed(&worker->ticks) != sample->ticks)
-            continue;
-        cogo_timers_fire(worker, now);
-        if (cogo_rescue(worker, has_events, &sample->mark))
-            watch->fd = cogo_scheduler.poller->descriptor(worker->reactor);
-        next = earlier(next, load_relaxed(&worker->timers.earliest));
+        if (sample->relieved && load_relaxed(&worker->ticks) == sample->ticks) {
+            cogo_timers_fire(worker, now);
+            if (cogo_rescue(worker, has_events, &sample->mark))
+                watch->fd = cogo_scheduler.poller->descriptor(worker->reactor);
+            next = earlier(next, load_relaxed(&worker->timers.earliest));
+        }
+        if (was_watched && watch->fd < 0)
+            renew_signal_events();
     }
     return next;
 }

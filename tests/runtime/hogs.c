@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -243,4 +244,59 @@ TEST_ON_ONE_WORKER(hogs, a_checkpoint_yields_in_the_end_but_not_each_time)
         CHECK_EQUAL(co_checkpoint(), 0);
     CHECK(co_now() - began >= CO_MS(1));
     join(other);
+}
+
+static _Atomic(pthread_t) signalled_thread;
+
+static void *await_own_signal(void *unused)
+{
+    int number;
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGUSR1);
+    co_pin_begin();
+    CHECK_EQUAL(pthread_sigmask(SIG_BLOCK, &set, NULL), 0);
+    signalled_thread = pthread_self();
+    CHECK(!sigwait(&set, &number) && number == SIGUSR1);
+    co_pin_end();
+    return serve(unused);
+}
+
+/* Once the rescue has served a task, the monitor has looked at this worker's descriptors too. */
+static void *hog_over_signal(void *unused)
+{
+    co_task *waiter = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, await_own_signal, NULL);
+    await_parked(waiter);
+    CHECK_EQUAL(pthread_kill(signalled_thread, SIGUSR1), 0);
+    for (int i = 1; i <= 3; i++) {
+        CHECK_EQUAL(co_go(serve, NULL), 0);
+        spin_until(i);
+    }
+    join(waiter);
+    return unused;
+}
+
+static void *hog_while_spare_awaits_signal(void *unused)
+{
+    co_task *waiter = spawn(await_own_signal, NULL);
+    while (!signalled_thread)
+        continue;
+    await_parked(waiter);
+    CHECK_EQUAL(pthread_kill(signalled_thread, SIGUSR1), 0);
+    join(waiter);
+    return unused;
+}
+
+Test(hogs, a_signal_for_the_stuck_thread_is_not_lost)
+{
+    start_runtime(1, 4);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, hog_over_signal, NULL));
+    stop_runtime();
+}
+
+Test(hogs, nor_is_one_for_a_spare)
+{
+    start_runtime(1, 4);
+    join(spawn(hog_while_spare_awaits_signal, NULL));
+    stop_runtime();
 }

@@ -81,11 +81,14 @@ static int watch_signals(struct watching *watching, const sigset_t *set)
         return fd;
     cogo_descriptor_created(fd, KIND_UNKNOWN);
     int error = add_watch(watching, fd, POLLIN, NULL);
-    if (error)
+    if (error) {
         co_close(fd);
-    else
-        watching->signals = &watching->watches[watching->count - 1];
-    return error;
+        return error;
+    }
+    watching->signals = &watching->watches[watching->count - 1];
+    /* No other thread sees the signals that are for this one. */
+    watching->signals->on_own_thread = true;
+    return 0;
 }
 
 static bool mark_closed(const struct watching *watching)

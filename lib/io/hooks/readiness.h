@@ -9,9 +9,6 @@
 
 #include <signal.h>
 
-/* What the kernel takes as the size of a set of signals. */
-enum { KERNEL_SIGSET_SIZE = NSIG / 8 };
-
 struct readiness {
     /* Returns 0 if there is nothing yet, or else the call's result. */
     long (*look)(struct readiness *readiness);
