@@ -92,6 +92,8 @@ sigset_t only_signal(int number);
 __attribute__((noreturn)) void skip(void);
 /* For what qemu-user lacks or does otherwise, such as vfork and recvmmsg. */
 void skip_if_emulated(void);
+/* The ucontext back end does not hook `syscall`. */
+void skip_without_futex_hook(void);
 bool is_sanitized(void);
 
 void register_scenario(const char *name, task_fn fn);

@@ -40,6 +40,13 @@ void skip_if_emulated(void)
         skip();
 }
 
+void skip_without_futex_hook(void)
+{
+#ifdef COGO_UCONTEXT
+    skip();
+#endif
+}
+
 bool is_sanitized(void)
 {
     extern char __interceptor_malloc[] __attribute__((weak));

@@ -145,6 +145,7 @@ static void wake_parent(int fd)
 
 SCENARIO(another_process_ends_waits_on_shared_objects)
 {
+    skip_without_futex_hook();
     shared = shared_memory(sizeof *shared);
     pthread_mutexattr_t for_mutex;
     pthread_condattr_t for_condition;
@@ -298,6 +299,7 @@ static void wake_one(void *unused)
 
 SCENARIO(a_futex_is_waited_on_through_syscall)
 {
+    skip_without_futex_hook();
     CHECK_FAILS(futex(&word, FUTEX_WAIT_PRIVATE, 1, NULL), EAGAIN);
     CHECK_FAILS(futex(&word, FUTEX_WAIT_PRIVATE, 0, BAD_TIME), EINVAL);
     CHECK_TIMES_OUT(

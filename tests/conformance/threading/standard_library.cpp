@@ -177,6 +177,7 @@ SCENARIO(pthread_exit_runs_destructors_and_passes_through_catch_all)
 
 SCENARIO(a_future_is_fulfilled_by_a_task_and_by_a_thread)
 {
+    skip_without_futex_hook();
     static std::promise<int> promise;
     static std::shared_future<int> future = promise.get_future();
     CHECK(future.wait_for(2ms) == std::future_status::timeout);
@@ -194,6 +195,7 @@ SCENARIO(a_future_is_fulfilled_by_a_task_and_by_a_thread)
 
 SCENARIO(latches_barriers_semaphores_and_atomics_wait)
 {
+    skip_without_futex_hook();
     static std::latch latch(10);
     static std::barrier<> barrier(10);
     run_with_threads([](void *) {
