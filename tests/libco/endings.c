@@ -35,11 +35,18 @@ Test(endings, a_release_withdraws_any_wait_and_runs_nothing)
     cr_assert_eq(pipe(ends), 0);
     stShareStack_t *stacks[] = {NULL, co_alloc_sharestack(1, 128 << 10)};
     stCoRoutine_t *all[2 * WAYS];
-    for (int i = 0; i < 2 * WAYS; i++)
-        all[i] = start_on(stacks[i % 2], get_stuck, AS_POINTER(i / 2));
-    /* On a slow machine a timeout can pass before its wait has begun. */
-    int ended = (int)strlen(story);
-    memset(story, 0, (size_t)ended);
+    int ended = 0;
+    for (int i = 0; i < 2 * WAYS; i++) {
+        int way = i / 2;
+        int64_t began = now_ms();
+        all[i] = start_on(stacks[i % 2], get_stuck, AS_POINTER(way));
+        if (!*story)
+            continue;
+        /* On a slow machine a timeout can pass before its wait has begun. */
+        cr_assert(way != YIELDS && way != READS && now_ms() - began >= 2, "way %d", way);
+        *story = 0;
+        ended++;
+    }
     cr_assert_eq(native_task_count(), 2 * WAYS - ended);
     for (int i = 0; i < 2 * WAYS; i++)
         co_release(all[i]);
