@@ -5,12 +5,12 @@ threads_dep = dependency('threads')
 urcu_dep = dependency('liburcu-bp', include_type: 'system')
 
 core_sources = files('cores.c', 'runtime.c', 'settings.c')
-foreach room : ['arch', 'base', 'sched', 'sync', 'io', 'select', 'inspect']
+foreach room : ['arch', 'base', 'stack', 'sched', 'offload', 'sync', 'io', 'select', 'inspect']
   subdir(room)
 endforeach
 
 hook_sources = []
-subdir('io/hooks')
+subdir('hooks')
 subdir('libco')
 
 library_settings = {

@@ -3,18 +3,18 @@
  *   STOPPED -> RUNNING -> STOPPING (no spawns; all tasks cancelled) -> EXITING (no tasks) ->
  * STOPPED
  *
- * Every store to the phase is seq_cst, and pairs with outsider_enter. */
+ * Every store to the phase is seq_cst, and pairs with external_enter. */
 #include "base/futex.h"
+#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/own.h"
 #include "inspect/inspect.h"
 #include "io/interposition.h"
 #include "io/reactor.h"
-#include "sched/guest.h"
+#include "offload/pool.h"
+#include "sched/external.h"
+#include "sched/local_executor.h"
 #include "sched/monitor.h"
-#include "sched/outsiders.h"
 #include "sched/overflow.h"
-#include "sched/pool.h"
 #include "sched/run_queue.h"
 #include "settings.h"
 
@@ -34,7 +34,7 @@ static enum runtime_phase phase(void)
 static void tear_down(void)
 {
     atomic_store(&cogo_scheduler.phase, PHASE_EXITING);
-    outsiders_wait_out();
+    external_wait_out();
     cogo_monitor_stop();
     FOR_EACH_WORKER (worker)
         cogo_idle_kick(worker);
@@ -49,8 +49,8 @@ static void tear_down(void)
     cogo_free(cogo_scheduler.workers);
     cogo_scheduler.workers = NULL;
 
-    cogo_stack_cache_flush(&cogo_outsiders.supplies.stacks);
-    cogo_outsiders.supplies = (struct supplies){0};
+    cogo_stack_cache_flush(&cogo_external.caches.stacks);
+    cogo_external.caches = (struct caches){0};
     cogo_stacks_trim_all();
     cogo_guests_pause();
     cogo_records_trim();
@@ -71,7 +71,7 @@ static int set_up(void)
     cogo_overflow_install();
     cogo_hooks_start();
 
-    int error = cogo_latch_setup();
+    int error = cogo_asymmetric_lock_setup();
     error = error ? error : cogo_inspect_start();
     if (error)
         return error;
@@ -127,10 +127,10 @@ static void cancel_record(co_task *task, void *unused)
 static void begin_stopping(void)
 {
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
-    outsiders_wait_out();
+    external_wait_out();
     cogo_fence_all_threads();
     FOR_EACH_WORKER (worker)
-        cogo_latch_wait_for_owner(&worker->latch);
+        cogo_wait_for_owner(&worker->queue_lock);
     cogo_guests_pause();
     cogo_records_visit(cancel_record, NULL);
     cogo_guests_go_on(false);
@@ -138,10 +138,10 @@ static void begin_stopping(void)
 
 static bool all_tasks_have_ended(void)
 {
-    uint64_t live = load_relaxed(&cogo_outsiders.supplies.spawns);
+    uint64_t live = load_relaxed(&cogo_external.caches.spawns);
     /* Acquire: pairs with the release that counts a task as finished. */
     FOR_EACH_WORKER (worker)
-        live += load_relaxed(&worker->supplies.spawns) -
+        live += load_relaxed(&worker->caches.spawns) -
                 atomic_load_explicit(&worker->finishes, memory_order_acquire);
     return !live;
 }
@@ -189,8 +189,8 @@ int co_stop(co_deadline deadline)
 
 int co_worker_count(void)
 {
-    int count = phase_has_workers(outsider_enter()) ? cogo_scheduler.config.workers : 0;
-    outsider_leave();
+    int count = phase_has_workers(external_enter()) ? cogo_scheduler.config.workers : 0;
+    external_leave();
     return count;
 }
 
@@ -210,7 +210,7 @@ static void after_fork_in_parent(void)
  * stacks are abandoned rather than freed: other threads were changing them at the fork. */
 static void after_fork_in_child(void)
 {
-    cogo_own_forget();
+    cogo_internal_fd_forget();
     cogo_descriptors_after_fork(true);
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);
@@ -219,7 +219,7 @@ static void after_fork_in_child(void)
     cogo_thread_worker = NULL;
     cogo_fork_epoch++;
     cogo_scheduler = (struct scheduler){0};
-    cogo_outsiders = (struct outsiders){0};
+    cogo_external = (struct external_threads){0};
     cogo_idle = (struct idle_workers){0};
     store_relaxed(&cogo_shared_region.size, 0);
     cogo_global_forget();

@@ -1,9 +1,9 @@
 #include "settings.h"
 
 #include "base/environment.h"
-#include "base/line.h"
+#include "base/log.h"
 #include "cores.h"
-#include "sched/stack.h"
+#include "stack/stack.h"
 
 enum {
     MOST_THREADS = 4096,
@@ -14,13 +14,13 @@ enum {
 
 static bool reject(const char *field, const char *cause, uint64_t most)
 {
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, "co_config.");
-    cogo_line_add(&line, field);
-    cogo_line_add(&line, cause);
-    cogo_line_add_number(&line, most);
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, "co_config.");
+    cogo_log_add(&line, field);
+    cogo_log_add(&line, cause);
+    cogo_log_add_number(&line, most);
+    cogo_log_print(&line);
     return false;
 }
 

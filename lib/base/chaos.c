@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
-#include "base/line.h"
+#include "base/log.h"
 #include "base/sys.h"
 
 #include <limits.h>
@@ -222,9 +222,9 @@ __attribute__((constructor(101))) static void begin_chaos(void)
     seed = (uint64_t)clock_now() % 1000000000;
     if (!cogo_environment_number("COGO_CHAOS_SEED", 0, UINT64_MAX, &seed))
         exit(2);
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, "injecting faults with COGO_CHAOS_SEED=");
-    cogo_line_add_number(&line, seed);
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, "injecting faults with COGO_CHAOS_SEED=");
+    cogo_log_add_number(&line, seed);
+    cogo_log_print(&line);
 }

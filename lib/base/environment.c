@@ -1,7 +1,7 @@
 #include "base/environment.h"
 
 #include "arch/compiler.h"
-#include "base/line.h"
+#include "base/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,14 +29,14 @@ static bool is_word(const char *text, const char *word)
 bool cogo_environment_reject(const char *variable, const char *cause)
 {
     const char *text = getenv(variable);
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, variable);
-    cogo_line_add(&line, "=");
-    cogo_line_add_quoted(&line, text ? text : "");
-    cogo_line_add(&line, " ");
-    cogo_line_add(&line, cause);
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, variable);
+    cogo_log_add(&line, "=");
+    cogo_log_add_quoted(&line, text ? text : "");
+    cogo_log_add(&line, " ");
+    cogo_log_add(&line, cause);
+    cogo_log_print(&line);
     return false;
 }
 

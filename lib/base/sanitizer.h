@@ -1,4 +1,4 @@
-/* What sanitizers and Valgrind are told about orderings and accesses; flow.h tells them of stacks.
+/* What sanitizers and Valgrind are told about orderings and accesses; fiber.h tells them of stacks.
  *
  * The library finds them at run time, so an ordinary build serves them all. ThreadSanitizer is used
  * in one of two ways:

@@ -27,7 +27,7 @@ void cogo_thread_name(const char *name)
     sys(SYS_prctl, PR_SET_NAME, name);
 }
 
-int cogo_own_descriptor(long fd)
+int cogo_move_off_stdio(long fd)
 {
     if (fd < 0 || fd > STDERR_FILENO)
         return (int)fd;

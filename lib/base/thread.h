@@ -11,4 +11,4 @@ void cogo_thread_name(const char *name);
 
 /* Takes the result of a system call that made a close-on-exec descriptor, and moves it off the
  * numbers 0 to 2, which a daemon may have closed and may yet reopen. Errors pass through. */
-int cogo_own_descriptor(long fd);
+int cogo_move_off_stdio(long fd);

@@ -73,8 +73,8 @@ void cogo_print_record(FILE *out, const co_task *record)
     if (task.name)
         cogo_peek(name, (uintptr_t)task.name, sizeof name - 1);
     task.name = *name ? name : NULL;
-    struct line line = {0};
-    cogo_line_add_task(&line, &task);
+    struct log_buffer line = {0};
+    cogo_log_add_task(&line, &task);
     fwrite(line.text, 1, line.length, out);
     if (load_relaxed(&task.state) == TASK_DONE)
         fputs(", which has ended", out);

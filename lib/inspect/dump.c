@@ -11,8 +11,8 @@
 #include "inspect/report.h"
 #include "inspect/symbols.h"
 #include "inspect/threads.h"
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 #include "sched/shared_stack.h"
 
 #include <cogo/dump.h>
@@ -232,13 +232,13 @@ int cogo_dump_write(FILE *out, unsigned flags)
     dump->groups.list_all = flags & CO_DUMP_EVERY_TASK;
     dump->unwinder.info = cogo_debug_open();
     thread_lock(&one_at_a_time);
-    bool running = phase_has_workers(outsider_enter());
+    bool running = phase_has_workers(external_enter());
     if (running) {
         dump->now = cogo_driver ? load_relaxed(&cogo_clock_stamp) : to_stamp(clock_now());
         cogo_records_visit(add_task, dump);
         cogo_threads_visit(add_thread, dump);
     }
-    outsider_leave();
+    external_leave();
     thread_unlock(&one_at_a_time);
     print_summary(out, dump);
     cogo_graph_finish(&dump->graph, out);

@@ -3,8 +3,8 @@
 #include "inspect/reasons.h"
 #include "inspect/stack_use.h"
 #include "inspect/trace.h"
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 
 #include <cogo/trace.h>
 
@@ -110,11 +110,11 @@ void cogo_listener_set(enum listener listener, bool on)
     store_relaxed(&cogo_observer, on || others ? &observer : NULL);
     spin_unlock(&changing);
     /* Sends the workers to their schedulers, where they notice. The monitor would, a bit later. */
-    if (phase_has_workers(outsider_enter())) {
+    if (phase_has_workers(external_enter())) {
         FOR_EACH_WORKER (worker)
             store_relaxed(&worker->switches.left, 0);
     }
-    outsider_leave();
+    external_leave();
 }
 
 void cogo_listeners_forget(void)

@@ -17,15 +17,15 @@ static THREAD_LOCAL uint64_t next_seed;
 
 static void name_seed(uint64_t seed, const char *cause)
 {
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, "seed ");
-    cogo_line_add_number(&line, seed);
-    cogo_line_add(&line, " fails: ");
-    cogo_line_add(&line, cause);
-    cogo_line_add(&line, "; replay it with COGO_SEED=");
-    cogo_line_add_number(&line, seed);
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, "seed ");
+    cogo_log_add_number(&line, seed);
+    cogo_log_add(&line, " fails: ");
+    cogo_log_add(&line, cause);
+    cogo_log_add(&line, "; replay it with COGO_SEED=");
+    cogo_log_add_number(&line, seed);
+    cogo_log_print(&line);
 }
 
 /* Returns false if no attempt was under way. */

@@ -43,10 +43,10 @@ static bool resolve_signal(int *signal)
 {
     static const char variable[] = "COGO_DUMP_SIGNAL";
     if (*signal && !can_dump_on(*signal)) {
-        struct line line;
-        cogo_line_begin(&line);
-        cogo_line_add(&line, "co_config.dump_signal is not a signal that can ask for a dump");
-        cogo_line_print(&line);
+        struct log_buffer line;
+        cogo_log_begin(&line);
+        cogo_log_add(&line, "co_config.dump_signal is not a signal that can ask for a dump");
+        cogo_log_print(&line);
         return false;
     }
     const char *text = *signal ? NULL : getenv(variable);

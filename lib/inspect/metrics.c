@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "inspect/report.h"
 #include "inspect/stats.h"
-#include "sched/outsiders.h"
+#include "sched/external.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -89,12 +89,12 @@ static void print_families(FILE *out, const co_stats *stats, int first, int coun
 static int write_metrics(FILE *out, unsigned unused)
 {
     (void)unused;
-    int count = phase_has_workers(outsider_enter()) ? worker_count() : 0;
+    int count = phase_has_workers(external_enter()) ? worker_count() : 0;
     co_stats total;
     co_stats *workers = count ? cogo_alloc((size_t)count * sizeof *workers) : NULL;
     if (workers)
         cogo_stats_collect(&total, workers, 0, count);
-    outsider_leave();
+    external_leave();
     if (!workers)
         return count ? -ENOMEM : -ESRCH;
     print_families(out, &total, CO_ALL_WORKERS, 1);

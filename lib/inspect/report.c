@@ -1,6 +1,6 @@
 #include "inspect/report.h"
 
-#include "base/line.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/sanitizer.h"
 #include "base/sys.h"
@@ -134,8 +134,8 @@ void cogo_run_aside_at_exit(co_fn fn)
 
 static void print_foreign(FILE *out, const char *text, size_t quotes_dropped)
 {
-    struct line line = {0};
-    cogo_line_add_quoted(&line, text);
+    struct log_buffer line = {0};
+    cogo_log_add_quoted(&line, text);
     fwrite(line.text + quotes_dropped, 1, line.length - 2 * quotes_dropped, out);
 }
 

@@ -11,8 +11,8 @@
 #include "inspect/dump.h"
 #include "inspect/report.h"
 #include "inspect/standstill.h"
+#include "sched/external.h"
 #include "sched/monitor.h"
-#include "sched/outsiders.h"
 #include "sched/run_queue.h"
 #include "sched/spawn.h"
 #include "sched/switch.h"
@@ -105,9 +105,9 @@ static bool make_room(struct simulation *run)
 static void collect_own(struct simulation *run)
 {
     for (co_task *task = NULL; make_room(run); run->runnable[run->count++] = task) {
-        latch_enter(&run->worker->latch);
+        owner_lock(&run->worker->queue_lock);
         task = run_queue_take(run->worker);
-        latch_leave(&run->worker->latch);
+        owner_unlock(&run->worker->queue_lock);
         if (!task)
             return;
     }
@@ -117,9 +117,9 @@ static void collect_own(struct simulation *run)
 
 static void collect_sent(struct simulation *run)
 {
-    latch_enter(&run->worker->latch);
+    owner_lock(&run->worker->queue_lock);
     inbox_collect(run->worker);
-    latch_leave(&run->worker->latch);
+    owner_unlock(&run->worker->queue_lock);
     while (cogo_global_take(run->worker))
         continue;
     collect_own(run);
@@ -254,7 +254,7 @@ static void wind_up(struct simulation *run)
 
 static bool tasks_are_left(struct worker *worker)
 {
-    return load_relaxed(&cogo_outsiders.supplies.spawns) + load_relaxed(&worker->supplies.spawns) !=
+    return load_relaxed(&cogo_external.caches.spawns) + load_relaxed(&worker->caches.spawns) !=
            load_relaxed(&worker->finishes);
 }
 
@@ -300,13 +300,13 @@ static void abandon_task(co_task *task, void *arg)
 
 static void give_up(struct simulation *run)
 {
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, run->error == -EDEADLK
-                             ? "deadlock: every task of the simulation waits for good"
-                             : "the simulation has reached its step limit");
-    cogo_line_add(&line, run->winding_up ? ", after its first task has returned" : "");
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, run->error == -EDEADLK
+                            ? "deadlock: every task of the simulation waits for good"
+                            : "the simulation has reached its step limit");
+    cogo_log_add(&line, run->winding_up ? ", after its first task has returned" : "");
+    cogo_log_print(&line);
     cogo_report_here(cogo_dump_write, 0);
     cogo_records_visit(withdraw_task, run);
     cogo_records_visit(abandon_task, run->worker);

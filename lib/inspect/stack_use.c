@@ -6,7 +6,7 @@
 #include "inspect/peek.h"
 #include "inspect/report.h"
 #include "inspect/symbols.h"
-#include "sched/outsiders.h"
+#include "sched/external.h"
 #include "sched/shared_stack.h"
 
 #include <cogo/dump.h>
@@ -67,15 +67,15 @@ static UNCHECKED void wipe(char *bottom, const char *end)
 /* A new task takes the vacated stack if that has its size. */
 static void wipe_next_stack(struct worker *worker, unsigned size_class)
 {
-    struct stack_cache *cache = &worker->supplies.stacks;
-    latch_enter(&worker->latch);
+    struct stack_cache *cache = &worker->caches.stacks;
+    owner_lock(&worker->queue_lock);
     worker_release_vacated(worker);
     if (stack_reserve(cache, size_class)) {
         worker->vacated = stack_take(cache, size_class);
         char *bottom = stack_bottom(worker->vacated);
         wipe(bottom, bottom + stack_class_size(size_class));
     }
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
 }
 
 void cogo_stack_use_prepare(struct worker *worker, co_task *task)
@@ -237,9 +237,9 @@ static int write_report(FILE *out, unsigned unused)
     for (size_t i = 0; i < stack_use.tally.count; i++)
         note(tally, stack_use.tally.kinds[i], stack_use.tally.kinds[i].name);
     thread_unlock(&stack_use.lock);
-    if (phase_has_workers(outsider_enter()) && load_relaxed(&stack_use.on))
+    if (phase_has_workers(external_enter()) && load_relaxed(&stack_use.on))
         cogo_records_visit(note_living, tally);
-    outsider_leave();
+    external_leave();
     print_kinds(out, tally);
     cogo_free(tally->kinds);
     cogo_free(tally);

@@ -3,7 +3,7 @@
 #include "inspect/standstill.h"
 
 #include "inspect/threads.h"
-#include "sched/outsiders.h"
+#include "sched/external.h"
 
 enum { CHECKS_TO_BE_SURE = 2 };
 
@@ -47,7 +47,7 @@ static bool all_are_blocked(struct survey *survey)
             return false;
         survey->activity += load_relaxed(&worker->ticks) + load_relaxed(&worker->wakeups);
     }
-    survey->activity += load_relaxed(&cogo_outsiders.wakeups);
+    survey->activity += load_relaxed(&cogo_external.wakeups);
     /* The monitor wakes nobody while the workers rest, and nor does ThreadSanitizer's thread. */
     int bystanders = sanitizer_present(SANITIZER_THREAD) ? 2 : 1;
     return cogo_threads_visit(survey_thread, survey) && survey->others == bystanders;

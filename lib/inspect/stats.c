@@ -2,8 +2,8 @@
 
 #include "inspect/peek.h"
 #include "inspect/reasons.h"
-#include "sched/outsiders.h"
-#include "sched/pool.h"
+#include "offload/pool.h"
+#include "sched/external.h"
 #include "sched/run_queue.h"
 
 struct census {
@@ -51,7 +51,7 @@ static void count_task(co_task *task, void *arg)
 
 static void add_worker(co_stats *stats, struct worker *worker)
 {
-    stats->spawns += load_relaxed(&worker->supplies.spawns);
+    stats->spawns += load_relaxed(&worker->caches.spawns);
     stats->finishes += load_relaxed(&worker->finishes);
     stats->steals += load_relaxed(&worker->steals);
     stats->hogs += load_relaxed(&worker->hogs);
@@ -71,8 +71,8 @@ static void add_worker(co_stats *stats, struct worker *worker)
 void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count)
 {
     *total = (co_stats){
-        .spawns = load_relaxed(&cogo_outsiders.supplies.spawns),
-        .wakeups = load_relaxed(&cogo_outsiders.wakeups),
+        .spawns = load_relaxed(&cogo_external.caches.spawns),
+        .wakeups = load_relaxed(&cogo_external.wakeups),
         .queued = (uint64_t)cogo_global_length(),
         .mapped_stack_bytes =
             load_relaxed(&cogo_stack_bytes_mapped) + load_relaxed(&cogo_shared_region.size),
@@ -93,11 +93,11 @@ int co_stats_read(int worker, co_stats *stats)
         return -EINVAL;
     *stats = (co_stats){0};
     co_stats total;
-    bool exists = phase_has_workers(outsider_enter()) && worker < worker_count();
+    bool exists = phase_has_workers(external_enter()) && worker < worker_count();
     if (exists && worker == CO_ALL_WORKERS)
         cogo_stats_collect(stats, NULL, 0, 0);
     else if (exists)
         cogo_stats_collect(&total, stats, worker, 1);
-    outsider_leave();
+    external_leave();
     return exists ? 0 : -ESRCH;
 }

@@ -4,13 +4,13 @@
 #include "inspect/trace.h"
 
 #include "base/futex.h"
+#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/own.h"
 #include "base/sanitizer.h"
 #include "inspect/events.h"
 #include "inspect/report.h"
 #include "inspect/watcher.h"
-#include "sched/outsiders.h"
+#include "sched/external.h"
 
 #include <cogo/trace.h>
 
@@ -36,7 +36,7 @@ static struct trace {
 
     CACHE_ALIGNED struct thread_lock lock; /* guards the rest */
     _Atomic(struct timeline *) timeline;   /* NULL without a trace; anyone may glance */
-    struct own_descriptor file;
+    struct internal_fd file;
     int error;
     bool full;
     int64_t written;      /* events */
@@ -114,9 +114,9 @@ static void stop_recording(void)
 static int write_at_end(const char *text, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        struct held_number file = own_hold(&trace.file);
+        struct held_number file = internal_fd_hold(&trace.file);
         long written = sys(SYS_pwrite64, file.fd, text + done, size - done, trace.size + done);
-        own_release(&trace.file, file);
+        internal_fd_release(&trace.file, file);
         if (written < 0 && written != -EINTR)
             return (int)written;
         done += written > 0 ? (size_t)written : 0;
@@ -185,7 +185,7 @@ static void release(void)
     store_relaxed(&trace.timeline, NULL);
     if (trace.events)
         cogo_unmap(trace.events, (size_t)trace.capacity * sizeof *trace.events);
-    cogo_own_close(&trace.file);
+    cogo_internal_fd_close(&trace.file);
 }
 
 int cogo_trace_close(void)
@@ -232,7 +232,7 @@ static int open_own_file(const char *path)
 
 static int open_locked(const char *path, uint64_t limit)
 {
-    int error = cogo_own_open(&trace.file, open_own_file(path), NULL);
+    int error = cogo_internal_fd_open(&trace.file, open_own_file(path), NULL);
     if (error)
         return error;
     trace.limit = limit;
@@ -280,7 +280,7 @@ void cogo_trace_forget(void)
     if (load_relaxed(&trace.timeline)) {
         abandoned = load_relaxed(&trace.timeline);
         (void)abandoned;
-        cogo_own_close(&trace.file);
+        cogo_internal_fd_close(&trace.file);
     }
     trace = (struct trace){0};
 }
@@ -296,10 +296,10 @@ int co_trace_start(const char *path, size_t limit)
     struct worker *worker = current_worker();
     if (worker)
         worker->no_switch++;
-    error = phase_has_workers(outsider_enter()) ? cogo_watcher_need() : -ESHUTDOWN;
+    error = phase_has_workers(external_enter()) ? cogo_watcher_need() : -ESHUTDOWN;
     error = error ? error : cogo_trace_open(path, limit);
     error = error ? error : cogo_watcher_need();
-    outsider_leave();
+    external_leave();
     if (worker)
         worker->no_switch--;
     errno = saved;

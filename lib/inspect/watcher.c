@@ -6,8 +6,8 @@
 #include "inspect/report.h"
 #include "inspect/standstill.h"
 #include "inspect/trace.h"
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 
 #include <stdlib.h>
 
@@ -39,14 +39,14 @@ static void on_dump_signal(int signal)
 
 static void check_for_deadlock(struct standstill *standstill)
 {
-    bool deadlocked = phase_has_workers(outsider_enter()) && cogo_standstill_check(standstill);
-    outsider_leave();
+    bool deadlocked = phase_has_workers(external_enter()) && cogo_standstill_check(standstill);
+    external_leave();
     if (!deadlocked)
         return;
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add(&line, "deadlock: every task and thread waits, and nothing can wake one");
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, "deadlock: every task and thread waits, and nothing can wake one");
+    cogo_log_print(&line);
     cogo_report_here(cogo_dump_write, 0);
     abort();
 }

@@ -28,7 +28,7 @@ static long attempt_reap(struct io_call *call, void *arg)
  * another file's by then. */
 static long await_end(struct child *child, co_deadline deadline)
 {
-    int fd = cogo_own_descriptor(sys(SYS_pidfd_open, child->pid, 0));
+    int fd = cogo_move_off_stdio(sys(SYS_pidfd_open, child->pid, 0));
     /* Somebody else has just reaped it; the kernel's error depends on how far that has got. */
     if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT)
         return -ECHILD;

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "io/sanitizer.h"
-#include "sched/pool.h"
+#include "offload/pool.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* What differs between cogo and cogo-core: lib/io/hooks defines this for one, and no_hooks.c for
+/* What differs between cogo and cogo-core: lib/hooks defines this for one, and no_hooks.c for
  * the other. */
 #pragma once
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sys.h"
-#include "sched/pool.h"
+#include "offload/pool.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>

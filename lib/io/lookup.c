@@ -1,7 +1,7 @@
 #include "io/lookup.h"
 
 #include "base/memory.h"
-#include "sched/pool.h"
+#include "offload/pool.h"
 #include "sched/wait.h"
 
 #include <netdb.h>

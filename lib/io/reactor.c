@@ -1,7 +1,7 @@
 #include "io/reactor.h"
 
+#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/own.h"
 #include "base/sanitizer.h"
 #include "base/sys.h"
 
@@ -16,8 +16,8 @@ enum { INTERRUPT = -1, ROOM_FOR_DESCRIPTORS = 1 << 16 };
 #define READ_EVENTS (EPOLLIN | EPOLLPRI | EPOLLRDHUP)
 
 struct reactor {
-    struct own_descriptor epoll;
-    struct own_descriptor doorbell; /* an eventfd; each write is an edge, so it is never read */
+    struct internal_fd epoll;
+    struct internal_fd doorbell; /* an eventfd; each write is an edge, so it is never read */
     struct accept_ring *ring;
     _Atomic int registered;
     _Atomic bool lacks_pwait2;
@@ -25,9 +25,9 @@ struct reactor {
 
 static int control(struct reactor *reactor, int operation, int fd, struct epoll_event *event)
 {
-    struct held_number epoll = own_hold(&reactor->epoll);
+    struct held_number epoll = internal_fd_hold(&reactor->epoll);
     int error = (int)sys(SYS_epoll_ctl, epoll.fd, operation, fd, event);
-    own_release(&reactor->epoll, epoll);
+    internal_fd_release(&reactor->epoll, epoll);
     return error;
 }
 
@@ -62,8 +62,8 @@ struct accept_ring **cogo_reactor_ring(struct reactor *reactor)
 void cogo_reactor_forget(struct reactor *reactor)
 {
     cogo_ring_free(reactor->ring);
-    cogo_own_close(&reactor->epoll);
-    cogo_own_close(&reactor->doorbell);
+    cogo_internal_fd_close(&reactor->epoll);
+    cogo_internal_fd_close(&reactor->doorbell);
     cogo_free(reactor);
 }
 
@@ -89,19 +89,21 @@ static int open_reactor(struct reactor **opened)
         return -ENOMEM;
     /* Valgrind 3.19 lacks it too, and would print a warning. */
     store_relaxed(&reactor->lacks_pwait2, cogo_under_valgrind());
-    struct own_descriptor *doorbell = &reactor->doorbell;
-    int error = cogo_own_open(doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
+    struct internal_fd *doorbell = &reactor->doorbell;
+    int error =
+        cogo_internal_fd_open(doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
     if (!error)
-        error = cogo_own_open(&reactor->epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC), doorbell);
+        error =
+            cogo_internal_fd_open(&reactor->epoll, sys(SYS_epoll_create1, EPOLL_CLOEXEC), doorbell);
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = INTERRUPT};
     if (!error)
-        error = control(reactor, EPOLL_CTL_ADD, own_glance(doorbell), &event);
+        error = control(reactor, EPOLL_CTL_ADD, internal_fd_glance(doorbell), &event);
     if (error) {
         cogo_reactor_forget(reactor);
         return error;
     }
     if (cogo_descriptors_are_tracked)
-        make_room_for_descriptors(own_glance(doorbell));
+        make_room_for_descriptors(internal_fd_glance(doorbell));
     *opened = reactor;
     return 0;
 }
@@ -153,9 +155,9 @@ static long collect(struct reactor *reactor, int epoll, int64_t deadline, struct
 
 static void wait_for_events(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
 {
-    struct held_number epoll = own_hold(&reactor->epoll);
+    struct held_number epoll = internal_fd_hold(&reactor->epoll);
     long count = collect(reactor, epoll.fd, deadline, batch);
-    own_release(&reactor->epoll, epoll);
+    internal_fd_release(&reactor->epoll, epoll);
     if (count == -EBADF || count == -EINVAL)
         cogo_fatal(NULL, "the program has closed the runtime's epoll descriptor");
     batch->count = count > 0 ? (int)count : 0;
@@ -204,12 +206,12 @@ static void dispatch(const struct poll_batch *batch)
 
 static void interrupt(struct reactor *reactor)
 {
-    cogo_own_ring(&reactor->doorbell);
+    cogo_internal_fd_ring(&reactor->doorbell);
 }
 
 static int descriptor_if_used(struct reactor *reactor)
 {
-    return load_relaxed(&reactor->registered) ? own_glance(&reactor->epoll) : -1;
+    return load_relaxed(&reactor->registered) ? internal_fd_glance(&reactor->epoll) : -1;
 }
 
 const struct poller cogo_epoll_poller = {

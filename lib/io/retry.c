@@ -51,7 +51,7 @@ long cogo_io_wait(struct io_call *call)
     return cogo_watch_park(self, &call->watch, 1, call->deadline);
 }
 
-static COLD long attempt_watched(struct io_call *call, io_attempt *attempt, void *arg)
+static COLD long attempt_sanitized(struct io_call *call, io_attempt *attempt, void *arg)
 {
     if (io_direction(call) == WRITING)
         cogo_io_note_sending(io_fd(call));
@@ -79,7 +79,8 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
         watch_sample(watch);
         if (!descriptor_enter(watch->entry, watch->generation))
             return -EBADF;
-        long result = sanitizer_active() ? attempt_watched(call, attempt, arg) : attempt(call, arg);
+        long result =
+            sanitizer_active() ? attempt_sanitized(call, attempt, arg) : attempt(call, arg);
         descriptor_leave(watch->entry);
         if (likely(result >= 0))
             return result;

@@ -8,8 +8,8 @@
  * Announcers take no lock. They count themselves in, and a subscription that has been unlinked is
  * freed only once the count has been seen at zero. */
 #include "base/futex.h"
+#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/own.h"
 #include "base/thread.h"
 #include "io/lifetime.h"
 #include "io/retry.h"
@@ -32,7 +32,7 @@ struct co_signals {
     uint64_t wanted;
     _Atomic uint64_t arrived;
     _Atomic int last_taken;
-    struct own_descriptor doorbell, blocked;
+    struct internal_fd doorbell, blocked;
     int either;
     uint8_t epoch; /* cogo_fork_epoch when it was opened */
 };
@@ -57,7 +57,7 @@ ALWAYS_INLINE void announce(int number)
             continue;
         /* Relaxed: the system calls on the doorbell order it. */
         atomic_fetch_or_explicit(&each->arrived, SIGNAL_BIT(number), memory_order_relaxed);
-        cogo_own_ring(&each->doorbell);
+        cogo_internal_fd_ring(&each->doorbell);
     }
     atomic_fetch_sub(&catcher.announcers, 1);
 }
@@ -134,21 +134,21 @@ static bool can_be_awaited(int number)
 
 static int open_descriptors(co_signals *signals)
 {
-    int doorbell =
-        cogo_own_open(&signals->doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
-    int blocked = cogo_own_open(&signals->blocked,
-                                sys(SYS_signalfd4, -1, &signals->wanted, sizeof signals->wanted,
-                                    SFD_CLOEXEC | SFD_NONBLOCK),
-                                NULL);
-    signals->either = cogo_own_descriptor(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
+    int doorbell = cogo_internal_fd_open(&signals->doorbell,
+                                         sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
+    int blocked = cogo_internal_fd_open(&signals->blocked,
+                                        sys(SYS_signalfd4, -1, &signals->wanted,
+                                            sizeof signals->wanted, SFD_CLOEXEC | SFD_NONBLOCK),
+                                        NULL);
+    signals->either = cogo_move_off_stdio(sys(SYS_epoll_create1, EPOLL_CLOEXEC));
     long error = earlier(signals->either, earlier(doorbell, blocked));
     struct epoll_event event = {.events = EPOLLIN};
     if (error >= 0)
-        error = sys(SYS_epoll_ctl, signals->either, EPOLL_CTL_ADD, own_glance(&signals->doorbell),
-                    &event);
+        error = sys(SYS_epoll_ctl, signals->either, EPOLL_CTL_ADD,
+                    internal_fd_glance(&signals->doorbell), &event);
     if (!error)
-        error = sys(SYS_epoll_ctl, signals->either, EPOLL_CTL_ADD, own_glance(&signals->blocked),
-                    &event);
+        error = sys(SYS_epoll_ctl, signals->either, EPOLL_CTL_ADD,
+                    internal_fd_glance(&signals->blocked), &event);
     if (!error)
         cogo_descriptor_created(signals->either, KIND_STREAM);
     return (int)error;
@@ -157,8 +157,8 @@ static int open_descriptors(co_signals *signals)
 static void free_subscription(co_signals *signals)
 {
     co_close(signals->either);
-    cogo_own_close(&signals->blocked);
-    cogo_own_close(&signals->doorbell);
+    cogo_internal_fd_close(&signals->blocked);
+    cogo_internal_fd_close(&signals->doorbell);
     cogo_free(signals);
 }
 
@@ -206,10 +206,10 @@ static long attempt_take(struct io_call *call, void *arg)
     (void)call;
     co_signals *signals = arg;
     struct signalfd_siginfo info = {0};
-    while (cogo_own_read(&signals->blocked, &info, sizeof info) > 0)
+    while (cogo_internal_fd_read(&signals->blocked, &info, sizeof info) > 0)
         announce((int)info.ssi_signo);
     uint64_t rings;
-    cogo_own_read(&signals->doorbell, &rings, sizeof rings);
+    cogo_internal_fd_read(&signals->doorbell, &rings, sizeof rings);
 
     for (int i = 0, last = load_relaxed(&signals->last_taken); i < NSIG - 1; i++) {
         int number = (last + i) % (NSIG - 1) + 1;
@@ -221,7 +221,7 @@ static long attempt_take(struct io_call *call, void *arg)
             continue;
         store_relaxed(&signals->last_taken, number);
         if (had != bit)
-            cogo_own_ring(&signals->doorbell);
+            cogo_internal_fd_ring(&signals->doorbell);
         return number;
     }
     return -EAGAIN;

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "io/lifetime.h"
 #include "io/reactor.h"
-#include "sched/outsiders.h"
+#include "sched/external.h"
 
 /* Checks fall on multiples of this, from one to two of them after the wait began, so that many
  * idle connections cost one wake-up. */
@@ -73,11 +73,11 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
         return register_with(worker->reactor, watch, claimed);
     }
     /* Two threads wait. Either may leave its loop, so a worker watches for both if there is one. */
-    bool moves = phase_has_workers(outsider_enter()) && entry->with_guest;
+    bool moves = phase_has_workers(external_enter()) && entry->with_guest;
     entry->with_guest &= !moves;
     int error =
         register_with(moves ? cogo_scheduler.workers->reactor : entry->reactor, watch, claimed);
-    outsider_leave();
+    external_leave();
     return error;
 }
 

@@ -124,7 +124,7 @@ static void leave(stCoRoutine_t *co)
 {
     co->resumer = NULL;
     if (state_of(co) == TASK_DONE) {
-        co->task->doomed = false;
+        co->task->exit_pending = false;
         co_detach(co->task);
         co->task = NULL;
         co->ended = true;
@@ -225,7 +225,7 @@ void co_yield(stCoRoutine_t *co)
 
 /* Whether the call that the task waits in can be made to withdraw its waiters and end the task. The
  * pool has to finish first, as it may be writing to the stack. */
-static bool can_be_doomed(const stCoRoutine_t *co)
+static bool can_exit_from_hook(const stCoRoutine_t *co)
 {
     unsigned reason = load_relaxed(&co->task->reason);
     /* One pin is for life, and one for its locks. */
@@ -236,7 +236,7 @@ static bool can_be_doomed(const stCoRoutine_t *co)
 
 static void end_task(stCoRoutine_t *co)
 {
-    co->task->doomed = true;
+    co->task->exit_pending = true;
     while (co->task) {
         bool cancellable = co->resumable || state_of(co) == TASK_WAITING_CANCELLABLE;
         if (!seize(co, cancellable ? -ECANCELED : 0)) {
@@ -271,7 +271,7 @@ static void stop_task(stCoRoutine_t *co)
         cogo_guest_destroy(co->guest, co->task);
     } else if (!own && !cogo_guest_is_vacant(co->guest)) {
         cogo_fatal(co->task, "co_release or co_reset of a coroutine of another thread");
-    } else if (own && can_be_doomed(co)) {
+    } else if (own && can_exit_from_hook(co)) {
         end_task(co);
     } else {
         abandon_task(co);

@@ -1,13 +1,14 @@
-/* A libco coroutine is a task of its thread's guest (sched/guest.h), and a handle that outlasts it.
+/* A libco coroutine is a task of its thread's guest (sched/local_executor.h), and a handle that
+ * outlasts it.
  *
  * Every turn begins and ends on the thread's own stack. A coroutine that resumes another parks and
  * leaves a request there, so the two may share a stack. `resumer` links those that are in the
  * middle of a co_resume, from the running one down to the thread. */
 #pragma once
 
-#include "io/hooks/hook.h"
+#include "hooks/hook.h"
 
-#include "sched/guest.h"
+#include "sched/local_executor.h"
 
 /* cogo's own co_self has been declared, and the other names may be. */
 #define co_self libco_self

@@ -2,10 +2,10 @@
 #include "libco/coroutine.h"
 
 #include "base/environment.h"
+#include "hooks/call.h"
+#include "hooks/readiness.h"
+#include "hooks/tracking.h"
 #include "io/connection.h"
-#include "io/hooks/call.h"
-#include "io/hooks/readiness.h"
-#include "io/hooks/tracking.h"
 
 static _Atomic bool timeout_was_chosen;
 

@@ -11,11 +11,11 @@ __attribute__((used)) int cogo_context_unwound(int version, int actions)
     (void)version;
     struct worker *worker = current_worker();
     if (actions & _UA_SEARCH_PHASE && worker && running_task(worker)) {
-        struct line line;
-        cogo_line_begin(&line);
-        cogo_line_add_task(&line, running_task(worker));
-        cogo_line_add(&line, ": an exception was not caught");
-        cogo_line_print(&line);
+        struct log_buffer line;
+        cogo_log_begin(&line);
+        cogo_log_add_task(&line, running_task(worker));
+        cogo_log_add(&line, ": an exception was not caught");
+        cogo_log_print(&line);
     }
     return _URC_CONTINUE_UNWIND;
 }

@@ -26,8 +26,8 @@ static void collect_events(struct worker *worker)
     poller->dispatch(&batch);
 }
 
-/* After a search of the queue that passed mostly pinned tasks. Passing them again at every upkeep
- * would take longer than running them. */
+/* After a search of the queue that passed mostly pinned tasks. Passing them again at every
+ * maintenance would take longer than running them. */
 static void pause_searches(struct worker *worker, struct fairness *fairness, int64_t least)
 {
     int64_t pinned = earlier(queue_length(worker), SHARED_AT_ONCE);
@@ -42,9 +42,9 @@ static void share_backlog(struct worker *worker, struct fairness *fairness)
         !(load_relaxed(&cogo_idle.count) + load_relaxed(&cogo_idle.searchers)))
         return;
     struct task_list half = {0};
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, &half);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     if (!half.first) {
         pause_searches(worker, fairness, ROUND);
         return;
@@ -64,7 +64,7 @@ static void share_backlog(struct worker *worker, struct fairness *fairness)
 static void shed_tasks(struct worker *worker, struct fairness *fairness)
 {
     struct task_list tasks = {0};
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     run_next_demote(worker);
     for (co_task *task; (task = deque_pop(&worker->deque));)
         task_list_push(&tasks, task);
@@ -74,7 +74,7 @@ static void shed_tasks(struct worker *worker, struct fairness *fairness)
         if (before - queue_length(worker) < SHARED_AT_ONCE / 2)
             pause_searches(worker, fairness, 0);
     }
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     cogo_global_push_all(tasks);
 }
 
@@ -125,10 +125,10 @@ static co_task *choose(struct worker *worker, struct fairness *fairness)
     return NULL;
 }
 
-co_task *cogo_upkeep(struct worker *worker, struct fairness *fairness)
+co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
 {
     int64_t now = worker->now = clock_now();
-    pace_restart(&worker->switches, now);
+    budget_refill(&worker->switches, now);
     cogo_timers_fire(worker, now);
     if (now - fairness->polled_at >= POLL_PERIOD) {
         fairness->polled_at = now;
@@ -140,9 +140,9 @@ co_task *cogo_upkeep(struct worker *worker, struct fairness *fairness)
         cogo_global_take(worker);
         share_backlog(worker, fairness);
     }
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     inbox_collect(worker);
     co_task *task = choose(worker, fairness);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     return task;
 }

@@ -1,4 +1,4 @@
-/* Upkeep: what a busy worker does every few tens of microseconds, so that nobody starves. */
+/* Maintenance: what a busy worker does every few tens of microseconds, so that nobody starves. */
 #pragma once
 
 #include "sched/worker.h"
@@ -9,7 +9,7 @@ struct fairness {
     int64_t busy_since;  /* when the worker last had nothing to run */
     int64_t next_search; /* of the queue, for tasks to hand on */
     int64_t next_round;
-    uint64_t dequeued_before; /* at the last upkeep */
+    uint64_t dequeued_before; /* at the last maintenance */
 
     /* What was waiting when the last round began. */
     int64_t deque_mark;
@@ -23,4 +23,4 @@ struct fairness {
 
 /* Fires timers, collects events and tasks from other threads, and shares a backlog. Returns a task
  * that has waited too long and must run now, or NULL. */
-co_task *cogo_upkeep(struct worker *worker, struct fairness *fairness);
+co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness);

@@ -52,7 +52,7 @@ void co_detach(co_task *task)
         return;
     }
     task_move(task, TASK_DONE, TASK_FREE);
-    record_release(&worker->supplies.records, task);
+    record_release(&worker->caches.records, task);
 }
 
 co_task *co_task_retain(co_task *task)

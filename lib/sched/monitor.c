@@ -4,8 +4,8 @@
  * Meanwhile the monitor waits on that worker's reactor and timers in its stead. */
 #include "sched/monitor.h"
 
+#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/own.h"
 #include "base/sys.h"
 #include "base/thread.h"
 #include "sched/observer.h"
@@ -33,7 +33,7 @@ struct sample {
 static struct monitor {
     pthread_t thread;
     bool running;
-    struct own_descriptor doorbell;
+    struct internal_fd doorbell;
     struct sample *samples;
     struct pollfd *watched; /* the doorbell, and then one for each worker */
 } monitor;
@@ -42,7 +42,7 @@ _Atomic bool cogo_monitor_asleep;
 
 static void ring(void)
 {
-    cogo_own_ring(&monitor.doorbell);
+    cogo_internal_fd_ring(&monitor.doorbell);
 }
 
 void cogo_monitor_rouse(void)
@@ -143,12 +143,12 @@ static void wait_until(int64_t deadline)
 {
     struct timespec left;
     uint64_t rings;
-    struct held_number doorbell = own_hold(&monitor.doorbell);
+    struct held_number doorbell = internal_fd_hold(&monitor.doorbell);
     monitor.watched[0] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};
     sys(SYS_ppoll, monitor.watched, worker_count() + 1, time_left(deadline, &left));
     if (monitor.watched[0].revents)
         sys(SYS_read, doorbell.fd, &rings, sizeof rings);
-    own_release(&monitor.doorbell, doorbell);
+    internal_fd_release(&monitor.doorbell, doorbell);
 }
 
 static void *monitor_main(void *unused)
@@ -190,7 +190,7 @@ int cogo_monitor_start(void)
     for (size_t i = 0; i <= most; i++)
         monitor.watched[i].fd = -1;
     long doorbell = sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int error = cogo_own_open(&monitor.doorbell, doorbell, &monitor.doorbell);
+    int error = cogo_internal_fd_open(&monitor.doorbell, doorbell, &monitor.doorbell);
     if (!error)
         error = cogo_thread_start(&monitor.thread, monitor_main, NULL);
     monitor.running = !error;
@@ -207,7 +207,7 @@ void cogo_monitor_stop(void)
 
 void cogo_monitor_free(void)
 {
-    cogo_own_close(&monitor.doorbell);
+    cogo_internal_fd_close(&monitor.doorbell);
     cogo_free(monitor.samples);
     cogo_free(monitor.watched);
     monitor = (struct monitor){0};

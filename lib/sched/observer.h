@@ -1,8 +1,8 @@
 /* What the scheduler tells lib/inspect, and lets it decide.
  *
- * While there is an observer, the scheduler starts each turn of a task with upkeep due, so that the
- * task can only go back to the scheduler. A direct switch between tasks thus has nothing to report.
- * An observer never waits or switches, and leaves errno alone. */
+ * While there is an observer, the scheduler starts each turn of a task with maintenance due, so
+ * that the task can only go back to the scheduler. A direct switch between tasks thus has nothing
+ * to report. An observer never waits or switches, and leaves errno alone. */
 #pragma once
 
 #include "sched/worker.h"

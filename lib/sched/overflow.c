@@ -29,21 +29,21 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
     if (!hit_guard(bottom, info, interrupted))
         return false;
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add_task(&line, task);
-    cogo_line_add(&line, ": stack overflow beyond ");
-    cogo_line_add_number(&line, size >> 10);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add_task(&line, task);
+    cogo_log_add(&line, ": stack overflow beyond ");
+    cogo_log_add_number(&line, size >> 10);
     if (task->nested)
-        cogo_line_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
+        cogo_log_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
     else if (worker->guest)
-        cogo_line_add(&line, shared ? " KiB; raise the size given to co_alloc_sharestack"
-                                    : " KiB; raise stCoRoutineAttr_t.stack_size");
+        cogo_log_add(&line, shared ? " KiB; raise the size given to co_alloc_sharestack"
+                                   : " KiB; raise stCoRoutineAttr_t.stack_size");
     else if (shared)
-        cogo_line_add(&line, " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE");
+        cogo_log_add(&line, " KiB; raise co_config.shared_stack_size or COGO_SHARED_STACK_SIZE");
     else
-        cogo_line_add(&line, " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
-    cogo_line_print(&line);
+        cogo_log_add(&line, " KiB; raise co_attr.stack_size or COGO_STACK_SIZE");
+    cogo_log_print(&line);
     return true;
 }
 

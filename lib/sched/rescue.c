@@ -10,11 +10,11 @@ enum { STOLEN_PER_VISIT = 1024 };
 
 static bool begin_visit(struct worker *worker)
 {
-    if (!cogo_latch_visit(&worker->latch))
+    if (!cogo_remote_trylock(&worker->queue_lock))
         return false;
     if (!load_relaxed(&worker->resting))
         return true;
-    latch_end_visit(&worker->latch);
+    remote_unlock(&worker->queue_lock);
     return false;
 }
 
@@ -48,7 +48,7 @@ bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mar
     *mark = (struct rescue_mark){queued, worker->queue.last};
     if (has_events)
         cogo_scheduler.poller->wait(worker->reactor, 0, &batch);
-    latch_end_visit(&worker->latch);
+    remote_unlock(&worker->queue_lock);
     cogo_global_push_all(tasks);
     cogo_scheduler.poller->dispatch(&batch);
     return true;
@@ -69,7 +69,7 @@ void cogo_rescue_lingering(struct worker *worker)
         store_relaxed(&worker->run_next, NULL);
         store_relaxed(&worker->eager_wakes, EAGER_WAKES);
     }
-    latch_end_visit(&worker->latch);
+    remote_unlock(&worker->queue_lock);
     if (lingers)
         cogo_global_push(task);
 }
@@ -77,21 +77,21 @@ void cogo_rescue_lingering(struct worker *worker)
 void cogo_report_hog(struct worker *worker)
 {
     count_up(&worker->hogs, 1);
-    if (!cogo_scheduler.config.report_hogs || !cogo_latch_visit(&worker->latch))
+    if (!cogo_scheduler.config.report_hogs || !cogo_remote_trylock(&worker->queue_lock))
         return;
     /* While we visit, the task cannot end far enough for its record to be used again. */
-    struct line line;
+    struct log_buffer line;
     co_task *task = running_task(worker);
     bool named = task && spin_trylock(&task->lock);
     if (named) {
-        cogo_line_begin(&line);
-        cogo_line_add_task(&line, task);
+        cogo_log_begin(&line);
+        cogo_log_add_task(&line, task);
         spin_unlock(&task->lock);
     }
-    latch_end_visit(&worker->latch);
+    remote_unlock(&worker->queue_lock);
     if (!named)
         return;
-    cogo_line_add(&line, " hogs or blocks worker ");
-    cogo_line_add_number(&line, (uint64_t)worker->index);
-    cogo_line_print(&line);
+    cogo_log_add(&line, " hogs or blocks worker ");
+    cogo_log_add_number(&line, (uint64_t)worker->index);
+    cogo_log_print(&line);
 }

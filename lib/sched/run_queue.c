@@ -94,7 +94,7 @@ bool cogo_global_take(struct worker *worker)
 {
     if (!load_relaxed(&global.length))
         return false;
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     spin_lock(&global.lock);
     int64_t workers = cogo_scheduler.config.workers;
     int64_t count = earlier((load_relaxed(&global.length) + workers - 1) / workers, GLOBAL_BATCH);
@@ -102,7 +102,7 @@ bool cogo_global_take(struct worker *worker)
         queue_push(worker, task_list_pop(&global.tasks));
     atomic_fetch_sub(&global.length, count);
     spin_unlock(&global.lock);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     return count > 0;
 }
 

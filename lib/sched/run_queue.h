@@ -11,7 +11,7 @@
 
 #include "sched/idle.h"
 
-/* These are for the owner inside the latch, or a visitor. */
+/* These are for the owner under the queue lock, or a visitor. */
 static inline void queue_push(struct worker *worker, co_task *task)
 {
     task_list_push(&worker->queue, task);
@@ -54,7 +54,7 @@ static inline int64_t queue_length(struct worker *worker)
     return (int64_t)(load_relaxed(&worker->queued) - load_relaxed(&worker->dequeued));
 }
 
-/* For the owner inside the latch, who calls idle_notify afterwards if this returns true. */
+/* For the owner under the queue lock, who calls idle_notify afterwards if this returns true. */
 static inline bool run_queue_offer(struct worker *worker, co_task *task)
 {
     if (likely(!task->pins && deque_push(&worker->deque, task)))
@@ -63,7 +63,7 @@ static inline bool run_queue_offer(struct worker *worker, co_task *task)
     return false;
 }
 
-/* For the owner inside the latch. */
+/* For the owner under the queue lock. */
 ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
 {
     co_task *task = load_relaxed(&worker->run_next);
@@ -76,7 +76,7 @@ ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
 }
 
 /* Moves unpinned tasks to `into`: every `step`th one among the `most` that follow `after` in the
- * queue (NULL: from its start). For the owner inside the latch, or a visitor. */
+ * queue (NULL: from its start). For the owner under the queue lock, or a visitor. */
 void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
                         struct task_list *into);
 
@@ -86,7 +86,7 @@ void cogo_inbox_send_all(struct worker *worker, struct task_list tasks);
 
 void cogo_global_push(co_task *task);
 void cogo_global_push_all(struct task_list tasks);
-/* Moves the worker's share to its queue. For the owner, outside the latch. */
+/* Moves the worker's share to its queue. For the owner, without the queue lock. */
 bool cogo_global_take(struct worker *worker);
 int64_t cogo_global_length(void);
 void cogo_global_forget(void);

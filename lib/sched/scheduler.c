@@ -23,8 +23,8 @@
 #define LONGEST_TIMER_PAUSE (200 * MICROSECOND)
 
 struct search {
-    bool counted; /* in cogo_idle.searchers */
-    bool social;  /* the last work came from another thread, so more may be on its way */
+    bool counted;         /* in cogo_idle.searchers */
+    bool had_remote_work; /* the last work came from another thread, so more may be on its way */
     int64_t worthwhile_until;
     int64_t timers_paused_until;
     struct fairness fairness;
@@ -48,13 +48,13 @@ static void stop_searching(struct search *search)
 
 static co_task *take_own(struct worker *worker, struct search *search)
 {
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     if (load_relaxed(&worker->inbox)) {
-        search->social = true;
+        search->had_remote_work = true;
         cogo_inbox_drain(worker);
     }
     co_task *task = run_queue_take(worker);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     return task;
 }
 
@@ -79,11 +79,11 @@ static int64_t next_timer(struct worker *worker, const struct search *search)
 static void rest(struct worker *worker, struct search *search, int64_t until)
 {
     /* From here on the monitor leaves our reactor alone, and so cannot swallow an interrupt. */
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     bool empty = !worker->queue.first;
     store_relaxed(&worker->resting, empty);
     worker_release_vacated(worker);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     if (!empty)
         return;
 
@@ -120,7 +120,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
 static co_task *take_foreign(struct worker *worker, struct search *search, bool *contested)
 {
     if (cogo_global_take(worker)) {
-        search->social = true;
+        search->had_remote_work = true;
         return take_own(worker, search);
     }
     if (worker->now < search->worthwhile_until) {
@@ -130,7 +130,7 @@ static co_task *take_foreign(struct worker *worker, struct search *search, bool 
     struct theft theft = cogo_steal(worker);
     *contested |= theft.contested;
     if (theft.task) {
-        search->social = true;
+        search->had_remote_work = true;
         search->worthwhile_until = clock_now() + (int64_t)theft.count * WORTH_STEALING;
         /* What we took along is on offer too, and the last searcher to stop sees to that. */
         if (theft.count > 1)
@@ -146,12 +146,13 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
     int64_t began = worker->now = search->fairness.busy_since = clock_now();
     co_task *task = take_foreign(worker, search, &contested);
     bool alone = load_relaxed(&cogo_idle.searchers) <= search->counted;
-    while (!task && !contested && alone && search->social && !timers_are_due(worker, worker->now)) {
+    while (!task && !contested && alone && search->had_remote_work &&
+           !timers_are_due(worker, worker->now)) {
         start_searching(search);
         for (int i = 0; i < 16 && !load_relaxed(&worker->inbox); i++)
             cpu_relax();
         worker->now = clock_now();
-        search->social = worker->now - began < SPIN_TIME;
+        search->had_remote_work = worker->now - began < SPIN_TIME;
         task = load_relaxed(&worker->inbox) ? take_own(worker, search)
                                             : take_foreign(worker, search, &contested);
     }
@@ -195,7 +196,7 @@ static co_task *find_task(struct worker *worker, struct search *search)
 {
     co_task *task = NULL;
     if (load_relaxed(&worker->switches.left) < 0)
-        task = cogo_upkeep(worker, &search->fairness);
+        task = cogo_maintenance(worker, &search->fairness);
     while (!task && !(task = take_own(worker, search))) {
         if (!run_dry(worker, search))
             return NULL;

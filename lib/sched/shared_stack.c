@@ -1,6 +1,6 @@
 #include "sched/shared_stack.h"
 
-#include "base/flow.h"
+#include "base/fiber.h"
 #include "base/memory.h"
 #include "base/sys.h"
 
@@ -64,14 +64,14 @@ void cogo_shared_stacks_unmap(void)
         cogo_unmap((void *)load_relaxed(&cogo_shared_region.start), size);
 }
 
-ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *top, bool watched)
+ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *top, bool sanitized)
 {
     const char *live = shared_stack_live_bytes(task, task->context);
     size_t size = (size_t)(top - live);
     struct saved_stack *saved = task->saved;
     /* One deep call should not cost its memory for the rest of the task's life. */
     if (!saved || saved->capacity < size || saved->capacity > 4 * size + 4096) {
-        saved = cogo_alloc(sizeof *saved + (watched ? cogo_frames_room(size) : size));
+        saved = cogo_alloc(sizeof *saved + (sanitized ? cogo_frames_room(size) : size));
         if (!saved)
             return false;
         saved->capacity = (uint32_t)size;
@@ -80,21 +80,21 @@ ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *to
         task->saved = saved;
     }
     saved->size = (uint32_t)size;
-    if (watched)
+    if (sanitized)
         cogo_frames_save(saved->bytes, live, size);
     else
         memcpy(saved->bytes, live, size);
     return true;
 }
 
-ALWAYS_INLINE bool occupy(struct worker *worker, co_task *task, bool watched)
+ALWAYS_INLINE bool occupy(struct worker *worker, co_task *task, bool sanitized)
 {
     char *top = shared_stack_top(worker);
-    if (worker->shared_occupant && !copy_out(worker, worker->shared_occupant, top, watched))
+    if (worker->shared_occupant && !copy_out(worker, worker->shared_occupant, top, sanitized))
         return false;
     worker->shared_occupant = task;
     const struct saved_stack *saved = task->saved;
-    if (saved && watched)
+    if (saved && sanitized)
         cogo_frames_restore(top - saved->size, saved->bytes, saved->size);
     else if (saved)
         memcpy(top - saved->size, saved->bytes, saved->size);

@@ -1,8 +1,8 @@
 #include "sched/spawn.h"
 
 #include "base/memory.h"
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/wait.h"
@@ -19,18 +19,18 @@ static bool attr_is_valid(const co_attr *attr)
            attr->worker >= 0 && attr->worker <= config->workers;
 }
 
-/* The caller holds the supplies. Returns NULL if memory is short. */
-ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_request *request)
+/* The caller holds the caches. Returns NULL if memory is short. */
+ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request *request)
 {
     const co_attr *attr = request->attr;
     bool shared = attr && attr->shared_stack;
     unsigned stack_class =
         attr && attr->stack_size ? stack_class_for(attr->stack_size) : cogo_scheduler.stack_class;
-    co_task *task = record_take(&supplies->records);
+    co_task *task = record_take(&caches->records);
     if (unlikely(!task))
         return NULL;
-    if (!shared && unlikely(!stack_reserve(&supplies->stacks, stack_class))) {
-        record_release(&supplies->records, task);
+    if (!shared && unlikely(!stack_reserve(&caches->stacks, stack_class))) {
+        record_release(&caches->records, task);
         return NULL;
     }
     cpu_save_float_modes(&task->float_modes);
@@ -55,13 +55,13 @@ ALWAYS_INLINE co_task *create(struct supplies *supplies, const struct spawn_requ
     store_relaxed(&task->cancelled, false);
     store_relaxed(&task->references, request->handle ? 2 : 1);
     task_move(task, TASK_FREE, TASK_NEW);
-    count_up(&supplies->spawns, 1);
+    count_up(&caches->spawns, 1);
     return task;
 }
 
-co_task *cogo_task_create(struct supplies *supplies, const struct spawn_request *request)
+co_task *cogo_task_create(struct caches *caches, const struct spawn_request *request)
 {
-    return create(supplies, request);
+    return create(caches, request);
 }
 
 static void launch(struct worker *worker, co_task *task, const co_attr *attr)
@@ -72,17 +72,17 @@ static void launch(struct worker *worker, co_task *task, const co_attr *attr)
         resident_add(task);
         cogo_inbox_send(target, task);
     } else if (worker) {
-        latch_enter(&worker->latch);
+        owner_lock(&worker->queue_lock);
         run_queue_offer(worker, task);
-        latch_leave(&worker->latch);
+        owner_unlock(&worker->queue_lock);
         idle_notify();
     } else {
         cogo_global_push(task);
     }
 }
 
-/* The stopper sets the phase and then waits out the latches and the outsiders, so a task is either
- * refused or complete by the time that it cancels all of them. */
+/* The stopper sets the phase and then waits out the queue locks and the external threads, so a task
+ * is either refused or complete by the time that it cancels all of them. */
 static bool spawns_are_refused(void)
 {
     return load_relaxed(&cogo_scheduler.phase) != PHASE_RUNNING;
@@ -91,15 +91,15 @@ static bool spawns_are_refused(void)
 static int create_on(struct worker *worker, const struct spawn_request *request, co_task **task)
 {
     if (worker)
-        latch_enter(&worker->latch);
+        owner_lock(&worker->queue_lock);
     else
-        spin_lock(&cogo_outsiders.lock);
+        spin_lock(&cogo_external.lock);
     bool refused = spawns_are_refused();
-    *task = refused ? NULL : create(worker ? &worker->supplies : &cogo_outsiders.supplies, request);
+    *task = refused ? NULL : create(worker ? &worker->caches : &cogo_external.caches, request);
     if (worker)
-        latch_leave(&worker->latch);
+        owner_unlock(&worker->queue_lock);
     else
-        spin_unlock(&cogo_outsiders.lock);
+        spin_unlock(&cogo_external.lock);
     if (*task)
         return 0;
     return refused ? -ESHUTDOWN : -ENOMEM;
@@ -145,9 +145,9 @@ static int spawn_from_outside(const struct spawn_request *request)
         /* Only a glance, so that a stream of refused spawns cannot keep the stopper waiting. */
         if (load_relaxed(&cogo_scheduler.phase) >= PHASE_STOPPING)
             return -ESHUTDOWN;
-        enum runtime_phase phase = outsider_enter();
+        enum runtime_phase phase = external_enter();
         int error = phase == PHASE_RUNNING ? spawn_on(NULL, request) : -ESHUTDOWN;
-        outsider_leave();
+        external_leave();
         if (phase != PHASE_STOPPED)
             return error;
         error = co_start(NULL);
@@ -172,24 +172,24 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
         &(struct spawn_request){.handle = task, .attr = attr, .fn = fn, .arg = arg, .site = site});
 }
 
-/* The usual case, with no attributes, in a single section of the latch. */
+/* The usual case, with no attributes, in a single section of the queue lock. */
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
     struct worker *worker = current_worker();
     if (unlikely(!worker || !fn || may_be_in_shared_stack(arg) || observer_present()) ||
         sanitizer_active())
         return spawn_in_general(handle, NULL, fn, arg, site);
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     struct spawn_request request = {.handle = handle, .fn = fn, .arg = arg, .site = site};
-    co_task *task = spawns_are_refused() ? NULL : create(&worker->supplies, &request);
+    co_task *task = spawns_are_refused() ? NULL : create(&worker->caches, &request);
     if (unlikely(!task)) {
-        latch_leave(&worker->latch);
+        owner_unlock(&worker->queue_lock);
         return spawn_in_general(handle, NULL, fn, arg, site);
     }
     if (handle)
         *handle = task;
     run_queue_offer(worker, task);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     idle_notify();
     return 0;
 }

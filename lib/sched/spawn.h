@@ -17,8 +17,8 @@ struct spawn_request {
 
 int cogo_spawn(const struct spawn_request *request);
 
-struct supplies;
+struct caches;
 
-/* Makes a NEW task, but neither names nor launches it. The caller holds the supplies. Returns NULL
+/* Makes a NEW task, but neither names nor launches it. The caller holds the caches. Returns NULL
  * if memory is short. */
-co_task *cogo_task_create(struct supplies *supplies, const struct spawn_request *request);
+co_task *cogo_task_create(struct caches *caches, const struct spawn_request *request);

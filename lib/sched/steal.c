@@ -31,13 +31,13 @@ static void steal_from(struct worker *thief, struct worker *victim, struct theft
         store_relaxed(&victim->eager_wakes, EAGER_WAKES);
 
     int wanted = (int)earlier(length / 2, STOLEN_AT_ONCE);
-    latch_enter(&thief->latch);
+    owner_lock(&thief->queue_lock);
     theft->count = 1;
     for (co_task *task; theft->count < wanted && (task = cogo_deque_steal(&victim->deque));) {
         run_queue_offer(thief, task);
         theft->count++;
     }
-    latch_leave(&thief->latch);
+    owner_unlock(&thief->queue_lock);
     count_up(&thief->steals, (uint64_t)theft->count);
     OBSERVE(stolen, victim, theft->count);
 }

@@ -1,14 +1,14 @@
 /* A task that stops running picks its successor and switches straight to it. It goes to the
- * scheduler only if there is none, if upkeep is due, or if the successor needs work that cannot be
- * done from a task's stack.
+ * scheduler only if there is none, if maintenance is due, or if the successor needs work that
+ * cannot be done from a task's stack.
  *
  * Each mispredicted return costs as much as the switch, and each frame is memory that a parked
  * shared-stack task holds. So the task that leaves does all the work, for its successor too, and
- * the switch is its tail call. Only switch_carefully and switch_watched have anything to do
+ * the switch is its tail call. Only switch_carefully and switch_sanitized have anything to do
  * afterwards. */
 #include "sched/switch.h"
 
-#include "base/flow.h"
+#include "base/fiber.h"
 #include "base/sys.h"
 #include "sched/handle.h"
 #include "sched/observer.h"
@@ -24,11 +24,11 @@ enum { TIME_SLICE = 1000 * 1000 };
 
 static struct context_exit task_main(void *worker);
 
-/* Inside the latch. NULL means the scheduler. */
+/* Under the queue lock. NULL means the scheduler. */
 ALWAYS_INLINE co_task *pick(struct worker *worker)
 {
     count_up(&worker->ticks, 1);
-    return unlikely(pace_is_due(&worker->switches)) ? NULL : run_queue_take(worker);
+    return unlikely(budget_tick(&worker->switches)) ? NULL : run_queue_take(worker);
 }
 
 static bool is_new(const co_task *task)
@@ -94,15 +94,15 @@ ALWAYS_INLINE void prepare_start(struct worker *worker, co_task *task)
         task->fixed = true;
         return;
     }
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     if (fits_vacated(worker, task)) {
-        stack_unreserve(&worker->supplies.stacks, task->stack_class);
+        stack_unreserve(&worker->caches.stacks, task->stack_class);
         task->stack = worker->vacated;
         worker->vacated = 0;
     } else {
-        task->stack = stack_take(&worker->supplies.stacks, task->stack_class);
+        task->stack = stack_take(&worker->caches.stacks, task->stack_class);
     }
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
 }
 
 static NOINLINE int start(struct worker *worker, co_task *self, context *save, co_task *task)
@@ -125,42 +125,43 @@ ALWAYS_INLINE struct context_exit prepare_resume(struct worker *worker, co_task 
     return (struct context_exit){task->context, task->outcome};
 }
 
-static void watched_task_main(void *worker);
+static void sanitized_task_main(void *worker);
 
 /* Only from the scheduler, so that a new task takes over no other task's history. */
-static void start_watched(struct worker *worker, co_task *task)
+static void start_sanitized(struct worker *worker, co_task *task)
 {
     prepare_start(worker, task);
-    struct line name = {0};
-    cogo_line_add_task(&name, task);
-    task->flow =
+    struct log_buffer name = {0};
+    cogo_log_add_task(&name, task);
+    task->fiber =
         task->kind == TASK_SHARED
-            ? cogo_flow_open(shared_stack_bottom(worker), shared_stack_top(worker), name.text)
-            : cogo_flow_open(stack_bottom(task->stack), stack_top(task->stack), name.text);
-    cogo_flow_start(&worker->scheduler, task->flow, watched_task_main, worker);
+            ? cogo_fiber_open(shared_stack_bottom(worker), shared_stack_top(worker), name.text)
+            : cogo_fiber_open(stack_bottom(task->stack), stack_top(task->stack), name.text);
+    cogo_fiber_start(&worker->scheduler, task->fiber, sanitized_task_main, worker);
 }
 
 /* The switch under a sanitizer, which has to see the store that frees `self` for others. */
-static COLD void switch_watched(struct worker *worker, co_task *self, context *save, co_task *next)
+static COLD void switch_sanitized(struct worker *worker, co_task *self, context *save,
+                                  co_task *next)
 {
     if (worker->guest)
         happens_before(worker); /* for cogo_guest_run */
     worker->departed = self;
     if (self)
-        self->flow = cogo_flow_current();
+        self->fiber = cogo_fiber_current();
     if (next && is_new(next) && self) {
         worker->chosen = next;
         next = NULL;
     }
     if (next && is_new(next)) {
-        start_watched(worker, next);
+        start_sanitized(worker, next);
     } else {
         struct context_exit exit = prepare_resume(worker, next);
-        cogo_flow_switch(save, next ? next->flow : worker->scheduler_flow, exit.to, exit.value);
+        cogo_fiber_switch(save, next ? next->fiber : worker->scheduler_fiber, exit.to, exit.value);
     }
     worker = current_worker();
     if (worker->ended)
-        cogo_flow_close(worker->ended);
+        cogo_fiber_close(worker->ended);
     worker->ended = NULL;
     if (self)
         happens_after(resumption_token(self));
@@ -177,7 +178,7 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
     struct exception_state exceptions = *worker->exceptions;
     *worker->exceptions = (struct exception_state){0};
     if (sanitizer_active()) {
-        switch_watched(worker, self, save, next);
+        switch_sanitized(worker, self, save, next);
     } else if (next && is_new(next)) {
         start(worker, self, save, next);
     } else {
@@ -190,7 +191,7 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
     return self ? self->outcome : 0;
 }
 
-static COLD int go_on_watched(const co_task *self)
+static COLD int go_on_sanitized(const co_task *self)
 {
     happens_after(resumption_token(self));
     return self->outcome;
@@ -201,7 +202,7 @@ ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *nex
 {
     if (next == self) {
         task_move(self, TASK_READY, TASK_RUNNING);
-        return sanitizer_active() ? go_on_watched(self) : self->outcome;
+        return sanitizer_active() ? go_on_sanitized(self) : self->outcome;
     }
     if (next && unlikely(needs_scheduler(worker, next))) {
         worker->chosen = next;
@@ -228,9 +229,9 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
     if (task->kind == TASK_SHARED && worker->shared_occupant != task &&
         !cogo_shared_stack_occupy(worker, task)) {
         /* It takes its turn again, until the occupant has ended or memory has come free. */
-        latch_enter(&worker->latch);
+        owner_lock(&worker->queue_lock);
         queue_push(worker, task);
-        latch_leave(&worker->latch);
+        owner_unlock(&worker->queue_lock);
         sys(SYS_sched_yield);
         return;
     }
@@ -240,7 +241,7 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
 
 /* Ends the calling task, and returns the worker with the next task in `chosen` and the stack that
  * we are still on in `vacated`. */
-ALWAYS_INLINE struct worker *finish(void *result, bool watched)
+ALWAYS_INLINE struct worker *finish(void *result, bool sanitized)
 {
     struct worker *worker;
     co_task *self;
@@ -262,9 +263,9 @@ ALWAYS_INLINE struct worker *finish(void *result, bool watched)
         shared_stack_free_copy(worker, self);
         worker->shared_occupant = NULL;
     }
-    if (watched) {
+    if (sanitized) {
         self->value = result; /* where a leak check finds it */
-        worker->ended = cogo_flow_end();
+        worker->ended = cogo_fiber_end();
         happens_before(progress_token(self));
         happens_before(&cogo_scheduler); /* for co_stop */
     }
@@ -273,16 +274,16 @@ ALWAYS_INLINE struct worker *finish(void *result, bool watched)
     bool unseen = handle_finish_unseen(self);
     if (!unseen)
         cogo_handle_finish(self, result);
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     worker_release_vacated(worker);
     worker->vacated = stack;
     if (unseen)
-        record_release(&worker->supplies.records, self);
+        record_release(&worker->caches.records, self);
     /* Release: pairs with the stopper's load, which tells it that we are done with the task. */
     atomic_store_explicit(&worker->finishes, load_relaxed(&worker->finishes) + 1,
                           memory_order_release);
     worker->chosen = pick(worker);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     return worker;
 }
 
@@ -340,7 +341,7 @@ void cogo_task_exit(void *result)
     abandon_stack(finish(result, sanitizer_active()));
 }
 
-static void watched_task_main(void *worker)
+static void sanitized_task_main(void *worker)
 {
     happens_after(resumption_token(running_task(worker)));
     cogo_task_exit(run_current(worker));
@@ -354,9 +355,9 @@ static NOINLINE void claim_own_wait(co_task *self, int outcome)
 
 ALWAYS_INLINE int park(struct worker *worker, co_task *self)
 {
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     co_task *next = pick(worker);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     return switch_away(worker, self, next);
 }
 
@@ -411,18 +412,18 @@ void co_gosched(void)
     co_task *self = running_task(worker);
     task_move(self, TASK_RUNNING, TASK_READY);
     bool moved = unlikely(self->resident) && !self->pins && cogo_place_elsewhere(worker, self);
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     if (likely(!moved))
         queue_push(worker, self);
     co_task *next = pick(worker);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     switch_away(worker, self, next);
 }
 
 bool cogo_slice_is_spent(struct worker *worker)
 {
     int64_t now = worker->now = clock_now();
-    pace_restart(&worker->calls, now);
+    budget_refill(&worker->calls, now);
     uint64_t tick = load_relaxed(&worker->ticks);
     if (worker->slice_tick != tick) {
         worker->slice_tick = tick;

@@ -4,32 +4,32 @@
 
 uint8_t cogo_fork_epoch;
 
-void cogo_line_add_task(struct line *line, const co_task *task)
+void cogo_log_add_task(struct log_buffer *line, const co_task *task)
 {
     if (task->kind == TASK_THREAD) {
-        cogo_line_add(line, "a plain thread");
+        cogo_log_add(line, "a plain thread");
         return;
     }
-    cogo_line_add(line, "task ");
+    cogo_log_add(line, "task ");
     if (task->name) {
-        cogo_line_add_quoted(line, task->name);
-        cogo_line_add(line, " ");
+        cogo_log_add_quoted(line, task->name);
+        cogo_log_add(line, " ");
     }
-    cogo_line_add(line, "(id ");
-    cogo_line_add_number(line, task->id);
-    cogo_line_add(line, ")");
+    cogo_log_add(line, "(id ");
+    cogo_log_add_number(line, task->id);
+    cogo_log_add(line, ")");
 }
 
 void cogo_fatal(const co_task *task, const char *cause)
 {
-    struct line line;
-    cogo_line_begin(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
     if (task) {
-        cogo_line_add_task(&line, task);
-        cogo_line_add(&line, ": ");
+        cogo_log_add_task(&line, task);
+        cogo_log_add(&line, ": ");
     }
-    cogo_line_add(&line, cause);
-    cogo_line_print(&line);
+    cogo_log_add(&line, cause);
+    cogo_log_print(&line);
     abort();
 }
 

@@ -12,9 +12,9 @@
 
 #include "arch/context.h"
 #include "arch/cpu.h"
-#include "base/line.h"
+#include "base/log.h"
 #include "base/spinlock.h"
-#include "sched/stack.h"
+#include "stack/stack.h"
 
 #include <cogo/task.h>
 
@@ -86,8 +86,9 @@ struct co_task {
     bool migrate_in_hooks : 1;
     bool hooks_off : 1;
     bool uses_hooks : 1;
-    bool wrapped : 1; /* `value` is a struct task_wrapper, and `fn` only names the task */
-    bool doomed : 1;  /* a guest's task that ends as it leaves its hook; clear in a free record */
+    bool wrapped : 1;      /* `value` is a struct task_wrapper, and `fn` only names the task */
+    bool exit_pending : 1; /* a guest's task that ends as it leaves its hook; clear in a free record
+                            */
     _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
     _Atomic uint8_t reason;
     uint16_t pins;
@@ -114,7 +115,7 @@ struct co_task {
     struct nested_stack *nested;
     uint64_t id;
     const void *spawn_site;
-    struct flow *flow; /* under a sanitizer: the one to resume, which may be a generator's */
+    struct fiber *fiber; /* under a sanitizer: the one to resume, which may be a generator's */
 
     /* Changed under `lock`, which others need to read them. */
     char *name;
@@ -126,7 +127,7 @@ struct co_task {
 extern HIDDEN uint8_t cogo_fork_epoch;
 
 /* Adds `task "name" (id 7)`, or `a plain thread`. The caller keeps the name from being freed. */
-void cogo_line_add_task(struct line *line, const co_task *task);
+void cogo_log_add_task(struct log_buffer *line, const co_task *task);
 /* Reports a bug and aborts. `task` may be NULL. */
 COLD NORETURN void cogo_fatal(const co_task *task, const char *cause);
 

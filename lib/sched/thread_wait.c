@@ -1,7 +1,7 @@
 #include "sched/thread_wait.h"
 
 #include "base/futex.h"
-#include "base/own.h"
+#include "base/internal_fd.h"
 #include "sched/wait.h"
 
 #include <sys/eventfd.h>
@@ -12,7 +12,7 @@ struct thread_task {
     co_task task;
     _Atomic uint32_t signal;
     bool polling;
-    struct own_descriptor doorbell; /* an eventfd, while polling */
+    struct internal_fd doorbell; /* an eventfd, while polling */
 };
 
 static THREAD_LOCAL struct thread_task this_thread = {
@@ -82,7 +82,7 @@ void cogo_thread_wake(co_task *task)
 {
     struct thread_task *thread = container_of(task, struct thread_task, task);
     if (thread->polling)
-        cogo_own_ring(&thread->doorbell);
+        cogo_internal_fd_ring(&thread->doorbell);
     /* Release: pairs with await_wake. After it the thread may be gone. */
     if (atomic_exchange_explicit(&thread->signal, WOKEN, memory_order_release) == ASLEEP)
         futex_wake(&thread->signal, 1);
@@ -92,7 +92,7 @@ int cogo_thread_prepare_polling(co_task *self)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
     long doorbell = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
-    int error = cogo_own_open(&thread->doorbell, doorbell, &thread->doorbell);
+    int error = cogo_internal_fd_open(&thread->doorbell, doorbell, &thread->doorbell);
     thread->polling = !error;
     return error;
 }
@@ -103,14 +103,14 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
     struct thread_task *thread = container_of(self, struct thread_task, task);
     if (missed_cancellation(self))
         return give_up(thread, -ECANCELED);
-    struct held_number doorbell = own_hold(&thread->doorbell);
+    struct held_number doorbell = internal_fd_hold(&thread->doorbell);
     descriptors[count] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};
     long ready;
     struct timespec left;
     do
         ready = sys(SYS_ppoll, descriptors, count + 1, time_left(deadline, &left));
     while (ready == -EINTR);
-    own_release(&thread->doorbell, doorbell);
+    internal_fd_release(&thread->doorbell, doorbell);
 
     /* A doorbell that is being moved rings with no claim behind it: a spurious wake-up. */
     int outcome = ready < 0 ? (int)ready : ready && count ? outcomes[0] : -ETIMEDOUT;
@@ -123,6 +123,6 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
 void cogo_thread_end_polling(co_task *self)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
-    cogo_own_close(&thread->doorbell);
+    cogo_internal_fd_close(&thread->doorbell);
     thread->polling = false;
 }

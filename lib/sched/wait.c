@@ -24,13 +24,13 @@ void cogo_check_shared_object(const void *object, const char *what, bool waiting
     co_task *self = wait_self();
     if (!cogo_is_in_shared_stack(object) || (!waiting && is_callers_own(self, object)))
         return;
-    struct line line;
-    cogo_line_begin(&line);
-    cogo_line_add_task(&line, self);
-    cogo_line_add(&line, ": ");
-    cogo_line_add(&line, what);
-    cogo_line_add(&line, " lies in a shared stack, where no other task can reach it; make it "
-                         "static or allocate it");
-    cogo_line_print(&line);
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add_task(&line, self);
+    cogo_log_add(&line, ": ");
+    cogo_log_add(&line, what);
+    cogo_log_add(&line, " lies in a shared stack, where no other task can reach it; make it "
+                        "static or allocate it");
+    cogo_log_print(&line);
     abort();
 }

@@ -63,7 +63,7 @@ ALWAYS_INLINE co_task *wait_spend_budget(void)
     if (unlikely(!worker))
         return cogo_thread_task();
     co_task *self = running_task(worker);
-    if (unlikely(pace_is_due(&worker->calls)))
+    if (unlikely(budget_tick(&worker->calls)))
         cogo_budget_spent(worker);
     return self;
 }

@@ -1,6 +1,6 @@
 /* Choosing the run queue for a task whose wait has been claimed. */
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 #include "sched/run_queue.h"
 #include "sched/thread_wait.h"
 #include "sched/wait.h"
@@ -8,13 +8,13 @@
 /* The task may end, and the runtime stop, as soon as it is queued. */
 static void send_from_outside(co_task *task)
 {
-    outsider_enter();
-    atomic_fetch_add_explicit(&cogo_outsiders.wakeups, 1, memory_order_relaxed);
+    external_enter();
+    atomic_fetch_add_explicit(&cogo_external.wakeups, 1, memory_order_relaxed);
     if (task->pins)
         cogo_inbox_send(load_relaxed(&task->worker), task);
     else
         cogo_global_push(task);
-    outsider_leave();
+    external_leave();
 }
 
 static NOINLINE void wake_elsewhere(struct worker *worker, co_task *task)
@@ -41,7 +41,7 @@ static bool may_run_on(const struct worker *worker, const co_task *task)
 static NOINLINE void offer_and_leave(struct worker *worker, co_task *task)
 {
     bool offered = run_queue_offer(worker, task);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     if (offered)
         idle_notify();
 }
@@ -55,14 +55,14 @@ static NOINLINE void wake_eagerly_and_leave(struct worker *worker, co_task *task
         offer_and_leave(worker, task);
         return;
     }
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
     send_from_outside(task);
 }
 
 ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
 {
     count_up(&worker->wakeups, 1);
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     if (unlikely(load_relaxed(&worker->eager_wakes) > 0)) {
         wake_eagerly_and_leave(worker, task);
         return;
@@ -72,7 +72,7 @@ ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
     if (displaced)
         offer_and_leave(worker, displaced);
     else
-        latch_leave(&worker->latch);
+        owner_unlock(&worker->queue_lock);
 }
 
 static COLD void wake_here_observed(struct worker *worker, co_task *task)
@@ -92,7 +92,7 @@ ALWAYS_INLINE void wake(co_task *task)
         wake_here(worker, task);
 }
 
-static COLD void wake_watched(co_task *task)
+static COLD void wake_sanitized(co_task *task)
 {
     happens_before(resumption_token(task));
     wake(task);
@@ -101,7 +101,7 @@ static COLD void wake_watched(co_task *task)
 void cogo_wait_wake(co_task *task)
 {
     if (sanitizer_active())
-        wake_watched(task);
+        wake_sanitized(task);
     else
         wake(task);
 }
@@ -118,9 +118,9 @@ void cogo_wait_wake_in_turn(co_task *task)
     count_up(&worker->wakeups, 1);
     OBSERVE(woken, task);
     task_prefetch(task);
-    latch_enter(&worker->latch);
+    owner_lock(&worker->queue_lock);
     queue_push(worker, task);
-    latch_leave(&worker->latch);
+    owner_unlock(&worker->queue_lock);
 }
 
 void cogo_wait_wake_all(struct task_list tasks)

@@ -1,12 +1,12 @@
 /* A worker's resources and its thread. */
 #include "sched/worker.h"
 
-#include "base/flow.h"
+#include "base/fiber.h"
 #include "base/memory.h"
 #include "base/sys.h"
 #include "base/thread.h"
+#include "sched/external.h"
 #include "sched/observer.h"
-#include "sched/outsiders.h"
 #include "sched/scheduler.h"
 #include "sched/shared_stack.h"
 
@@ -15,7 +15,7 @@
 enum { FIRST_DEQUE_CAPACITY = 256 };
 
 struct scheduler cogo_scheduler;
-struct outsiders cogo_outsiders;
+struct external_threads cogo_external;
 _Atomic(const struct observer *) cogo_observer;
 const struct driver *cogo_driver;
 /* Named in assembly, which link-time optimisation does not read. */
@@ -52,7 +52,7 @@ void cogo_worker_close(struct worker *worker)
     cogo_deque_destroy(&worker->deque);
     cogo_timer_heap_destroy(&worker->timers);
     worker_release_vacated(worker);
-    cogo_stack_cache_flush(&worker->supplies.stacks);
+    cogo_stack_cache_flush(&worker->caches.stacks);
     *worker = (struct worker){.index = 0};
 }
 
@@ -93,9 +93,9 @@ static void *worker_main(void *arg)
     struct exception_state no_exceptions = {0};
     cogo_worker_meet_thread(worker, &no_exceptions);
     if (sanitizer_active()) {
-        worker->scheduler_flow = cogo_flow_current();
-        cogo_flow_host_begin(shared_stack_bottom(worker), shared_stack_top(worker),
-                             worker->signal_stack, SIGNAL_STACK_SIZE);
+        worker->scheduler_fiber = cogo_fiber_current();
+        cogo_fiber_host_begin(shared_stack_bottom(worker), shared_stack_top(worker),
+                              worker->signal_stack, SIGNAL_STACK_SIZE);
     }
     stack_t previous;
     sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, &previous);
@@ -109,7 +109,7 @@ static void *worker_main(void *arg)
     store_relaxed(&worker->thread_id, 0);
     cogo_thread_worker = NULL;
     if (sanitizer_active())
-        cogo_flow_host_end();
+        cogo_fiber_host_end();
     worker->exceptions = NULL;
     sigaltstack(&previous, NULL);
     return NULL;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/cpu.h"
-#include "base/latch.h"
+#include "base/asymmetric_lock.h"
 #include "sched/deque.h"
 #include "sched/poller.h"
 #include "sched/records.h"
@@ -16,7 +16,7 @@
 #include <signal.h>
 
 /* What a thread needs to spawn without a lock. */
-struct supplies {
+struct caches {
     _Atomic uint64_t spawns;
     struct record_cache records;
     struct stack_cache stacks;
@@ -24,7 +24,7 @@ struct supplies {
 
 /* Counts events down to the next look at the clock. The interval adapts to their rate, and the
  * monitor zeroes the count in case the rate has dropped. */
-struct pace {
+struct budget {
     _Atomic int left;
     int interval;
     int64_t looked_at;
@@ -48,20 +48,20 @@ enum worker_role {
 struct worker {
     /* The owner. */
     _Atomic(co_task *) current; /* NULL in the scheduler */
-    co_task *departed;  /* the task that is leaving its stack, where `arrive` is to say so */
-    stack_id vacated;   /* of the task that ended last, kept warm for the next to start */
-    struct flow *ended; /* under a sanitizer: that task's flow, until `arrive` closes it */
-    co_task *chosen;    /* picked, but only the scheduler can run it */
+    co_task *departed;   /* the task that is leaving its stack, where `arrive` is to say so */
+    stack_id vacated;    /* of the task that ended last, kept warm for the next to start */
+    struct fiber *ended; /* under a sanitizer: that task's fiber, until `arrive` closes it */
+    co_task *chosen;     /* picked, but only the scheduler can run it */
     int *errno_location;
     struct exception_state *exceptions;
     const struct observer *observer; /* of the running task's turn */
     _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
-    struct pace switches, calls;
+    struct budget switches, calls;
     uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
     int no_switch;        /* above 0 while hooks must not switch tasks */
 
-    /* The owner inside the latch, or the monitor on a visit. So are the cached stacks. */
-    struct latch latch;
+    /* The owner under the queue lock, or the monitor on a visit. So are the cached stacks. */
+    struct asymmetric_lock queue_lock;
     _Atomic bool resting;        /* in its reactor, or about to be */
     _Atomic int eager_wakes;     /* this many wake-ups skip run_next, so that they can be stolen */
     _Atomic(co_task *) run_next; /* the task that the running one woke last */
@@ -71,7 +71,7 @@ struct worker {
     /* The owner. */
     context scheduler;
     _Atomic bool scratch; /* for a switch that leaves no task behind to clear */
-    struct flow *scheduler_flow;
+    struct fiber *scheduler_fiber;
     co_task *shared_occupant; /* whose bytes are on the shared stack */
     int64_t now;              /* a recent time */
     int64_t slice_began;
@@ -84,7 +84,7 @@ struct worker {
     /* Fixed while the thread runs. */
     int index; /* -1 for a guest */
     bool spare;
-    bool guest;                       /* see guest.h */
+    bool guest;                       /* see local_executor.h */
     char *shared_bottom, *shared_end; /* a guest's are those of its running task */
     struct reactor *reactor;
     pthread_t thread;
@@ -101,7 +101,7 @@ struct worker {
 
     CACHE_ALIGNED struct timer_heap timers;
     struct deque deque;
-    CACHE_ALIGNED struct supplies supplies;
+    CACHE_ALIGNED struct caches caches;
 };
 
 enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };
@@ -142,7 +142,7 @@ static inline co_task *running_task(struct worker *worker)
 static inline co_task *switchable_task(void)
 {
     struct worker *worker = current_worker();
-    if (!worker || worker->no_switch || load_relaxed(&worker->latch.owner_inside))
+    if (!worker || worker->no_switch || load_relaxed(&worker->queue_lock.owner_inside))
         return NULL;
     co_task *task = running_task(worker);
     return task && load_relaxed(&task->state) == TASK_RUNNING ? task : NULL;
@@ -163,11 +163,11 @@ static inline bool worker_is_dismissed(struct worker *worker)
     return worker->spare && load_relaxed(&worker->role) == ROLE_DISMISSED;
 }
 
-/* For the owner inside the latch, when it is not on that stack. */
+/* For the owner under the queue lock, when it is not on that stack. */
 static inline void worker_release_vacated(struct worker *worker)
 {
     if (worker->vacated)
-        stack_release(&worker->supplies.stacks, worker->vacated);
+        stack_release(&worker->caches.stacks, worker->vacated);
     worker->vacated = 0;
 }
 
@@ -179,23 +179,23 @@ static inline uint32_t worker_random(struct worker *worker, uint32_t bound)
 }
 
 /* Counts one event, and says whether to look at the clock. */
-static inline bool pace_is_due(struct pace *pace)
+static inline bool budget_tick(struct budget *budget)
 {
-    int left = load_relaxed(&pace->left) - 1;
-    store_relaxed(&pace->left, left);
+    int left = load_relaxed(&budget->left) - 1;
+    store_relaxed(&budget->left, left);
     return left < 0;
 }
 
-static inline void pace_restart(struct pace *pace, int64_t now)
+static inline void budget_refill(struct budget *budget, int64_t now)
 {
     enum { LONGEST_INTERVAL = 511 };
-    int64_t elapsed = now - pace->looked_at;
+    int64_t elapsed = now - budget->looked_at;
     if (elapsed < 15 * MICROSECOND)
-        pace->interval = (2 * pace->interval + 1) & LONGEST_INTERVAL;
+        budget->interval = (2 * budget->interval + 1) & LONGEST_INTERVAL;
     else if (elapsed > 60 * MICROSECOND)
-        pace->interval = elapsed > 250 * MICROSECOND ? 0 : pace->interval / 4;
-    pace->looked_at = now;
-    store_relaxed(&pace->left, pace->interval);
+        budget->interval = elapsed > 250 * MICROSECOND ? 0 : budget->interval / 4;
+    budget->looked_at = now;
+    store_relaxed(&budget->left, budget->interval);
 }
 
 /* Sets a zeroed worker up, without a thread. Both return 0 or a negative errno value. */

@@ -86,13 +86,13 @@ struct chan_attempt {
     co_task *woken;
 };
 
-COLD struct chan_attempt cogo_chan_try_watched(co_chan *chan, bool sending, void *item);
+COLD struct chan_attempt cogo_chan_try_sanitized(co_chan *chan, bool sending, void *item);
 
 ALWAYS_INLINE int chan_try(co_chan *chan, bool sending, void *item, co_task **woken)
 {
     if (!sanitizer_active())
         return sending ? chan_put(chan, item, woken) : chan_take(chan, item, woken);
-    struct chan_attempt attempt = cogo_chan_try_watched(chan, sending, item);
+    struct chan_attempt attempt = cogo_chan_try_sanitized(chan, sending, item);
     if (attempt.woken)
         *woken = attempt.woken;
     return attempt.error;

@@ -10,7 +10,7 @@ static const void *next_slot_token(co_chan *chan, bool sending)
     return chan_slot(chan, chan->head + (sending ? chan->length : 0));
 }
 
-struct chan_attempt cogo_chan_try_watched(co_chan *chan, bool sending, void *item)
+struct chan_attempt cogo_chan_try_sanitized(co_chan *chan, bool sending, void *item)
 {
     const void *slot = chan->capacity ? next_slot_token(chan, sending) : NULL;
     struct chan_attempt attempt = {0};

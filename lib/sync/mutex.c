@@ -108,7 +108,7 @@ void co_mutex_lock(co_mutex *mutex)
 {
     struct worker *worker = current_worker();
     if (unlikely(!worker || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
-                 pace_is_due(&worker->calls) ||
+                 budget_tick(&worker->calls) ||
                  !try_lock_from((_Atomic uint64_t *)&mutex->word, worker->mutex_guess,
                                 running_task(worker))))
         lock_in_general(mutex);

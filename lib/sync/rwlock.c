@@ -89,8 +89,8 @@ ALWAYS_INLINE int take_unseen(co_rwlock *lock, enum hold hold, co_task *self, in
 }
 
 /* Each queue stands for the unlocks of its kind. Readers are not ordered among themselves. */
-static COLD int take_watched(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
-                             bool cancellable)
+static COLD int take_sanitized(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                               bool cancellable)
 {
     int error = take_unseen(lock, hold, self, deadline, cancellable);
     if (!error)
@@ -103,7 +103,7 @@ static COLD int take_watched(co_rwlock *lock, enum hold hold, co_task *self, int
 ALWAYS_INLINE int take(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
                        bool cancellable)
 {
-    return sanitizer_active() ? take_watched(lock, hold, self, deadline, cancellable)
+    return sanitizer_active() ? take_sanitized(lock, hold, self, deadline, cancellable)
                               : take_unseen(lock, hold, self, deadline, cancellable);
 }
 

@@ -36,7 +36,7 @@ def main() -> None:
         "hooked but not in the manual": hooks - listed,
         "in the manual but not hooked": listed - hooks - OPTIONAL,
         "hooked by cogo-core": exported(core) & listed,
-        "missing from a static link (see anchor.c)": hooks - exported(program) - CXX_GUARDS,
+        "missing from a static link (see forced_link.c)": hooks - exported(program) - CXX_GUARDS,
     }
     for fault, names in faults.items():
         if names:

@@ -15,7 +15,7 @@ import gdb.unwinder  # type: ignore
 
 WORD = 8
 LISTED_BY_DEFAULT = 100
-SLAB_STACKS, STACK_GUARD = 64, 64 << 10  # as in lib/sched/stack.h
+SLAB_STACKS, STACK_GUARD = 64, 64 << 10  # as in lib/stack/stack.h
 STACKLESS = "yet to start", "ended"
 
 

@@ -1,0 +1,56 @@
+/* A lock that costs its one owner two plain stores, and its rare visitor a system call.
+ *
+ * It is Dekker's protocol: each side raises its flag and then reads the other's. The visitor's
+ * membarrier puts a full fence into every running thread, so it stands in for the fence that the
+ * owner leaves out between its store and its load. Only one thread may visit. */
+#pragma once
+
+#include "arch/compiler.h"
+#include "base/chaos.h"
+
+struct asymmetric_lock {
+    _Atomic bool owner_inside;
+    _Atomic bool remote_inside;
+};
+
+/* Once per process, before any other call. Returns 0 or a negative errno value. */
+int cogo_asymmetric_lock_setup(void);
+
+/* A full fence in every thread of the process. */
+void cogo_fence_all_threads(void);
+
+void cogo_wait_for_remote(struct asymmetric_lock *lock);
+
+/* Returns false, without the queue lock, if the owner stays inside for more than a moment. */
+bool cogo_remote_trylock(struct asymmetric_lock *lock);
+
+/* Returns once the owner has been seen outside. After cogo_fence_all_threads, that means that its
+ * earlier sections are complete and that its later ones see what the caller stored before. */
+void cogo_wait_for_owner(struct asymmetric_lock *lock);
+
+static inline bool owner_trylock(struct asymmetric_lock *lock)
+{
+    store_relaxed(&lock->owner_inside, true);
+    atomic_signal_fence(memory_order_seq_cst);
+    chaos_point();
+    /* Acquire: pairs with the release in remote_unlock. */
+    return !atomic_load_explicit(&lock->remote_inside, memory_order_acquire);
+}
+
+static inline void owner_lock(struct asymmetric_lock *lock)
+{
+    if (unlikely(!owner_trylock(lock)))
+        cogo_wait_for_remote(lock);
+}
+
+static inline void owner_unlock(struct asymmetric_lock *lock)
+{
+    /* Release: pairs with the acquire in owner_is_inside. */
+    atomic_store_explicit(&lock->owner_inside, false, memory_order_release);
+}
+
+static inline void remote_unlock(struct asymmetric_lock *lock)
+{
+    /* Release: pairs with the acquire in owner_trylock. */
+    atomic_store_explicit(&lock->remote_inside, false, memory_order_release);
+}

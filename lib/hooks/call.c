@@ -1,0 +1,182 @@
+/* Reading a mode and a timeout takes two system calls, as many as a whole request on a connection.
+ * So they are remembered for a TCP socket that has a single number, through which the hooks see
+ * every change. What another process or a raw system call changes is noticed at the check that a
+ * long wait makes of its registration. */
+#include "hooks/call.h"
+
+#include "base/sys.h"
+#include "hooks/tracking.h"
+#include "io/device.h"
+#include "sched/local_executor.h"
+
+#include <fcntl.h>
+
+_Atomic bool cogo_low_water_is_used, cogo_adopted_sockets_are_patient;
+
+/* A patience is how long a call may wait, in nanoseconds, or one of these. */
+enum { PATIENCE_UNKNOWN = 0, NO_PATIENCE = -1 };
+
+/* From would_block: the call returns 0. No system call gives this. */
+enum { NOTHING_MORE = -4100 };
+
+static int64_t socket_patience(struct descriptor *entry, enum direction direction)
+{
+    /* A connect in progress has the mode changed during its turn. */
+    spin_lock(&entry->turns[WRITING]);
+    long mode = sys(SYS_fcntl, entry->fd, F_GETFL);
+    spin_unlock(&entry->turns[WRITING]);
+    if (mode & O_NONBLOCK)
+        return NO_PATIENCE;
+    struct timeval timeout = {0};
+    socklen_t size = sizeof timeout;
+    sys(SYS_getsockopt, entry->fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO,
+        &timeout, &size);
+    int64_t ns = timespec_ns(&(struct timespec){timeout.tv_sec, timeout.tv_usec * MICROSECOND});
+    return ns ? ns : NEVER;
+}
+
+static int64_t tcp_patience(struct libc_call *call, bool afresh)
+{
+    struct descriptor *entry = call->io.watch.entry;
+    enum direction direction = io_direction(&call->io);
+    spin_lock(&entry->lock);
+    int64_t patience = afresh ? PATIENCE_UNKNOWN : entry->patience[direction];
+    uint32_t changes = entry->mode_changes;
+    spin_unlock(&entry->lock);
+    /* Giving up wrongly could not be put right later, so only a guess relies on memory for that. */
+    call->mode_is_remembered = patience > 0 || (patience == NO_PATIENCE && call->io.guessing);
+    if (call->mode_is_remembered)
+        return patience;
+
+    patience = socket_patience(entry, direction);
+    spin_lock(&entry->lock);
+    if (entry->has_one_number && entry->mode_changes == changes &&
+        !watch_is_closed(&call->io.watch))
+        entry->patience[direction] = patience;
+    spin_unlock(&entry->lock);
+    return patience;
+}
+
+static int64_t stream_patience(struct libc_call *call)
+{
+    struct descriptor *entry = call->io.watch.entry;
+    if (sys(SYS_fcntl, entry->fd, F_GETFL) & O_NONBLOCK)
+        return NO_PATIENCE;
+    struct terminal_timing timing;
+    if (io_direction(&call->io) == WRITING || !cogo_terminal_timing(entry, &timing) ||
+        (timing.least && !(timing.pause && call->zero_on_timeout)))
+        return NEVER;
+    call->zero_on_timeout = true;
+    return timing.pause ? timing.pause : 1;
+}
+
+static bool was_changed_unseen(struct libc_call *call)
+{
+    struct descriptor *entry = call->io.watch.entry;
+    if (!call->mode_is_remembered || call->io.watch.trust != TRUST_EXPIRED)
+        return false;
+    spin_lock(&entry->lock);
+    int64_t remembered = entry->patience[io_direction(&call->io)];
+    spin_unlock(&entry->lock);
+    /* A change that the hooks saw came after this call began, and does not concern it. */
+    return remembered != PATIENCE_UNKNOWN && tcp_patience(call, true) != remembered;
+}
+
+static long obey_mode(struct io_call *io)
+{
+    struct libc_call *call = container_of(io, struct libc_call, io);
+    enum descriptor_kind kind = call_kind(call);
+    if (watch_is_closed(&io->watch))
+        return -EBADF;
+    if (!call->knows_mode || was_changed_unseen(call)) {
+        int64_t patience = kind == KIND_TCP ? tcp_patience(call, false)
+                           : kind == KIND_SOCKET
+                               ? socket_patience(io->watch.entry, io_direction(io))
+                               : stream_patience(call);
+        if (patience == NO_PATIENCE)
+            return io->unfinished;
+        if (patience == NEVER && call_has_default_timeout(call))
+            patience = SECOND;
+        int64_t timeout = patience == NEVER ? NEVER : co_after(patience).ns;
+        call->knows_mode = true;
+        call->has_timeout = timeout < call->limit;
+        io->deadline = earlier(timeout, call->limit);
+    }
+    /* A datagram socket that has been shut down ends only a read that may block. */
+    if (kind == KIND_SOCKET && io_direction(io) == READING &&
+        load_relaxed(&io->watch.entry->eventful) && cogo_io_poll(io, POLLRDHUP) & POLLRDHUP &&
+        cogo_socket_option(io_fd(io), SO_TYPE) == SOCK_DGRAM)
+        return NOTHING_MORE;
+    return 0;
+}
+
+/* A coroutine is never preempted, but under libco it expects to lose its turn in any blocking read.
+ * That keeps a socket which is always ready from starving the others. */
+static COLD int give_way_if_due(struct libc_call *call)
+{
+    struct worker *worker = current_worker();
+    bool due = worker->guest && cogo_slice_is_spent(worker) &&
+               socket_patience(call->io.watch.entry, READING) != NO_PATIENCE;
+    return due ? cogo_guest_give_way(call->io.self) : 0;
+}
+
+int cogo_call_begin(struct libc_call *call, int fd, enum direction direction)
+{
+    int error = cogo_io_begin(&call->io, fd, direction, CO_FOREVER);
+    call->io.would_block = obey_mode;
+    call->limit = error ? NEVER : call->io.deadline;
+    call->knows_mode = call->mode_is_remembered = false;
+    call->has_timeout = call->zero_on_timeout = call->connects = false;
+    if (!error && direction == READING && unlikely(load_relaxed(&call->io.watch.entry->adopted)))
+        return give_way_if_due(call);
+    return error;
+}
+
+long cogo_call_result(const struct libc_call *call, long result)
+{
+    if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
+        return call->zero_on_timeout ? 0 : call->io.unfinished;
+    if (result == -EINTR) /* libco's co_resume has ended the wait */
+        return call->io.unfinished;
+    return result == NOTHING_MORE ? 0 : result;
+}
+
+static long refuse_to_wait(struct io_call *io)
+{
+    return io->unfinished;
+}
+
+void cogo_call_never_wait(struct libc_call *call)
+{
+    call->io.would_block = refuse_to_wait;
+}
+
+long cogo_attempt_plainly(struct io_call *call, void *plain_attempt)
+{
+    const struct plain_attempt *attempt = plain_attempt;
+    const long *given = attempt->arguments;
+    return sys(attempt->number, io_fd(call), given[0], given[1], given[2], given[3], given[4]);
+}
+
+int cogo_socket_adopt(int fd)
+{
+    struct descriptor *entry;
+    if (cogo_descriptor_get(fd, &entry))
+        return fd;
+    bool impatient = !load_relaxed(&cogo_adopted_sockets_are_patient);
+    store_relaxed(&entry->adopted, true);
+    store_relaxed(&entry->impatient[READING], impatient);
+    store_relaxed(&entry->impatient[WRITING], impatient);
+    return fd;
+}
+
+void cogo_mode_changed(int fd, bool duplicated)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    if (!entry)
+        return;
+    spin_lock(&entry->lock);
+    descriptor_forget_mode(entry);
+    entry->has_one_number &= !duplicated;
+    spin_unlock(&entry->lock);
+}

@@ -1,0 +1,73 @@
+/* A hooked call on one descriptor: the retry loop, under the mode and timeouts that the program has
+ * given the descriptor. They are consulted only when the call would block. */
+#pragma once
+
+#include "hooks/hook.h"
+
+#include "io/retry.h"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+struct libc_call {
+    struct io_call io;
+    int64_t limit;
+    bool knows_mode;
+    bool mode_is_remembered; /* rather than read from the kernel during this call */
+    bool has_timeout;        /* the descriptor's, and not the limit, is the deadline */
+    bool zero_on_timeout;
+    bool connects; /* and so has no default timeout */
+};
+
+/* Returns as cogo_io_begin does. */
+int cogo_call_begin(struct libc_call *call, int fd, enum direction direction);
+
+/* Turns what the retry loop returned into what the kernel would have. */
+long cogo_call_result(const struct libc_call *call, long result);
+
+/* For a call that is told not to wait, whatever the descriptor's mode. */
+void cogo_call_never_wait(struct libc_call *call);
+
+/* The descriptor's timeout starts again with the next wait. */
+static inline void call_restart_timeout(struct libc_call *call)
+{
+    call->knows_mode = call->has_timeout = false;
+    call->io.deadline = call->limit;
+}
+
+/* KIND_UNKNOWN only if the descriptor is not open. */
+static inline enum descriptor_kind call_kind(const struct libc_call *call)
+{
+    const struct watch *watch = &call->io.watch;
+    enum descriptor_kind kind = load_relaxed(&watch->entry->kind);
+    if (unlikely(kind == KIND_UNKNOWN) && descriptor_enter(watch->entry, watch->generation)) {
+        kind = cogo_io_classify(watch->entry);
+        descriptor_leave(watch->entry);
+    }
+    return kind;
+}
+
+/* After a change to a descriptor's mode or timeouts, and once it has a duplicate. */
+void cogo_mode_changed(int fd, bool duplicated);
+
+/* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
+int cogo_socket_adopt(int fd);
+extern HIDDEN _Atomic bool cogo_adopted_sockets_are_patient;
+
+static inline bool call_has_default_timeout(const struct libc_call *call)
+{
+    return load_relaxed(&call->io.watch.entry->impatient[io_direction(&call->io)]) &&
+           !call->connects;
+}
+
+/* A system call that takes the descriptor and then these arguments, and does not block. */
+struct plain_attempt {
+    long number;
+    long arguments[5];
+};
+
+long cogo_attempt_plainly(struct io_call *call, void *plain_attempt);
+
+/* Whether the program has ever set SO_RCVLOWAT. Until then no call spends time on looking for it.
+ */
+extern HIDDEN _Atomic bool cogo_low_water_is_used;

@@ -1,0 +1,54 @@
+/* accept and connect. */
+#include "hooks/hook.h"
+
+#include "hooks/call.h"
+#include "hooks/tracking.h"
+#include "io/connection.h"
+
+#include <netinet/in.h>
+
+HOOK_FILE(connections);
+
+static long accept_in_task(int fd, struct sockaddr *peer, socklen_t *size, int flags)
+{
+    struct libc_call call;
+    int error = cogo_call_begin(&call, fd, READING);
+    return error ? error : cogo_call_result(&call, cogo_io_accept(&call.io, peer, size, flags));
+}
+
+/* A plain thread may accept for tasks, which are then to find the connection's kind known. */
+static int note_accepted(int fd)
+{
+    bool tcp =
+        fd >= 0 && descriptors_are_in_use() && cogo_socket_option(fd, SO_PROTOCOL) == IPPROTO_TCP;
+    return note_created_as(fd, tcp ? KIND_TCP : KIND_UNKNOWN);
+}
+
+HOOK int accept(int fd, __SOCKADDR_ARG peer, socklen_t *size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return note_accepted(REAL(accept)(fd, peer, size));
+    return (int)hook_end(self, accept_in_task(fd, peer.__sockaddr__, size, 0));
+}
+
+HOOK int accept4(int fd, __SOCKADDR_ARG peer, socklen_t *size, int flags)
+{
+    co_task *self = flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) ? NULL : hook_begin();
+    if (!self)
+        return note_accepted(REAL(accept4)(fd, peer, size, flags));
+    return (int)hook_end(self, accept_in_task(fd, peer.__sockaddr__, size, flags));
+}
+
+HOOK int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(connect)(fd, peer, size);
+    struct libc_call call;
+    long result = cogo_call_begin(&call, fd, WRITING);
+    call.connects = true;
+    if (!result)
+        result = cogo_call_result(&call, cogo_io_connect(&call.io, peer.__sockaddr__, size));
+    return (int)hook_end(self, result);
+}

@@ -1,0 +1,85 @@
+/* The hooks' side of the runtime's start. A static link takes only the files that something refers
+ * to, and libraries that are loaded later need the rest too, so this refers to them all. */
+#include "hooks/hook.h"
+
+#include "base/log.h"
+#include "hooks/probe.h"
+#include "io/descriptor.h"
+#include "io/interposition.h"
+
+#include <cogo/hooks.h>
+
+#include <dlfcn.h>
+
+#define EACH_HOOK_FILE(X) \
+    X(barrier)            \
+    X(c11)                \
+    X(children)           \
+    X(clocks)             \
+    X(closing)            \
+    X(condition)          \
+    X(connections)        \
+    X(creating)           \
+    X(environment)        \
+    X(exit)               \
+    X(files)              \
+    X(futex)              \
+    X(handlers)           \
+    X(hook)               \
+    X(join)               \
+    X(keys)               \
+    X(messages)           \
+    X(modes)              \
+    X(mutex)              \
+    X(names)              \
+    X(once)               \
+    X(opening)            \
+    X(polls)              \
+    X(rwlock)             \
+    X(selects)            \
+    X(semaphore)          \
+    X(signals)            \
+    X(sleeps)             \
+    X(spinlock)           \
+    X(splices)            \
+    X(transfers)          \
+    X(vfork)
+
+#define DECLARE(name) extern HIDDEN const char cogo_hook_file_##name;
+#define REFER_TO(name) &cogo_hook_file_##name,
+
+EACH_HOOK_FILE(DECLARE)
+__attribute__((used)) static const char *const hook_files[] = {EACH_HOOK_FILE(REFER_TO)};
+
+/* Asks by making a call as the program would, since a sanitizer may stand in front of the hooks. */
+bool co_hooks_available(void)
+{
+    int saved = errno;
+    struct worker *worker = plain_begin();
+    int (*yield)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "sched_yield");
+    cogo_yield_was_hooked = false;
+    if (yield)
+        yield();
+    plain_end(worker);
+    errno = saved;
+    return cogo_yield_was_hooked;
+}
+
+void cogo_hooks_start(void)
+{
+    static bool started;
+    if (started)
+        return;
+    started = true;
+    if (co_hooks_available()) {
+        store_relaxed(&cogo_descriptors_are_tracked, true);
+        return;
+    }
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(
+        &line,
+        "the hooks are not in effect, as libc was loaded first, so blocking calls "
+        "block their worker; link the program itself with cogo, preload it, or use cogo-core");
+    cogo_log_print(&line);
+}

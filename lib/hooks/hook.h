@@ -1,0 +1,136 @@
+/* What every hook is made of. Include this before any system header.
+ *
+ *   HOOK int name(...)
+ *   {
+ *       co_task *self = hook_begin();
+ *       if (!self)
+ *           return REAL(name)(...);
+ *       return hook_end(self, a result or a negative errno value);
+ *   }
+ */
+#pragma once
+
+#include "hooks/real.h"
+
+#include "sched/switch.h"
+#include "sched/wait.h"
+
+/* Why this thread's calls must be plain libc for now. All zero most of the time. */
+struct hook_thread {
+    volatile bool in_handler;
+    bool exiting;
+    volatile pid_t vfork_parent; /* the process that called vfork, until it is seen to run again */
+};
+
+extern HIDDEN THREAD_LOCAL struct hook_thread cogo_hook_thread;
+
+bool cogo_is_vfork_child(void);
+
+/* Such a child shares our memory, but not our descriptors or signal handlers. */
+ALWAYS_INLINE bool in_vfork_child(void)
+{
+    return unlikely(cogo_hook_thread.vfork_parent) && cogo_is_vfork_child();
+}
+
+/* Whether a hook may take the runtime's locks, on a task or on a plain thread. */
+static inline bool hook_may_enter_runtime(void)
+{
+    return !cogo_hook_thread.in_handler && !in_vfork_child();
+}
+
+/* Whether the address lies in a malloc that comes from a library of its own. A switch inside one
+ * would corrupt its per-thread cache. */
+bool cogo_is_allocator_code(const void *address);
+
+co_task *cogo_hooked_task(const void *caller);
+
+/* The calling task, or NULL if the hook must be plain libc: on a plain thread, inside the runtime
+ * or the allocator, in a signal handler, during exit, in a child of vfork, or switched off. */
+ALWAYS_INLINE co_task *hooked_task(void)
+{
+    return likely(!current_worker()) ? NULL : cogo_hooked_task(__builtin_return_address(0));
+}
+
+/* Compiled libraries keep the address of errno, and of other thread-local data, across a call. */
+static inline void hook_pin(co_task *self)
+{
+    self->pins += !self->migrate_in_hooks;
+}
+
+static inline void hook_unpin(co_task *self)
+{
+    self->pins -= !self->migrate_in_hooks;
+    if (unlikely(self->exit_pending)) {
+        self->exit_pending = false;
+        cogo_task_exit(NULL);
+    }
+}
+
+/* As hooked_task, and keeps the task on its thread until hook_end or hook_unpin. */
+ALWAYS_INLINE co_task *hook_begin(void)
+{
+    co_task *self = hooked_task();
+    if (self)
+        hook_pin(self);
+    return self;
+}
+
+/* Turns a negative errno value into libc's -1 and errno. */
+static inline long libc_result(long result)
+{
+    if (likely(result >= 0))
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+static inline long hook_end(co_task *self, long result)
+{
+    hook_unpin(self);
+    return libc_result(result);
+}
+
+/* The reverse of libc_result. */
+static inline long kernel_result(long result)
+{
+    return result == -1 ? -errno : result;
+}
+
+/* Makes the calling task's hooks plain libc until plain_end, which takes the result. */
+static inline struct worker *plain_begin(void)
+{
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch++;
+    return worker;
+}
+
+static inline void plain_end(struct worker *worker)
+{
+    if (worker)
+        worker->no_switch--;
+}
+
+static inline bool timespec_is_valid(const struct timespec *time)
+{
+    return time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < SECOND;
+}
+
+/* Of a valid time. It saturates. */
+static inline int64_t timespec_ns(const struct timespec *time)
+{
+    return time->tv_sec >= NEVER / SECOND ? NEVER : time->tv_sec * SECOND + time->tv_nsec;
+}
+
+/* The end of a valid timeout. NULL never ends. */
+static inline int64_t deadline_after(const struct timespec *timeout)
+{
+    int64_t ns = timeout ? timespec_ns(timeout) : NEVER;
+    return ns == 0 || ns == NEVER ? ns : co_after(ns).ns;
+}
+
+static inline struct timespec time_until(int64_t deadline)
+{
+    int64_t now = co_now();
+    return to_timespec(deadline > now ? deadline - now : 0);
+}

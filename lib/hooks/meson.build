@@ -1,0 +1,30 @@
+hook_sources += files(
+  'forced_link.c',
+  'call.c',
+  'children.c',
+  'clocks.c',
+  'closing.c',
+  'connections.c',
+  'creating.c',
+  'errand.c',
+  'files.c',
+  'hook.c',
+  'messages.c',
+  'modes.c',
+  'names.c',
+  'offload.c',
+  'opening.c',
+  'polls.c',
+  'readiness.c',
+  'remainder.c',
+  'selects.c',
+  'signals.c',
+  'sleeps.c',
+  'splices.c',
+  'transfers.c',
+  'vfork.S',
+)
+subdir('pthread')
+
+# A sanitizer uses keys and sets handlers before it is ready to run instrumented code.
+unsanitized_hook_sources = files('handlers.c', 'real.c', 'pthread/keys.c')

@@ -1,0 +1,247 @@
+/* recv and send, in all their forms. */
+#include "hooks/hook.h"
+
+#include "base/sys.h"
+#include "hooks/fortify.h"
+#include "hooks/remainder.h"
+#include "io/message.h"
+
+#include <limits.h>
+
+HOOK_FILE(messages);
+
+static int begin(struct libc_call *call, int fd, enum direction direction, int flags)
+{
+    int error = cogo_call_begin(call, fd, direction);
+    if (error || !flags)
+        return error;
+    bool out_of_band = flags & MSG_ERRQUEUE || (flags & MSG_OOB && call_kind(call) == KIND_TCP);
+    if (flags & MSG_DONTWAIT || (direction == READING && out_of_band))
+        cogo_call_never_wait(call);
+    return 0;
+}
+
+static long receive_from(int fd, void *buffer, size_t size, int flags, struct sockaddr *peer,
+                         socklen_t *peer_size)
+{
+    struct libc_call call;
+    struct iovec part = {buffer, size};
+    int error = begin(&call, fd, READING, flags);
+    if (error)
+        return error;
+    /* This is read, which knows when a connection has nothing to give. */
+    if (!(flags & ~MSG_NOSIGNAL) && !peer && size && call_kind(&call) == KIND_TCP)
+        return cogo_call_transfer(&call, &part, 1, 0);
+    struct plain_attempt attempt = {
+        SYS_recvfrom,
+        {(long)buffer, (long)size, flags | MSG_DONTWAIT, (long)peer, (long)peer_size}};
+    long received = cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt);
+    return cogo_receive_remainder(&call, &(struct msghdr){.msg_iov = &part, .msg_iovlen = 1}, 0,
+                                  flags, received);
+}
+
+HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(recv)(fd, buffer, size, flags);
+    return hook_end(self, receive_from(fd, buffer, size, flags, NULL, NULL));
+}
+
+HOOK ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags)
+{
+    check_room(size, room);
+    return recv(fd, buffer, size, flags);
+}
+
+HOOK ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG peer,
+                      socklen_t *peer_size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(recvfrom)(fd, buffer, size, flags, peer, peer_size);
+    return hook_end(self, receive_from(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
+}
+
+HOOK ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags,
+                            __SOCKADDR_ARG peer, socklen_t *peer_size)
+{
+    check_room(size, room);
+    return recvfrom(fd, buffer, size, flags, peer, peer_size);
+}
+
+static void note_passed(struct msghdr *message)
+{
+    if (message->msg_control && descriptors_are_in_use() && hook_may_enter_runtime())
+        cogo_message_note_descriptors(message);
+}
+
+static long receive_message(int fd, struct msghdr *message, int flags)
+{
+    struct libc_call call;
+    int error = begin(&call, fd, READING, flags);
+    if (error)
+        return error;
+    size_t control_room = message->msg_control ? message->msg_controllen : 0;
+    struct plain_attempt attempt = {SYS_recvmsg, {(long)message, flags | MSG_DONTWAIT}};
+    long received = cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt);
+    if (received < 0 && cogo_call_result(&call, received) == 0)
+        message->msg_controllen = 0;
+    return cogo_receive_remainder(&call, message, control_room, flags, received);
+}
+
+HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    co_task *self = message ? hook_begin() : NULL;
+    if (self)
+        return hook_end(self, receive_message(fd, message, flags));
+    ssize_t received = REAL(recvmsg)(fd, message, flags);
+    if (received >= 0 && message)
+        note_passed(message);
+    return received;
+}
+
+struct batch {
+    struct mmsghdr *messages;
+    unsigned count, done;
+    int flags;
+    int64_t deadline;
+};
+
+static long attempt_receiving_batch(struct io_call *call, void *arg)
+{
+    struct batch *batch = arg;
+    /* An error that comes after some messages is the next call's. */
+    if (batch->done && cogo_io_poll(call, 0) & POLLERR)
+        return 0;
+    struct timespec left =
+        batch->deadline == NEVER ? (struct timespec){0} : time_until(batch->deadline);
+    return sys(SYS_recvmmsg, io_fd(call), batch->messages + batch->done, batch->count - batch->done,
+               batch->flags | MSG_DONTWAIT, batch->deadline == NEVER ? NULL : &left);
+}
+
+/* Like the kernel, this looks at the timeout only after a message. */
+static long receive_batch(int fd, struct batch batch, struct timespec *timeout)
+{
+    struct libc_call call;
+    long received = begin(&call, fd, READING, batch.flags);
+    if (received)
+        return received;
+    while ((received = cogo_io_retry(&call.io, attempt_receiving_batch, &batch)) > 0) {
+        batch.done += (unsigned)received;
+        if (batch.done == batch.count || batch.flags & (MSG_WAITFORONE | MSG_DONTWAIT) ||
+            deadline_has_passed(batch.deadline))
+            break;
+        call_restart_timeout(&call);
+    }
+    if (batch.done && timeout)
+        *timeout = time_until(batch.deadline);
+    return batch.done ? batch.done : cogo_call_result(&call, received);
+}
+
+HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                  struct timespec *timeout)
+{
+    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin() : NULL;
+    int received;
+    if (self) {
+        struct batch batch = {messages, count, 0, flags, deadline_after(timeout)};
+        received = (int)hook_end(self, receive_batch(fd, batch, timeout));
+    } else {
+        received = REAL(recvmmsg)(fd, messages, count, flags, timeout);
+    }
+    for (int i = 0; i < received; i++)
+        note_passed(&messages[i].msg_hdr);
+    return received;
+}
+
+struct sending {
+    struct plain_attempt attempt;
+    const struct msghdr *message; /* read only once the kernel has accepted it */
+};
+
+static long attempt_sending(struct io_call *call, void *arg)
+{
+    struct sending *sending = arg;
+    return message_sending_result(sending->message, cogo_attempt_plainly(call, &sending->attempt));
+}
+
+static long send_all(int fd, struct sending *sending, int flags)
+{
+    struct libc_call call;
+    int error = begin(&call, fd, WRITING, flags);
+    if (error)
+        return error;
+    long sent = cogo_io_retry(&call.io, attempt_sending, sending);
+    return cogo_send_remainder(&call, sending->message, flags, sent);
+}
+
+static long send_to(int fd, const void *buffer, size_t size, int flags, const struct sockaddr *peer,
+                    socklen_t peer_size)
+{
+    struct msghdr message = {.msg_name = (void *)peer,
+                             .msg_namelen = peer_size,
+                             .msg_iov = &(struct iovec){(void *)buffer, size},
+                             .msg_iovlen = 1};
+    struct sending sending = {
+        {SYS_sendto, {(long)buffer, (long)size, flags | MSG_DONTWAIT, (long)peer, peer_size}},
+        &message};
+    return send_all(fd, &sending, flags);
+}
+
+HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(send)(fd, buffer, size, flags);
+    return hook_end(self, send_to(fd, buffer, size, flags, NULL, 0));
+}
+
+HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG peer,
+                    socklen_t peer_size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(sendto)(fd, buffer, size, flags, peer, peer_size);
+    return hook_end(self, send_to(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
+}
+
+HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(sendmsg)(fd, message, flags);
+    struct sending sending = {{SYS_sendmsg, {(long)message, flags | MSG_DONTWAIT}}, message};
+    return hook_end(self, send_all(fd, &sending, flags));
+}
+
+static long send_batch(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    struct libc_call call;
+    long sent = begin(&call, fd, WRITING, flags);
+    unsigned done = 0;
+    while (sent >= 0 && done < count) {
+        struct sending sending = {
+            {SYS_sendmmsg, {(long)(messages + done), count - done, flags | MSG_DONTWAIT}},
+            &messages[done].msg_hdr};
+        sent = cogo_io_retry(&call.io, attempt_sending, &sending);
+        if (sent <= 0)
+            break;
+        done += (unsigned)sent;
+        /* On a stream the kernel stops after a message of which it has sent only a part. */
+        struct mmsghdr *last = &messages[done - 1];
+        last->msg_len = (unsigned)cogo_send_remainder(&call, &last->msg_hdr, flags, last->msg_len);
+        if (last->msg_len < vector_size(last->msg_hdr.msg_iov, last->msg_hdr.msg_iovlen))
+            break;
+        call_restart_timeout(&call);
+    }
+    return done ? done : cogo_call_result(&call, sent);
+}
+
+HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    co_task *self = count && messages ? hook_begin() : NULL;
+    if (!self)
+        return REAL(sendmmsg)(fd, messages, count, flags);
+    return (int)hook_end(self, send_batch(fd, messages, count < IOV_MAX ? count : IOV_MAX, flags));
+}

@@ -1,0 +1,114 @@
+/* Changing a descriptor's mode and timeouts, and the rest of fcntl. */
+#include "hooks/hook.h"
+
+#include "base/sys.h"
+#include "hooks/call.h"
+#include "hooks/offload.h"
+#include "hooks/tracking.h"
+#include "io/linger.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+HOOK_FILE(modes);
+
+/* In a variadic function whose last parameter is `last`. As in libc, a missing argument or an int
+ * is read as a pointer and passed on unused or unchanged. */
+#define READ_ARGUMENT(argument, last)      \
+    do {                                   \
+        va_list rest;                      \
+        va_start(rest, last);              \
+        (argument) = va_arg(rest, void *); \
+        va_end(rest);                      \
+    } while (0)
+
+/* A connect has O_NONBLOCK set during its turn, which must neither be seen nor undo a change. */
+static int access_mode(long number, int fd, unsigned long command, void *argument)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    bool may_connect = entry && load_relaxed(&entry->kind) <= KIND_TCP;
+    if (may_connect)
+        spin_lock(&entry->turns[WRITING]);
+    long result = sys(number, fd, command, argument);
+    if (may_connect)
+        spin_unlock(&entry->turns[WRITING]);
+    if (entry && command != F_GETFL)
+        cogo_mode_changed(fd, false);
+    return (int)libc_result(result);
+}
+
+struct record_lock {
+    int fd, command;
+    struct flock range;
+};
+
+static long wait_for_record(void *request)
+{
+    struct record_lock *lock = request;
+    return sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
+}
+
+static long lock_record(co_task *self, int fd, int command, const struct flock *range)
+{
+    long result = sys(SYS_fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, range);
+    if (result != -EAGAIN && result != -EACCES)
+        return result;
+    struct record_lock lock = {fd, command, *range};
+    return cogo_offload(self, wait_for_record, &lock, sizeof lock, false);
+}
+
+HOOK int fcntl(int fd, int command, ...)
+{
+    void *argument;
+    READ_ARGUMENT(argument, command);
+    if ((command == F_GETFL || command == F_SETFL) && descriptors_are_in_use())
+        return access_mode(SYS_fcntl, fd, (unsigned long)command, argument);
+    co_task *self = command == F_SETLKW || command == F_OFD_SETLKW ? hook_begin() : NULL;
+    if (self)
+        return (int)hook_end(self, lock_record(self, fd, command, argument));
+    int result = REAL(fcntl)(fd, command, argument);
+    if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)
+        return result;
+    cogo_mode_changed(fd, true);
+    return note_created(result);
+}
+HOOK_ALIAS(fcntl64, fcntl);
+
+HOOK int ioctl(int fd, unsigned long request, ...)
+{
+    void *argument;
+    READ_ARGUMENT(argument, request);
+    if (request == FIONBIO && descriptors_are_in_use())
+        return access_mode(SYS_ioctl, fd, request, argument);
+    return REAL(ioctl)(fd, request, argument);
+}
+
+static void note_timeout(int fd, enum direction direction)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    if (entry)
+        store_relaxed(&entry->impatient[direction], false);
+    cogo_mode_changed(fd, false);
+}
+
+HOOK int setsockopt(int fd, int level, int option, const void *value, socklen_t size)
+{
+    int result = REAL(setsockopt)(fd, level, option, value, size);
+    if (result != 0 || level != SOL_SOCKET)
+        return result;
+    if (option == SO_RCVTIMEO_OLD || option == SO_RCVTIMEO_NEW)
+        note_timeout(fd, READING);
+    if (option == SO_SNDTIMEO_OLD || option == SO_SNDTIMEO_NEW)
+        note_timeout(fd, WRITING);
+    if (option == SO_RCVLOWAT)
+        store_relaxed(&cogo_low_water_is_used, true);
+    if (option == SO_LINGER) {
+        struct linger linger;
+        memcpy(&linger, value, sizeof linger);
+        if (linger.l_onoff && linger.l_linger)
+            store_relaxed(&cogo_linger_may_be_set, true);
+    }
+    return 0;
+}

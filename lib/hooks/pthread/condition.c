@@ -1,0 +1,162 @@
+/* Conditions. Threads wait in libc and tasks in the lot, and a signal goes to both. */
+#include "hooks/pthread/mutex.h"
+
+#include "base/memory.h"
+#include "base/thread.h"
+
+#include <semaphore.h>
+
+HOOK_FILE(condition);
+
+/* The low bits of glibc's __wrefs. */
+enum { CONDITION_SHARED = 1, CONDITION_MONOTONIC = 2 };
+
+static bool has_flag(const pthread_cond_t *condition, unsigned flag)
+{
+    return __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED) & flag;
+}
+
+/* Another process signals only those that wait in libc, so a thread stands in for the task. It
+ * waits with a mutex of its own, which comes free once it counts as a waiter. */
+struct stand_in {
+    pthread_cond_t *condition;
+    struct moment until;
+    pthread_mutex_t mutex;
+    sem_t locked;
+    int result;
+};
+
+static void *stand_in_main(void *arg)
+{
+    struct stand_in *stand_in = arg;
+    cogo_thread_name("cogo-condition");
+    pthread_mutex_lock(&stand_in->mutex);
+    sem_post(&stand_in->locked);
+    struct timespec time = to_timespec(stand_in->until.ns);
+    stand_in->result =
+        pthread_cond_clockwait(stand_in->condition, &stand_in->mutex, stand_in->until.clock, &time);
+    pthread_mutex_unlock(&stand_in->mutex);
+    return NULL;
+}
+
+/* With no switch between the steps, or libc would take the thread's next task for the owner. */
+static int unlock(co_task *self, pthread_mutex_t *mutex)
+{
+    int error = cogo_mutex_disown(self, mutex);
+    return error ? error : cogo_mutex_release(mutex);
+}
+
+/* Both return with the mutex unlocked, unless the result is EPERM. */
+
+static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
+                            struct moment until)
+{
+    struct stand_in *stand_in = cogo_alloc(sizeof *stand_in);
+    pthread_t thread;
+    int error = -ENOMEM;
+    if (stand_in) {
+        *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        sem_init(&stand_in->locked, 0, 0);
+        struct worker *worker = plain_begin();
+        error = cogo_thread_start(&thread, stand_in_main, stand_in);
+        plain_end(worker);
+    }
+    if (error) {
+        /* A spurious wake-up is always allowed. */
+        cogo_free(stand_in);
+        error = unlock(self, mutex);
+        co_gosched();
+        return !error && cogo_moment_has_passed(until) ? ETIMEDOUT : error;
+    }
+    sem_wait(&stand_in->locked);
+    pthread_mutex_lock(&stand_in->mutex);
+    pthread_mutex_unlock(&stand_in->mutex);
+    error = unlock(self, mutex);
+    if (error)
+        pthread_cancel(thread);
+    pthread_join(thread, NULL);
+    int result = error ? error : stand_in->result;
+    cogo_free(stand_in);
+    return result;
+}
+
+static int wait_in_lot(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
+                       struct moment until)
+{
+    int error = cogo_mutex_disown(self, mutex);
+    if (error)
+        return error;
+    struct lot_wait wait = {condition, WAIT_CONDITION, until, .flags = LOT_RETRIES};
+    cogo_lot_queue(cogo_lot_enter(condition), self, &wait);
+    error = cogo_mutex_release(mutex);
+    if (error)
+        wait.until = (struct moment){CLOCK_MONOTONIC, 0};
+    enum lot_outcome outcome = cogo_lot_park(self, &wait);
+    if (error && outcome == LOT_WOKEN)
+        lot_wake(condition, 1);
+    return !error && outcome == LOT_TIMED_OUT ? ETIMEDOUT : error;
+}
+
+static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
+                        struct moment until)
+{
+    self->pins++;
+    int result = has_flag(condition, CONDITION_SHARED)
+                     ? wait_by_stand_in(self, condition, mutex, until)
+                     : wait_in_lot(self, condition, mutex, until);
+    int error = result == EPERM ? 0 : cogo_mutex_relock(self, mutex);
+    self->pins--;
+    return error ? error : result;
+}
+
+HOOK int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
+{
+    co_task *self = hooked_task();
+    if (self)
+        return wait_in_task(self, condition, mutex, NO_TIMEOUT);
+    bool owned = cogo_mutex_lend(mutex);
+    int result = REAL(pthread_cond_wait)(condition, mutex);
+    cogo_mutex_take_back(mutex, owned);
+    return result;
+}
+
+HOOK int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    clockid_t clock = has_flag(condition, CONDITION_MONOTONIC) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    if (self && moment_is_valid(clock, time))
+        return wait_in_task(self, condition, mutex, to_moment(clock, time));
+    bool owned = cogo_mutex_lend(mutex);
+    int result = REAL(pthread_cond_timedwait)(condition, mutex, time);
+    cogo_mutex_take_back(mutex, owned);
+    return result;
+}
+
+HOOK int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+                                const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    if (self && moment_is_valid(clock, time))
+        return wait_in_task(self, condition, mutex, to_moment(clock, time));
+    bool owned = cogo_mutex_lend(mutex);
+    int result = REAL(pthread_cond_clockwait)(condition, mutex, clock, time);
+    cogo_mutex_take_back(mutex, owned);
+    return result;
+}
+
+/* A task counts itself into the lot before it unlocks the mutex, which orders these after it. */
+
+HOOK int pthread_cond_signal(pthread_cond_t *condition)
+{
+    int result = REAL(pthread_cond_signal)(condition);
+    lot_wake(condition, 1);
+    return result;
+}
+
+HOOK int pthread_cond_broadcast(pthread_cond_t *condition)
+{
+    int result = REAL(pthread_cond_broadcast)(condition);
+    lot_wake(condition, EVERYONE);
+    return result;
+}

@@ -1,0 +1,158 @@
+/* pthread_exit in a task unwinds the task's stack and ends the task.
+ *
+ * The unwinder runs C++'s destructors, and the clean-up handlers of code that was compiled with
+ * exceptions. In other code pthread_cleanup_push calls setjmp and registers the buffer. Once the
+ * unwinder has passed that frame it jumps there; the handler runs, and asks for the unwinding to go
+ * on. libc would chain the buffers from the thread, so a task's are chained here. */
+#include "hooks/pthread/holder.h"
+
+#include "base/memory.h"
+#include "sched/switch.h"
+
+#include <setjmp.h>
+#include <unwind.h>
+
+HOOK_FILE(exit);
+
+/* <pthread.h> declares these only where exceptions are off. */
+void __pthread_register_cancel(__pthread_unwind_buf_t *buffer);
+void __pthread_unregister_cancel(__pthread_unwind_buf_t *buffer);
+void __pthread_register_cancel_defer(__pthread_unwind_buf_t *buffer);
+void __pthread_unregister_cancel_restore(__pthread_unwind_buf_t *buffer);
+NORETURN void __pthread_unwind_next(__pthread_unwind_buf_t *buffer);
+
+/* What a buffer's spare words hold. */
+enum { OUTER_BUFFER, STACK_POINTER };
+
+/* Not on the stack, which clean-up code overwrites. */
+struct unwinding {
+    struct attachment attachment;
+    __pthread_unwind_buf_t *innermost;
+    void *result;
+    struct _Unwind_Exception exception;
+};
+
+static void finish(co_task *task, struct attachment *attachment)
+{
+    cogo_task_detach(task, attachment);
+    cogo_free(attachment);
+}
+
+static const struct attachment_kind unwinding_kind = {.finish = finish};
+
+/* NULL if memory is short. */
+static struct unwinding *unwinding_of(co_task *self)
+{
+    struct unwinding *unwinding = (struct unwinding *)task_attachment(self, &unwinding_kind);
+    if (!unwinding && (unwinding = cogo_alloc(sizeof *unwinding))) {
+        *unwinding = (struct unwinding){.attachment.kind = &unwinding_kind};
+        cogo_task_attach(self, &unwinding->attachment);
+    }
+    return unwinding;
+}
+
+/* Both return false on a plain thread. */
+
+static bool push(__pthread_unwind_buf_t *buffer, void *stack_pointer)
+{
+    co_task *self = present_task();
+    struct unwinding *unwinding = self ? unwinding_of(self) : NULL;
+    if (unwinding) {
+        buffer->__pad[OUTER_BUFFER] = unwinding->innermost;
+        buffer->__pad[STACK_POINTER] = stack_pointer;
+        unwinding->innermost = buffer;
+    }
+    return self != NULL;
+}
+
+static bool pop(__pthread_unwind_buf_t *buffer)
+{
+    co_task *self = present_task();
+    struct unwinding *unwinding = self ? unwinding_of(self) : NULL;
+    if (unwinding && unwinding->innermost == buffer)
+        unwinding->innermost = buffer->__pad[OUTER_BUFFER];
+    return self != NULL;
+}
+
+HOOK void __pthread_register_cancel(__pthread_unwind_buf_t *buffer)
+{
+    if (!push(buffer, __builtin_dwarf_cfa()))
+        REAL(__pthread_register_cancel)(buffer);
+}
+
+HOOK void __pthread_unregister_cancel(__pthread_unwind_buf_t *buffer)
+{
+    if (!pop(buffer))
+        REAL(__pthread_unregister_cancel)(buffer);
+}
+
+HOOK void __pthread_register_cancel_defer(__pthread_unwind_buf_t *buffer)
+{
+    if (!push(buffer, __builtin_dwarf_cfa()))
+        REAL(__pthread_register_cancel_defer)(buffer);
+}
+
+HOOK void __pthread_unregister_cancel_restore(__pthread_unwind_buf_t *buffer)
+{
+    if (!pop(buffer))
+        REAL(__pthread_unregister_cancel_restore)(buffer);
+}
+
+/* Called before each frame's clean-up. */
+static _Unwind_Reason_Code visit_frame(int version, _Unwind_Action actions,
+                                       _Unwind_Exception_Class exception_class,
+                                       struct _Unwind_Exception *exception,
+                                       struct _Unwind_Context *frame, void *arg)
+{
+    (void)version, (void)exception_class, (void)exception;
+    struct unwinding *unwinding = arg;
+    __pthread_unwind_buf_t *buffer = unwinding->innermost;
+    bool last = actions & _UA_END_OF_STACK;
+    if (buffer && (last || _Unwind_GetCFA(frame) > (uintptr_t)buffer->__pad[STACK_POINTER])) {
+        unwinding->innermost = buffer->__pad[OUTER_BUFFER];
+        /* It is a jmp_buf without the signal mask, and says that none was saved. */
+        REAL(siglongjmp)((void *)buffer, 1);
+    }
+    if (last)
+        cogo_task_exit(unwinding->result);
+    return _URC_NO_REASON;
+}
+
+static void report_swallowed(_Unwind_Reason_Code reason, struct _Unwind_Exception *exception)
+{
+    (void)reason, (void)exception;
+    cogo_fatal(present_task(), "a catch (...) did not rethrow during pthread_exit");
+}
+
+static NORETURN void unwind(co_task *self, struct unwinding *unwinding)
+{
+    unwinding->exception = (struct _Unwind_Exception){.exception_cleanup = report_swallowed};
+    _Unwind_ForcedUnwind(&unwinding->exception, visit_frame, unwinding);
+    cogo_fatal(self, "pthread_exit cannot unwind the stack");
+}
+
+HOOK void __pthread_unwind_next(__pthread_unwind_buf_t *buffer)
+{
+    co_task *self = present_task();
+    if (self)
+        unwind(self, unwinding_of(self));
+    REAL(__pthread_unwind_next)(buffer);
+    __builtin_unreachable();
+}
+
+HOOK void pthread_exit(void *result)
+{
+    co_task *self = in_vfork_child() ? NULL : present_task();
+    if (!self) {
+        REAL(pthread_exit)(result);
+        __builtin_unreachable();
+    }
+    if (cogo_hook_thread.in_handler)
+        cogo_fatal(self,
+                   "pthread_exit in a signal handler would end whichever task it interrupted");
+    struct unwinding *unwinding = unwinding_of(self);
+    if (!unwinding)
+        cogo_fatal(self, "pthread_exit has no memory to unwind with");
+    unwinding->result = result;
+    unwind(self, unwinding);
+}

@@ -1,0 +1,50 @@
+/* Tasks that hold libc's locks. libc knows only the thread, so a holder stays on it. */
+#pragma once
+
+#include "hooks/hook.h"
+
+/* The task that this thread is running, even where hooks may not switch. */
+static inline co_task *present_task(void)
+{
+    struct worker *worker = current_worker();
+    return likely(!worker) ? NULL : running_task(worker);
+}
+
+/* All of a task's locks share one pin. The count sticks at its limit, which only a task whose locks
+ * are unlocked by others can reach. */
+static inline void holder_gains(co_task *self)
+{
+    if (self->thread_locks < UINT16_MAX && !self->thread_locks++)
+        self->pins++;
+}
+
+static inline void holder_loses(co_task *self)
+{
+    if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks)
+        self->pins--;
+}
+
+/* Counts the lock if `result` says that a task has taken it, and returns `result`. */
+static inline int holder_note(int result)
+{
+    co_task *self = result ? NULL : present_task();
+    if (self)
+        holder_gains(self);
+    return result;
+}
+
+static inline void holder_note_unlock(void)
+{
+    co_task *self = present_task();
+    if (self)
+        holder_loses(self);
+}
+
+/* Deeds record the owners of the locks that have no room for one. A thread sees only those of its
+ * own tasks, which are all that libc cannot tell apart. */
+
+co_task *cogo_deed_owner(const void *lock);
+/* Both count the lock, and nest. `abandon`, unless NULL, is called if the task ends as the owner.
+ * Without memory for a deed, the lock counts as the thread's. */
+void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock));
+void cogo_deed_give_up(co_task *self, const void *lock);

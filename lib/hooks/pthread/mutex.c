@@ -1,0 +1,351 @@
+/* Mutexes. libc does the locking; these hooks add which task owns one, and waiting in the lot.
+ *
+ * The owner is noted in the two words that glibc uses only for robust mutexes. Those, and the ones
+ * that other processes share, get a deed instead, and are polled: no hook sees another process
+ * unlock, or a thread die. */
+#include "hooks/pthread/mutex.h"
+
+#include "base/sys.h"
+#include "hooks/pthread/holder.h"
+#include "hooks/pthread/patience.h"
+#include "sync/mutex_note.h"
+
+#include <linux/futex.h>
+
+HOOK_FILE(mutex);
+
+#define STARVING MILLISECOND
+/* No event says that the waiter for which a mutex is reserved has got stuck behind a hog. */
+#define LONGEST_DEFERRAL (100 * MILLISECOND)
+
+/* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
+enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS_PRIORITY = 32, KIND_SHARED = 128 };
+enum { SPINS = 3 };
+
+static int kind_of(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED);
+}
+
+static bool has_type(const pthread_mutex_t *mutex, int type)
+{
+    return (kind_of(mutex) & KIND_TYPE) == type;
+}
+
+static bool is_shared(const pthread_mutex_t *mutex)
+{
+    return kind_of(mutex) & KIND_SHARED;
+}
+
+static pid_t holding_thread(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+}
+
+static uint64_t place_of(const co_task *task, const struct worker *worker)
+{
+    return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)worker->index;
+}
+
+static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
+{
+    return is_shared(mutex) ? cogo_deed_owner(mutex) == self
+                            : load_relaxed(&note_of(mutex)->owner) == self->id;
+}
+
+/* By a task that libc might mistake for the caller. */
+static bool is_owned_by_another(pthread_mutex_t *mutex, const co_task *self)
+{
+    if (is_shared(mutex)) {
+        const co_task *owner = cogo_deed_owner(mutex);
+        return owner && owner != self;
+    }
+    uint64_t owner = load_relaxed(&note_of(mutex)->owner);
+    return owner && owner < LENT && owner != self->id;
+}
+
+/* The neighbour that a link of the robust list leads to. Links point at `__next`, and bit 0 is a
+ * flag. */
+static __pthread_list_t *robust_neighbour(const __pthread_list_t *link)
+{
+    return (__pthread_list_t *)(((uintptr_t)link & ~(uintptr_t)1) -
+                                offsetof(__pthread_list_t, __next));
+}
+
+/* Does for a task that ends what the kernel does for a thread. */
+static void declare_owner_dead(void *lock)
+{
+    struct __pthread_mutex_s *mutex = &((pthread_mutex_t *)lock)->__data;
+    if ((__atomic_load_n(&mutex->__lock, __ATOMIC_RELAXED) & FUTEX_TID_MASK) != sys(SYS_gettid))
+        return;
+    robust_neighbour(mutex->__list.__next)->__prev = mutex->__list.__prev;
+    robust_neighbour(mutex->__list.__prev)->__next = mutex->__list.__next;
+    happens_before(lock);
+    sanitizer_release(lock);
+    /* Seq_cst: as lot.h says. With the bit for waiters set, each unlock wakes the next. */
+    __atomic_exchange_n(&mutex->__lock, (int)(FUTEX_OWNER_DIED | FUTEX_WAITERS), __ATOMIC_SEQ_CST);
+    sys(SYS_futex, &mutex->__lock, FUTEX_WAKE, 1);
+    lot_wake(lock, 1);
+}
+
+static bool was_taken(int result)
+{
+    return result == 0 || result == EOWNERDEAD;
+}
+
+static int own(co_task *self, pthread_mutex_t *mutex, int result)
+{
+    if (!was_taken(result))
+        return result;
+    if (unlikely(is_shared(mutex))) {
+        bool robust = (kind_of(mutex) & (KIND_ROBUST | KIND_INHERITS_PRIORITY)) == KIND_ROBUST;
+        cogo_deed_take(self, mutex, robust ? declare_owner_dead : NULL);
+    } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
+        store_relaxed(&note_of(mutex)->owner, self->id);
+        store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->worker)));
+        holder_gains(self);
+    }
+    return result;
+}
+
+static int attempt(const co_task *self, pthread_mutex_t *mutex)
+{
+    bool mistakable = has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || kind_of(mutex) > KIND_TYPE;
+    if (unlikely(mistakable) && is_owned_by_another(mutex, self))
+        return EBUSY;
+    return REAL(pthread_mutex_trylock)(mutex);
+}
+
+static bool holder_is_parked(pthread_mutex_t *mutex)
+{
+    uint64_t place = load_relaxed(&note_of(mutex)->place);
+    int index = (int)(place & ((1 << WORKER_BITS) - 1));
+    if (!place || index >= worker_count())
+        return false;
+    /* A task that unlocks and then parks changes `ticks`, and so cannot pass for a parked holder.
+     * Acquire, three times: keeps these loads in order. */
+    struct worker *worker = &cogo_scheduler.workers[index];
+    uint64_t ticks = atomic_load_explicit(&worker->ticks, memory_order_acquire);
+    return atomic_load_explicit(&note_of(mutex)->place, memory_order_acquire) == place &&
+           place_of(atomic_load_explicit(&worker->current, memory_order_acquire), worker) !=
+               place &&
+           load_relaxed(&worker->ticks) == ticks;
+}
+
+/* Whether the holder is entering a wait in libc, or is leaving one. */
+static bool is_lent(pthread_mutex_t *mutex)
+{
+    /* Seq_cst: pairs with cogo_mutex_lend, in the manner of lot.h. */
+    uint64_t owner = atomic_load(&note_of(mutex)->owner);
+    pid_t thread = holding_thread(mutex);
+    return owner >= LENT && (!thread || owner - LENT == (uint64_t)thread);
+}
+
+static bool is_reserved(const pthread_mutex_t *mutex)
+{
+    return load_relaxed(&lot_bucket(mutex)->reserved) == mutex;
+}
+
+/* Under the bucket's lock. A hog itself gives way, as that frees its worker. */
+static bool must_defer(const co_task *self, const struct bucket *bucket,
+                       const pthread_mutex_t *mutex)
+{
+    return is_reserved(mutex) && (bucket->reserved_on == load_relaxed(&self->worker) ||
+                                  !load_relaxed(&bucket->reserved_on->stuck));
+}
+
+static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, bool may_park)
+{
+    struct lot_wait wait = {.address = mutex, .reason = WAIT_THREAD_LOCK, .until = until};
+    struct patience patience = {0};
+    int64_t began = clock_now();
+    for (enum lot_outcome outcome = LOT_WOKEN;;) {
+        bool late = cogo_moment_has_passed(until);
+        bool starving = clock_now() - began >= STARVING;
+        struct bucket *bucket = cogo_lot_enter(mutex);
+        if (outcome == LOT_RESERVED)
+            store_relaxed(&bucket->reserved, NULL);
+        bool defers = !late && must_defer(self, bucket, mutex);
+        int result = defers ? EBUSY : attempt(self, mutex);
+        if (result != EBUSY || late) {
+            cogo_lot_leave(bucket);
+            /* The others may be relying on this one to poll, or to unlock. */
+            if (!was_taken(result))
+                lot_wake(mutex, 1);
+            return result == EBUSY ? ETIMEDOUT : result;
+        }
+
+        may_park = may_park || defers || is_shared(mutex) || holder_is_parked(mutex) ||
+                   cogo_lot_has_task(bucket, mutex);
+        wait.flags = LOT_RETRIES | LOT_COMPETES | (may_park && starving ? LOT_STARVING : 0);
+        if (!may_park)
+            wait.look_again = patience_slice(&patience);
+        else if (is_shared(mutex) || is_lent(mutex))
+            lot_poll(&wait);
+        else
+            wait.look_again = defers ? LONGEST_DEFERRAL : 0;
+        co_task *waiter = may_park ? self : cogo_thread_task();
+        int64_t slice_end = may_park ? NEVER : clock_now() + wait.look_again;
+        cogo_lot_queue(bucket, waiter, &wait);
+        outcome = cogo_lot_park(waiter, &wait);
+        if (deadline_has_passed(slice_end))
+            may_park = cogo_patience_ends(&patience, &mutex->__data.__owner);
+    }
+}
+
+/* Invalid times are given as a negative `until`. */
+static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct moment until,
+                                bool may_park)
+{
+    bool owned = is_owned_by(mutex, self);
+    if (owned && has_type(mutex, PTHREAD_MUTEX_ERRORCHECK))
+        return EDEADLK;
+    int result = EBUSY;
+    if (owned || until.ns < 0)
+        result = attempt(self, mutex);
+    for (unsigned spins = 0; result == EBUSY && spins < SPINS && !is_shared(mutex) &&
+                             !is_reserved(mutex) && !holder_is_parked(mutex);) {
+        cogo_backoff(&spins);
+        result = attempt(self, mutex);
+    }
+    if (result != EBUSY)
+        return result;
+    if (until.ns < 0)
+        return EINVAL;
+    self->pins++;
+    result = await(self, mutex, until, may_park || owned);
+    self->pins--;
+    return result;
+}
+
+ALWAYS_INLINE int lock(co_task *self, pthread_mutex_t *mutex, struct moment until, bool may_park)
+{
+    int result = unlikely(is_reserved(mutex)) ? EBUSY : attempt(self, mutex);
+    if (unlikely(result == EBUSY))
+        result = lock_slowly(self, mutex, until, may_park);
+    return own(self, mutex, result);
+}
+
+int cogo_mutex_relock(co_task *self, pthread_mutex_t *mutex)
+{
+    return lock(self, mutex, NO_TIMEOUT, true);
+}
+
+static NOINLINE int lock_by(co_task *self, pthread_mutex_t *mutex, struct moment until)
+{
+    return lock(self, mutex, until, false);
+}
+
+/* The time is checked only if the call would wait. */
+static struct moment lock_moment(clockid_t clock, const struct timespec *time)
+{
+    return moment_is_valid(clock, time) ? to_moment(clock, time) : (struct moment){clock, -1};
+}
+
+HOOK int pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+    co_task *self = hooked_task();
+    return self ? lock_by(self, mutex, NO_TIMEOUT) : REAL(pthread_mutex_lock)(mutex);
+}
+
+HOOK int pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+    co_task *self = hooked_task();
+    return self ? own(self, mutex, attempt(self, mutex)) : REAL(pthread_mutex_trylock)(mutex);
+}
+
+HOOK int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    if (!self)
+        return REAL(pthread_mutex_timedlock)(mutex, time);
+    return lock_by(self, mutex, lock_moment(CLOCK_REALTIME, time));
+}
+
+HOOK int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
+                                 const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    if (!self || !moment_is_valid(clock, &(struct timespec){0}))
+        return REAL(pthread_mutex_clocklock)(mutex, clock, time);
+    return lock_by(self, mutex, lock_moment(clock, time));
+}
+
+static bool checks_owner(const pthread_mutex_t *mutex)
+{
+    return has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || has_type(mutex, PTHREAD_MUTEX_ERRORCHECK) ||
+           kind_of(mutex) & (KIND_ROBUST | KIND_INHERITS_PRIORITY);
+}
+
+int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
+{
+    bool owned = self && is_owned_by(mutex, self);
+    if (unlikely(!owned) && checks_owner(mutex)) {
+        /* Where hooks are plain, libc lets a task take a recursive mutex on top of another task. */
+        if (self && is_owned_by_another(mutex, self))
+            return mutex->__data.__count > 1 && !cogo_hooked_task(NULL) ? 0 : EPERM;
+        if (!self)
+            return 0;
+    }
+    if (unlikely(is_shared(mutex))) {
+        if (owned)
+            cogo_deed_give_up(self, mutex);
+        return 0;
+    }
+    if (has_type(mutex, PTHREAD_MUTEX_RECURSIVE) && owned && mutex->__data.__count > 1)
+        return 0;
+    if (owned || !checks_owner(mutex)) {
+        store_relaxed(&note_of(mutex)->owner, 0);
+        store_relaxed(&note_of(mutex)->place, 0);
+    }
+    if (owned)
+        holder_loses(self);
+    return 0;
+}
+
+ALWAYS_INLINE int release(pthread_mutex_t *mutex)
+{
+    int result = REAL(pthread_mutex_unlock)(mutex);
+    lot_wake(mutex, 1);
+    return result;
+}
+
+int cogo_mutex_release(pthread_mutex_t *mutex)
+{
+    return release(mutex);
+}
+
+HOOK int pthread_mutex_unlock(pthread_mutex_t *mutex)
+{
+    int error = 0;
+    if (unlikely(is_shared(mutex) || load_relaxed(&note_of(mutex)->owner)))
+        error = cogo_mutex_disown(present_task(), mutex);
+    return error ? error : release(mutex);
+}
+
+/* A task that finds the note polls for the moment that libc's unlock takes. The note may outlast
+ * that moment, but says nothing about any other holder. */
+bool cogo_mutex_lend(pthread_mutex_t *mutex)
+{
+    co_task *self = present_task();
+    bool owned = self && is_owned_by(mutex, self);
+    if (owned)
+        cogo_mutex_disown(self, mutex);
+    if (is_shared(mutex))
+        return owned;
+    uint64_t owner = load_relaxed(&note_of(mutex)->owner);
+    /* Seq_cst: pairs with is_lent. A task's note is still there if the wait is going to fail. */
+    if (!owner || owner >= LENT)
+        atomic_compare_exchange_strong(&note_of(mutex)->owner, &owner,
+                                       LENT + (uint64_t)holding_thread(mutex));
+    lot_wake(mutex, 1);
+    return owned;
+}
+
+void cogo_mutex_take_back(pthread_mutex_t *mutex, bool owned)
+{
+    if (owned)
+        own(present_task(), mutex, 0);
+    else if (!is_shared(mutex) && load_relaxed(&note_of(mutex)->owner) >= LENT)
+        store_relaxed(&note_of(mutex)->owner, 0);
+}

@@ -1,0 +1,86 @@
+/* Semaphores. One that other processes may post is waited for in libc, on the blocking pool. */
+#include "hooks/pthread/lot.h"
+
+#include "hooks/offload.h"
+
+#include <semaphore.h>
+
+HOOK_FILE(semaphore);
+
+/* The start of glibc's layout. */
+struct __attribute__((may_alias)) libc_semaphore {
+    uint64_t counts;
+    int shared;
+};
+
+static int attempt(void *semaphore)
+{
+    int saved = errno;
+    int result = sem_trywait(semaphore) ? errno : 0;
+    errno = saved;
+    return result == EAGAIN ? EBUSY : result;
+}
+
+struct shared_wait {
+    sem_t *semaphore;
+    struct moment until;
+};
+
+static long wait_in_libc(void *request)
+{
+    const struct shared_wait *wait = request;
+    struct timespec time = to_timespec(wait->until.ns);
+    long result;
+    do
+        result = kernel_result(REAL(sem_clockwait)(wait->semaphore, wait->until.clock, &time));
+    while (result == -EINTR);
+    return result;
+}
+
+static int take(co_task *self, sem_t *semaphore, struct moment until)
+{
+    self->pins++;
+    wait_spend_budget();
+    int error = attempt(semaphore);
+    if (error == EBUSY && ((struct libc_semaphore *)semaphore)->shared) {
+        check_object_wait(semaphore, "a semaphore");
+        struct shared_wait wait = {semaphore, until};
+        error = (int)-cogo_offload(self, wait_in_libc, &wait, sizeof wait, false);
+        if (!error)
+            happens_after(semaphore);
+    } else if (error == EBUSY) {
+        struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, .until = until};
+        error = cogo_lot_await(self, wait, false, attempt, semaphore);
+    }
+    self->pins--;
+    return (int)libc_result(-error);
+}
+
+HOOK int sem_wait(sem_t *semaphore)
+{
+    co_task *self = hooked_task();
+    return self ? take(self, semaphore, NO_TIMEOUT) : REAL(sem_wait)(semaphore);
+}
+
+HOOK int sem_timedwait(sem_t *semaphore, const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    if (self && moment_is_valid(CLOCK_REALTIME, time))
+        return take(self, semaphore, to_moment(CLOCK_REALTIME, time));
+    return REAL(sem_timedwait)(semaphore, time);
+}
+
+HOOK int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *time)
+{
+    co_task *self = hooked_task();
+    if (self && moment_is_valid(clock, time))
+        return take(self, semaphore, to_moment(clock, time));
+    return REAL(sem_clockwait)(semaphore, clock, time);
+}
+
+HOOK int sem_post(sem_t *semaphore)
+{
+    int result = REAL(sem_post)(semaphore);
+    lot_wake(semaphore, 1);
+    return result;
+}

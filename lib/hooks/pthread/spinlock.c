@@ -1,0 +1,88 @@
+/* Spinlocks, and the locks of stdio's streams. */
+#include "hooks/pthread/lot.h"
+
+#include "hooks/pthread/holder.h"
+#include "hooks/pthread/patience.h"
+
+#include <stdio.h>
+
+HOOK_FILE(spinlock);
+
+/* A spinlock does not say who holds it, and an unlock wakes nobody. */
+static NOINLINE void spin(co_task *self, pthread_spinlock_t *lock)
+{
+    struct patience patience = {0};
+    bool may_yield = false;
+    int64_t slice_end = clock_now() + patience_slice(&patience);
+    self->pins++;
+    for (unsigned attempts = 0; REAL(pthread_spin_trylock)(lock); cogo_backoff(&attempts)) {
+        if (may_yield) {
+            co_gosched();
+        } else if (deadline_has_passed(slice_end)) {
+            may_yield = cogo_patience_ends(&patience, NULL);
+            slice_end = clock_now() + patience_slice(&patience);
+        }
+    }
+    self->pins--;
+}
+
+HOOK int pthread_spin_lock(pthread_spinlock_t *lock)
+{
+    co_task *self = hooked_task();
+    if (!self)
+        return holder_note(REAL(pthread_spin_lock)(lock));
+    if (REAL(pthread_spin_trylock)(lock))
+        spin(self, lock);
+    return holder_note(0);
+}
+
+HOOK int pthread_spin_trylock(pthread_spinlock_t *lock)
+{
+    return holder_note(REAL(pthread_spin_trylock)(lock));
+}
+
+HOOK int pthread_spin_unlock(pthread_spinlock_t *lock)
+{
+    holder_note_unlock();
+    return REAL(pthread_spin_unlock)(lock);
+}
+
+static int try_stream(void *stream)
+{
+    const co_task *owner = cogo_deed_owner(stream);
+    return (owner && owner != present_task()) || REAL(ftrylockfile)(stream) ? EBUSY : 0;
+}
+
+static int own_stream(FILE *stream, int result)
+{
+    co_task *self = result ? NULL : present_task();
+    if (self)
+        cogo_deed_take(self, stream, NULL);
+    return result;
+}
+
+/* It polls, as stdio's own calls lock and unlock a stream where no hook sees them. */
+HOOK void flockfile(FILE *stream)
+{
+    co_task *self = hooked_task();
+    struct lot_wait wait = {stream, WAIT_THREAD_LOCK, .until = NO_TIMEOUT};
+    if (!self)
+        REAL(flockfile)(stream);
+    else if (try_stream(stream))
+        cogo_lot_await(self, wait, true, try_stream, stream);
+    own_stream(stream, 0);
+}
+
+HOOK int ftrylockfile(FILE *stream)
+{
+    return own_stream(stream, hooked_task() ? try_stream(stream) : REAL(ftrylockfile)(stream));
+}
+
+HOOK void funlockfile(FILE *stream)
+{
+    co_task *self = present_task();
+    if (self)
+        cogo_deed_give_up(self, stream);
+    REAL(funlockfile)(stream);
+    lot_wake(stream, 1);
+}

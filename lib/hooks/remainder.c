@@ -1,0 +1,169 @@
+#include "hooks/remainder.h"
+
+#include "base/sys.h"
+#include "io/device.h"
+#include "io/message.h"
+#include "io/transfer.h"
+
+#include <sys/ioctl.h>
+
+/* The most that the kernel moves in one call. */
+enum { LONGEST_TRANSFER = 0x7ffff000 };
+
+static size_t message_size(const struct msghdr *message)
+{
+    size_t size = vector_size(message->msg_iov, message->msg_iovlen);
+    return size < LONGEST_TRANSFER ? size : LONGEST_TRANSFER;
+}
+
+struct step {
+    struct msghdr message;
+    struct iovec part;
+    int flags;
+};
+
+/* Points the step at what follows `done` bytes, without changing the caller's vector: the rest of
+ * a part that has been begun goes by itself. */
+static void aim(struct step *step, const struct msghdr *whole, size_t done)
+{
+    size_t index = 0;
+    while (done >= whole->msg_iov[index].iov_len)
+        done -= whole->msg_iov[index++].iov_len;
+    struct iovec *next = &whole->msg_iov[index];
+    step->part = (struct iovec){(char *)next->iov_base + done, next->iov_len - done};
+    step->message = (struct msghdr){.msg_iov = done ? &step->part : next,
+                                    .msg_iovlen = done ? 1 : whole->msg_iovlen - index};
+}
+
+/* A call takes the socket's error with it, and the program's next call is the one to get it. */
+static long attempt_step(struct io_call *call, void *arg)
+{
+    struct step *step = arg;
+    bool writing = io_direction(call) == WRITING;
+    int events = cogo_io_poll(call, writing ? POLLOUT : POLLIN);
+    int queued = 0;
+    if (events & POLLERR && events & POLLHUP &&
+        (writing || sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) || !queued))
+        return 0;
+    if (writing && !events)
+        return -EAGAIN;
+    return sys(writing ? SYS_sendmsg : SYS_recvmsg, io_fd(call), &step->message,
+               step->flags | MSG_DONTWAIT);
+}
+
+static long take_step(struct libc_call *call, struct step *step)
+{
+    /* A peer that keeps up would otherwise let one call hold the worker for ever. */
+    if (!wait_gate())
+        return -ECANCELED;
+    if (call_kind(call) != KIND_STREAM)
+        return cogo_io_retry(&call->io, attempt_step, step);
+    return cogo_io_transfer(&call->io, step->message.msg_iov, (int)step->message.msg_iovlen, 0);
+}
+
+long cogo_send_remainder(struct libc_call *call, const struct msghdr *message, int flags, long sent)
+{
+    if (sent <= 0)
+        return cogo_call_result(call, sent);
+    size_t size = message_size(message);
+    if ((size_t)sent >= size || flags & MSG_DONTWAIT || call_kind(call) == KIND_FILE)
+        return sent;
+    struct step step = {.flags = (flags & ~MSG_FASTOPEN) | MSG_NOSIGNAL};
+    for (long moved = 1; moved > 0 && (size_t)sent<size; sent += moved> 0 ? moved : 0) {
+        /* Only TCP counts all of a call's waits against one timeout, and libco never does. */
+        if (call->has_timeout && (call_kind(call) != KIND_TCP || call_has_default_timeout(call)))
+            call_restart_timeout(call);
+        aim(&step, message, (size_t)sent);
+        moved = take_step(call, &step);
+    }
+    return sent;
+}
+
+struct peek {
+    struct msghdr message;
+    int flags;
+    size_t wanted;
+    long seen;
+};
+
+static long attempt_peek(struct io_call *call, void *arg)
+{
+    struct peek *peek = arg;
+    bool ended = cogo_io_poll(call, POLLRDHUP | POLLPRI) & (POLLRDHUP | POLLPRI | POLLHUP);
+    long seen = sys(SYS_recvmsg, io_fd(call), &peek->message, peek->flags | MSG_DONTWAIT);
+    if (seen > 0)
+        peek->seen = seen;
+    return seen > 0 && (size_t)seen < peek->wanted && !ended ? -EAGAIN : seen;
+}
+
+/* How many bytes the read must have before it returns. */
+static size_t least_to_receive(struct libc_call *call, int flags)
+{
+    enum descriptor_kind kind = call_kind(call);
+    int fd = io_fd(&call->io);
+    struct terminal_timing timing;
+    if (kind == KIND_STREAM)
+        return cogo_terminal_timing(call->io.watch.entry, &timing) && timing.pause ? timing.least
+                                                                                   : 0;
+    if (kind == KIND_FILE || flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE) ||
+        !(flags & MSG_WAITALL || load_relaxed(&cogo_low_water_is_used)))
+        return 0;
+    if (kind != KIND_TCP && (flags & MSG_PEEK || cogo_socket_option(fd, SO_TYPE) != SOCK_STREAM))
+        return 0;
+    int low_water = flags & MSG_WAITALL ? LONGEST_TRANSFER : cogo_socket_option(fd, SO_RCVLOWAT);
+    return low_water > 0 ? (size_t)low_water : 0;
+}
+
+long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size_t control_room,
+                            int flags, long received)
+{
+    if (received <= 0)
+        received = cogo_call_result(call, received);
+    /* Descriptors end a read, as they mark a boundary in the stream. */
+    if (received < 0 || (control_room && cogo_message_note_descriptors(message)) || !received)
+        return received;
+    size_t size = message_size(message);
+    size_t wanted = (size_t)received < size ? least_to_receive(call, flags) : 0;
+    wanted = wanted < size ? wanted : size;
+    if ((size_t)received >= wanted)
+        return received;
+    if (flags & MSG_PEEK) {
+        struct peek peek = {{.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen},
+                            flags,
+                            wanted,
+                            received};
+        cogo_io_retry(&call->io, attempt_peek, &peek);
+        return peek.seen;
+    }
+    struct step step = {.flags = flags};
+    while ((size_t)received < wanted) {
+        /* A terminal's timeout runs between one byte and the next. */
+        call->zero_on_timeout = call_kind(call) == KIND_STREAM;
+        if (call->zero_on_timeout)
+            call_restart_timeout(call);
+        aim(&step, message, (size_t)received);
+        step.message.msg_control = message->msg_control;
+        step.message.msg_controllen = control_room;
+        long moved = take_step(call, &step);
+        if (moved <= 0)
+            break;
+        received += moved;
+        message->msg_flags |= step.message.msg_flags;
+        if (step.message.msg_controllen)
+            message->msg_controllen = step.message.msg_controllen;
+        if (cogo_message_note_descriptors(&step.message))
+            break;
+    }
+    return received;
+}
+
+long cogo_call_transfer(struct libc_call *call, const struct iovec *vector, int count, int flags)
+{
+    long moved = cogo_io_transfer(&call->io, vector, count, flags);
+    if (likely(count == 1 && moved == (long)vector->iov_len && moved >= 0))
+        return moved;
+    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    return io_direction(&call->io) == READING
+               ? cogo_receive_remainder(call, &message, 0, flags, moved)
+               : cogo_send_remainder(call, &message, flags, moved);
+}

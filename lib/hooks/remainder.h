@@ -1,0 +1,26 @@
+/* Finishing a transfer that a thread would have finished inside the kernel. Each function takes the
+ * result of the first step and returns that of the whole call: an error after some bytes have moved
+ * gives their count. `message` holds the call's vector. */
+#pragma once
+
+#include "hooks/call.h"
+
+/* A blocking write sends everything. */
+long cogo_send_remainder(struct libc_call *call, const struct msghdr *message, int flags,
+                         long sent);
+
+/* A read goes on under MSG_WAITALL, SO_RCVLOWAT and a terminal's VMIN. `control_room` is the size
+ * of the message's control buffer. */
+long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size_t control_room,
+                            int flags, long received);
+
+/* As readv or writev, on a call that has begun. */
+long cogo_call_transfer(struct libc_call *call, const struct iovec *vector, int count, int flags);
+
+static inline size_t vector_size(const struct iovec *vector, size_t count)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += vector[i].iov_len;
+    return size;
+}

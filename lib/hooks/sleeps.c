@@ -1,0 +1,133 @@
+/* Sleeping and yielding. */
+#include "hooks/hook.h"
+
+#include "hooks/errand.h"
+#include "hooks/probe.h"
+
+#include <sched.h>
+#include <threads.h>
+#include <unistd.h>
+
+HOOK_FILE(sleeps);
+
+#define LONG_SLEEP (60 * SECOND)
+
+/* `left`, unless NULL, receives the rest of a sleep that was cut short. */
+static int sleep_for(const struct timespec *span, struct timespec *left)
+{
+    if (!span)
+        return -EFAULT;
+    if (!timespec_is_valid(span))
+        return -EINVAL;
+    int64_t deadline = deadline_after(span);
+    int result = co_sleep_until((co_deadline){deadline});
+    if (result < 0 && left)
+        *left = time_until(deadline);
+    return result;
+}
+
+HOOK int nanosleep(const struct timespec *span, struct timespec *left)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(nanosleep)(span, left);
+    return (int)hook_end(self, sleep_for(span, left));
+}
+
+HOOK int usleep(useconds_t microseconds)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(usleep)(microseconds);
+    struct timespec span = to_timespec(microseconds * MICROSECOND);
+    return (int)hook_end(self, sleep_for(&span, NULL));
+}
+
+HOOK unsigned sleep(unsigned seconds)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(sleep)(seconds);
+    struct timespec span = {.tv_sec = seconds};
+    if (hook_end(self, sleep_for(&span, &span)) == 0)
+        return 0;
+    return (unsigned)span.tv_sec + (span.tv_nsec > 0);
+}
+
+HOOK int thrd_sleep(const struct timespec *span, struct timespec *left)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(thrd_sleep)(span, left);
+    return hook_end(self, sleep_for(span, left)) == 0 ? 0 : -2; /* -1 would mean a signal */
+}
+
+struct clock_sleep {
+    clockid_t clock;
+    int flags;
+    struct timespec time;
+};
+
+static long sleep_on_thread(const void *request, const char *text)
+{
+    (void)text;
+    const struct clock_sleep *sleep = request;
+    return -clock_nanosleep(sleep->clock, sleep->flags, &sleep->time, NULL);
+}
+
+static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
+{
+    for (int result = co_checkpoint();;) {
+        struct timespec now;
+        clock_gettime(sleep.clock, &now);
+        int64_t left = timespec_ns(&sleep.time) - timespec_ns(&now);
+        if (result < 0 || left <= 0)
+            return result;
+        /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth a thread. */
+        if (left > LONG_SLEEP && !clock_is_virtual())
+            return (int)cogo_errand(self, WAIT_SLEEP, sleep_on_thread, &sleep, sizeof sleep, NULL);
+        result = co_sleep(left);
+    }
+}
+
+static int sleep_on_clock(co_task *self, struct clock_sleep sleep, struct timespec *left)
+{
+    bool steady = sleep.clock == CLOCK_MONOTONIC;
+    if (!steady && sleep.clock != CLOCK_REALTIME && sleep.clock != CLOCK_BOOTTIME &&
+        sleep.clock != CLOCK_TAI)
+        return (int)cogo_errand(self, WAIT_SLEEP, sleep_on_thread, &sleep, sizeof sleep, NULL);
+    if (!(sleep.flags & TIMER_ABSTIME))
+        return sleep_for(&sleep.time, left);
+    if (!timespec_is_valid(&sleep.time))
+        return -EINVAL;
+    return steady ? co_sleep_until((co_deadline){timespec_ns(&sleep.time)})
+                  : sleep_until_wall_time(self, sleep);
+}
+
+HOOK int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
+                         struct timespec *left)
+{
+    co_task *self = time ? hook_begin() : NULL;
+    if (!self)
+        return REAL(clock_nanosleep)(clock, flags, time, left);
+    int result = sleep_on_clock(self, (struct clock_sleep){clock, flags, *time}, left);
+    hook_unpin(self);
+    return -result;
+}
+
+THREAD_LOCAL volatile bool cogo_yield_was_hooked;
+
+HOOK int sched_yield(void)
+{
+    cogo_yield_was_hooked = true;
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(sched_yield)();
+    co_gosched();
+    return (int)hook_end(self, 0);
+}
+
+HOOK void thrd_yield(void)
+{
+    sched_yield();
+}

@@ -1,0 +1,173 @@
+/* read and write, with vectors and at offsets. */
+#include "hooks/hook.h"
+
+#include "hooks/fortify.h"
+#include "hooks/remainder.h"
+#include "io/file.h"
+
+#include <limits.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+HOOK_FILE(transfers);
+
+enum { OWN_OFFSET = -1 };
+
+struct positioned {
+    const struct iovec *vector;
+    int count;
+    off_t offset;
+};
+
+static long attempt_at_offset(struct io_call *call, void *arg)
+{
+    const struct positioned *it = arg;
+    return cogo_io_vectored(io_fd(call), io_direction(call), it->vector, it->count, it->offset,
+                            call->file_flags);
+}
+
+/* As preadv2 or pwritev2. */
+static long transfer(int fd, enum direction direction, const struct iovec *vector, int count,
+                     off_t offset, int flags)
+{
+    struct libc_call call;
+    int error = cogo_call_begin(&call, fd, direction);
+    if (error)
+        return error;
+    call.io.file_flags = flags;
+    if (likely(offset == OWN_OFFSET))
+        return cogo_call_transfer(&call, vector, count, 0);
+    if (call_kind(&call) == KIND_FILE)
+        return cogo_file_transfer(&call.io, vector, count, offset);
+    /* A seekable device takes this, and the rest refuse it. */
+    struct positioned positioned = {vector, count, offset};
+    return cogo_call_result(&call, cogo_io_retry(&call.io, attempt_at_offset, &positioned));
+}
+
+static long transfer_one(int fd, enum direction direction, const void *buffer, size_t size,
+                         off_t offset)
+{
+    return transfer(fd, direction, &(struct iovec){(void *)buffer, size}, 1, offset, 0);
+}
+
+/* Any other gives the kernel nothing to wait for. */
+static bool is_vector(const struct iovec *vector, int count)
+{
+    return vector && count > 0 && count <= IOV_MAX;
+}
+
+HOOK ssize_t read(int fd, void *buffer, size_t size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(read)(fd, buffer, size);
+    return hook_end(self, transfer_one(fd, READING, buffer, size, OWN_OFFSET));
+}
+
+HOOK ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
+{
+    check_room(size, room);
+    return read(fd, buffer, size);
+}
+
+HOOK ssize_t write(int fd, const void *buffer, size_t size)
+{
+    co_task *self = hook_begin();
+    if (!self)
+        return REAL(write)(fd, buffer, size);
+    return hook_end(self, transfer_one(fd, WRITING, buffer, size, OWN_OFFSET));
+}
+
+HOOK ssize_t readv(int fd, const struct iovec *vector, int count)
+{
+    co_task *self = is_vector(vector, count) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(readv)(fd, vector, count);
+    return hook_end(self, transfer(fd, READING, vector, count, OWN_OFFSET, 0));
+}
+
+HOOK ssize_t writev(int fd, const struct iovec *vector, int count)
+{
+    co_task *self = is_vector(vector, count) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(writev)(fd, vector, count);
+    return hook_end(self, transfer(fd, WRITING, vector, count, OWN_OFFSET, 0));
+}
+
+HOOK ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+{
+    co_task *self = offset >= 0 ? hook_begin() : NULL;
+    if (!self)
+        return REAL(pread)(fd, buffer, size, offset);
+    return hook_end(self, transfer_one(fd, READING, buffer, size, offset));
+}
+HOOK_ALIAS(pread64, pread);
+
+HOOK ssize_t __pread_chk(int fd, void *buffer, size_t size, off_t offset, size_t room)
+{
+    check_room(size, room);
+    return pread(fd, buffer, size, offset);
+}
+HOOK_ALIAS(__pread64_chk, __pread_chk);
+
+HOOK ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
+{
+    co_task *self = offset >= 0 ? hook_begin() : NULL;
+    if (!self)
+        return REAL(pwrite)(fd, buffer, size, offset);
+    return hook_end(self, transfer_one(fd, WRITING, buffer, size, offset));
+}
+HOOK_ALIAS(pwrite64, pwrite);
+
+HOOK ssize_t preadv(int fd, const struct iovec *vector, int count, off_t offset)
+{
+    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(preadv)(fd, vector, count, offset);
+    return hook_end(self, transfer(fd, READING, vector, count, offset, 0));
+}
+HOOK_ALIAS(preadv64, preadv);
+
+HOOK ssize_t pwritev(int fd, const struct iovec *vector, int count, off_t offset)
+{
+    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(pwritev)(fd, vector, count, offset);
+    return hook_end(self, transfer(fd, WRITING, vector, count, offset, 0));
+}
+HOOK_ALIAS(pwritev64, pwritev);
+
+/* Flags that are unknown here are left to the kernel, with the whole call. */
+static bool may_wait(const struct iovec *vector, int count, off_t offset, int flags)
+{
+    return is_vector(vector, count) && offset >= OWN_OFFSET &&
+           !(flags & ~(RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_APPEND));
+}
+
+HOOK ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(preadv2)(fd, vector, count, offset, flags);
+    return hook_end(self, transfer(fd, READING, vector, count, offset, flags));
+}
+HOOK_ALIAS(preadv64v2, preadv2);
+
+HOOK ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin() : NULL;
+    if (!self)
+        return REAL(pwritev2)(fd, vector, count, offset, flags);
+    return hook_end(self, transfer(fd, WRITING, vector, count, offset, flags));
+}
+HOOK_ALIAS(pwritev64v2, pwritev2);
+
+HOOK int eventfd_read(int fd, eventfd_t *value)
+{
+    return read(fd, value, sizeof *value) == sizeof *value ? 0 : -1;
+}
+
+HOOK int eventfd_write(int fd, eventfd_t value)
+{
+    return write(fd, &value, sizeof value) == sizeof value ? 0 : -1;
+}

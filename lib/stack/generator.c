@@ -1,0 +1,222 @@
+/* A generator is a nested stack of whichever task or thread is resuming it.
+ *
+ * Each side does all its work, and stores the value that it hands over, before it jumps. The jump
+ * is thus a tail call, and lands directly in the other side's caller. */
+#include "arch/jump.h"
+#include "base/fiber.h"
+#include "base/memory.h"
+#include "sched/wait.h"
+
+#include <cogo/generator.h>
+
+#include <stdlib.h>
+
+enum { THREAD_DEFAULT_STACK = 256 << 10, RELEASES_PER_TRIM = 256 };
+
+enum generator_state { GENERATOR_SUSPENDED, GENERATOR_RUNNING, GENERATOR_ENDED };
+
+struct co_generator {
+    struct nested_stack nested;
+    context suspended;
+    void **inbox; /* where the side that is not running wants the other's value; may be NULL */
+    /* That side's, too. */
+    struct exception_state exceptions;
+    struct fiber *fiber; /* under a sanitizer */
+
+    enum generator_state state;
+    bool started;
+    uint8_t epoch;
+    int result;
+    int (*fn)(void *arg);
+    void *arg;
+};
+
+/* Present when the program uses C++. */
+extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); // NOLINT
+
+/* Straight from the pool, since a plain thread has no cache. 0 if memory is short. */
+static stack_id take_stack(unsigned size_class)
+{
+    struct stack_shelf shelf = {0};
+    if (!cogo_stack_reserve_more(&shelf, size_class))
+        return 0;
+    shelf.reserved--;
+    cogo_stack_return_reservations(&shelf, size_class, 0);
+    return cogo_stack_take_from_pool(size_class);
+}
+
+static void release_stack(stack_id stack)
+{
+    static _Atomic unsigned releases;
+    cogo_stack_spill(&(struct stack_shelf){.count = 1, .stacks = {stack}}, 0);
+    /* Without a runtime there is no monitor to give memory back. */
+    if (load_relaxed(&cogo_scheduler.phase) == PHASE_STOPPED &&
+        !((atomic_fetch_add_explicit(&releases, 1, memory_order_relaxed) + 1) %
+          RELEASES_PER_TRIM)) {
+        cogo_stacks_age();
+        cogo_stacks_trim(NEVER);
+    }
+}
+
+static COLD int cross_sanitized(co_generator *generator, context *save, context to, int result)
+{
+    struct fiber *other = generator->fiber;
+    generator->fiber = cogo_fiber_current();
+    return cogo_fiber_jump(save, other, to, result);
+}
+
+/* What both directions have in common. `exceptions` is the thread's, or NULL without C++. */
+ALWAYS_INLINE int cross(co_generator *generator, struct exception_state *exceptions, context *save,
+                        context to, int result)
+{
+    if (exceptions) {
+        struct exception_state mine = *exceptions;
+        *exceptions = generator->exceptions;
+        generator->exceptions = mine;
+    }
+    if (sanitizer_active())
+        return cross_sanitized(generator, save, to, result);
+    return cogo_jump(save, to, result);
+}
+
+ALWAYS_INLINE void hand_over(co_generator *generator, void *value, void **inbox)
+{
+    if (generator->inbox)
+        *generator->inbox = value;
+    generator->inbox = inbox;
+}
+
+/* The generator's yield returns `result`. */
+ALWAYS_INLINE int enter(co_generator *generator, co_task *self, struct exception_state *exceptions,
+                        int result)
+{
+    cpu_probe_stack();
+    generator->state = GENERATOR_RUNNING;
+    generator->nested.outer = self->nested;
+    self->nested = &generator->nested;
+    return cross(generator, exceptions, &generator->nested.resumer, generator->suspended, result);
+}
+
+/* The resume returns `result`. */
+ALWAYS_INLINE int leave(co_generator *generator, co_task *self, struct exception_state *exceptions,
+                        enum generator_state state, int result)
+{
+    cpu_probe_stack();
+    generator->state = state;
+    self->nested = generator->nested.outer;
+    return cross(generator, exceptions, &generator->suspended, generator->nested.resumer, result);
+}
+
+static NOINLINE struct exception_state *thread_exceptions(void)
+{
+    return __cxa_get_globals ? __cxa_get_globals() : NULL;
+}
+
+static void run(void *arg)
+{
+    co_generator *generator = arg;
+    generator->started = true;
+    int result = generator->fn(generator->arg);
+    generator->result = result < 0 ? result : 0;
+    leave(generator, wait_self(), thread_exceptions(), GENERATOR_ENDED, generator->result);
+    abort();
+}
+
+co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_size)
+{
+    if (!fn || stack_size > STACK_LARGEST)
+        return NULL;
+    if (!stack_size)
+        stack_size = current_worker() ? cogo_scheduler.config.stack_size : THREAD_DEFAULT_STACK;
+    co_generator *generator = cogo_alloc(sizeof *generator);
+    stack_id stack = generator ? take_stack(stack_class_for(stack_size)) : 0;
+    if (!stack) {
+        cogo_free(generator);
+        return NULL;
+    }
+    *generator =
+        (co_generator){.nested.stack = stack, .epoch = cogo_fork_epoch, .fn = fn, .arg = arg};
+    if (sanitizer_active()) {
+        generator->fiber = cogo_fiber_open(stack_bottom(stack), stack_top(stack), "generator");
+        generator->suspended = cogo_fiber_prepare(generator->fiber, run, generator);
+    } else {
+        generator->suspended = cogo_jump_prepare(stack_top(stack), run, generator);
+    }
+    return generator;
+}
+
+/* What a worker has at hand, for a plain thread. Only functions that are not inlined use it, since
+ * a generator may go on in another thread. */
+static THREAD_LOCAL struct {
+    co_task *self;
+    struct exception_state *exceptions;
+} this_thread;
+
+static COLD void meet_thread(void)
+{
+    this_thread.self = cogo_thread_task();
+    this_thread.exceptions = thread_exceptions();
+}
+
+static NOINLINE int enter_on_thread(co_generator *generator)
+{
+    if (unlikely(!this_thread.self))
+        meet_thread();
+    return enter(generator, this_thread.self, this_thread.exceptions, 0);
+}
+
+int co_generator_resume(co_generator *generator, void *reply, void **value)
+{
+    if (unlikely(!generator))
+        return -EINVAL;
+    if (unlikely(generator->state != GENERATOR_SUSPENDED))
+        return generator->state == GENERATOR_ENDED ? generator->result : -EBUSY;
+    hand_over(generator, reply, value);
+    struct worker *worker = current_worker();
+    if (unlikely(!worker))
+        return enter_on_thread(generator);
+    return enter(generator, running_task(worker), worker->exceptions, 0);
+}
+
+ALWAYS_INLINE int yield_as(co_task *self, struct exception_state *exceptions, void *value,
+                           void **reply)
+{
+    if (unlikely(!self->nested))
+        return -EPERM;
+    co_generator *generator = container_of(self->nested, co_generator, nested);
+    hand_over(generator, value, reply);
+    return leave(generator, self, exceptions, GENERATOR_SUSPENDED, 1);
+}
+
+static NOINLINE int yield_on_thread(void *value, void **reply)
+{
+    if (unlikely(!this_thread.self))
+        meet_thread();
+    return yield_as(this_thread.self, this_thread.exceptions, value, reply);
+}
+
+int co_generator_yield(void *value, void **reply)
+{
+    struct worker *worker = current_worker();
+    if (unlikely(!worker))
+        return yield_on_thread(value, reply);
+    return yield_as(running_task(worker), worker->exceptions, value, reply);
+}
+
+void co_generator_free(co_generator *generator)
+{
+    if (!generator)
+        return;
+    if (generator->state == GENERATOR_RUNNING)
+        cogo_fatal(wait_self(), "a generator was freed while it runs");
+    if (generator->state == GENERATOR_SUSPENDED && generator->started) {
+        generator->inbox = NULL;
+        enter(generator, wait_self(), thread_exceptions(), -ECANCELED);
+    }
+    if (sanitizer_active())
+        cogo_fiber_close(generator->fiber);
+    /* A child of fork has abandoned its parent's pool. */
+    if (generator->epoch == cogo_fork_epoch)
+        release_stack(generator->nested.stack);
+    cogo_free(generator);
+}
