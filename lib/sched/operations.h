@@ -1,0 +1,84 @@
+/* What the other rooms may ask of the scheduler, besides waiting (wait.h) and spawning (spawn.h).
+ * They use these operations, and neither read nor write a worker's fields. */
+#pragma once
+
+#include "sched/worker.h"
+
+/* The calling task, or NULL on a plain thread and between tasks. */
+static inline co_task *current_task(void)
+{
+    struct worker *worker = current_worker();
+    return worker ? running_task(worker) : NULL;
+}
+
+/* Whether this thread runs tasks at present, as a worker or as a local executor. */
+static inline bool on_executor(void)
+{
+    return current_worker() != NULL;
+}
+
+/* Whether the caller is a libco coroutine, which its own thread runs. */
+static inline bool on_local_executor(void)
+{
+    struct worker *worker = current_worker();
+    return worker && worker->guest;
+}
+
+/* Keeps the calling task on its thread. Pins nest, and must not change in the middle of a wait. */
+static inline void task_pin(co_task *self)
+{
+    self->pins++;
+}
+
+static inline void task_unpin(co_task *self)
+{
+    self->pins--;
+}
+
+/* For the task itself, or for whoever has claimed its wait or holds the lock of its wait queue. */
+static inline bool task_is_pinned(const co_task *task)
+{
+    return task->pins != 0;
+}
+
+/* Whether a waiting task would be unable to run if it were woken now, because it is pinned to a
+ * worker that another task holds up. The answer may be out of date at once. */
+static inline bool task_is_held_up(const co_task *task)
+{
+    return task->kind != TASK_THREAD && task->pins &&
+           load_relaxed(&load_relaxed(&task->worker)->stuck);
+}
+
+/* Between these two calls the hooks are plain libc on this thread, so nothing switches tasks. They
+ * nest, and do nothing on a plain thread. */
+static inline void switching_disable(void)
+{
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch++;
+}
+
+static inline void switching_enable(void)
+{
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch--;
+}
+
+static inline bool switching_is_disabled(void)
+{
+    struct worker *worker = current_worker();
+    return worker && worker->no_switch;
+}
+
+/* A number that changes whenever the calling task's thread picks a task to run. */
+static inline uint64_t current_turn(void)
+{
+    return load_relaxed(&current_worker()->ticks);
+}
+
+/* A time that the calling task's thread read not long ago. It costs one load. */
+static inline int64_t recent_time(void)
+{
+    return current_worker()->now;
+}
