@@ -7,11 +7,12 @@ measure = declare_dependency(
 )
 
 bench_cogo = executable('bench-cogo',
-  'cogo/hooks.c', 'cogo/main.c', 'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c', 'cogo/tasks.c',
+  'cogo/hooks.c', 'cogo/main.c', 'cogo/parallel.c', 'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c',
+  'cogo/tasks.c',
   dependencies: [cogo_dep, measure, dependency('dl')])
 soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
-load = executable('load', 'load.c', dependencies: measure)
-executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
+load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])
+epoll = executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
 
 if add_languages('cpp', native: false, required: false)
@@ -26,7 +27,16 @@ endif
 if get_option('tests')
   test('driver', find_program('python3'), args: files('driver/driver_test.py'), suite: 'bench')
   test('soak', soak, args: ['300', '1'], suite: 'bench', timeout: 120)
-  foreach server : ['http', 'http_hooks']
+  foreach server : ['http', 'http_hooks', 'http_deadlines']
     test(server, load, args: ['churn', '32', '200', bench_cogo, server, '2'], suite: 'bench')
   endforeach
+  foreach server : ['proxy', 'fanout']
+    test(server, load, args: ['-u', epoll, 'steady', '32', '100', bench_cogo, server, '2'],
+         suite: 'bench')
+  endforeach
+  foreach mode : ['stall', 'open']
+    test(mode, load, args: ['-n', '1000', mode, '32', '100', bench_cogo, 'http', '2'],
+         suite: 'bench')
+  endforeach
+  test('sort', bench_cogo, args: ['sort', '8', '100000'], suite: 'bench')
 endif

@@ -17,7 +17,7 @@ build_cogo() {
     compile -c bench/common/measure.c -o "$work/measure.o"
     link_c bench-cogo bench/cogo/*.c "${flags[@]}"
     link_c soak bench/soak.c "${flags[@]}"
-    link_c load bench/load.c
+    link_c load bench/load.c -lm
     link_c bench-epoll bench/peers/epoll.c
     link_c bench-threads bench/peers/threads.c
 }
@@ -46,7 +46,7 @@ build_go() {
         say "Go needs a go of 1.22 or later on PATH, or micromamba to install one"
         return 1
     fi
-    GOTOOLCHAIN=local CGO_ENABLED=0 "$go" build -o "$bin/bench-go" bench/peers/go/main.go &&
+    GOTOOLCHAIN=local CGO_ENABLED=0 "$go" build -o "$bin/bench-go" bench/peers/go/*.go &&
         "$go" env GOVERSION | sed 's/^go/Go /'
 }
 
@@ -54,8 +54,8 @@ build_go() {
 build_tokio() {
     need librust-tokio-dev librust-libc-dev
     command -v cargo >/dev/null || need cargo
-    rm -rf "$work/tokio"
-    cp -r bench/peers/tokio "$work/tokio"
+    mkdir -p "$work/tokio"
+    cp bench/peers/tokio/* "$work/tokio"
     quietly cargo build --release --offline --manifest-path "$work/tokio/Cargo.toml" \
         --target-dir "$work/tokio/target" --config 'source.crates-io.replace-with="debian"' \
         --config 'source.debian.directory="/usr/share/cargo/registry"' &&

@@ -10,8 +10,8 @@ static const struct entry {
     int size;
     const char *size_is;
 } entries[] = {
-    {"yield2", bench_yield, 2, "tasks"},
-    {"yield1000", bench_yield, 1000, "tasks"},
+    {"yield2", bench_yield2, 1000000, "yields by each task"},
+    {"yield1000", bench_yield1000, 2000, "yields by each task"},
     {"spawn", bench_spawn, 1000000, "tasks"},
     {"spawn_counted", bench_spawn_counted, 1000000, "tasks"},
     {"skynet", bench_skynet, 1000000, "leaves, a power of ten"},
@@ -22,6 +22,8 @@ static const struct entry {
     {"select", bench_select, 250000, "items from each sender"},
     {"generator", bench_generator, 10000000, "items"},
     {"forkjoin", bench_forkjoin, 14, "levels"},
+    {"pipeline", bench_pipeline, 10, "microseconds an item in each stage"},
+    {"sort", bench_sort, 2000000, "keys"},
     {"shared_switch", bench_shared_switch, 256, "live bytes"},
     {"wake", bench_wake, 2000, "wake-ups"},
     {"hooks", bench_hooks, 200, "batches"},
@@ -30,8 +32,11 @@ static const struct entry {
     {"crowd", bench_crowd, 100000, "tasks"},
     {"crowd_shared", bench_crowd_shared, 1000000, "tasks"},
     {"burst", bench_burst, 10000, "tasks"},
-    {"http", bench_http, 1, "accepting tasks; under load"},
-    {"http_hooks", bench_http_hooks, 1, "accepting tasks; under load"},
+    {"http", bench_http, 1, "unused; under load"},
+    {"http_hooks", bench_http_hooks, 1, "unused; under load"},
+    {"http_deadlines", bench_http_deadlines, 60, "seconds for each call; under load"},
+    {"proxy", bench_proxy, 1, "unused; under load -u"},
+    {"fanout", bench_fanout, 60, "seconds for each request; under load -u"},
     {"http_busy", bench_http_busy, 4, "CPU-bound tasks; under load"},
     {"http_hogs", bench_http_hogs, 4, "CPU-bound tasks; under load"},
 };

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { YIELDS = 2000000, BATCH = 1000, SLEEPS = 20 };
+enum { BATCH = 1000, SLEEPS = 20 };
 
 static _Alignas(64) atomic_uint_fast64_t sum;
 static _Alignas(64) int yields_each;
@@ -30,10 +30,16 @@ static void time_yields(const char *metric, int tasks, const co_attr *attr, void
     report(metric, ns_per(start, total), "ns");
 }
 
-void bench_yield(int tasks)
+void bench_yield2(int each)
 {
-    yields_each = YIELDS / tasks;
-    time_yields("yield", tasks, NULL, yielder);
+    yields_each = each;
+    time_yields("yield", 2, NULL, yielder);
+}
+
+void bench_yield1000(int each)
+{
+    yields_each = each;
+    time_yields("yield", 1000, NULL, yielder);
 }
 
 static void deep_yielder(int id)
@@ -51,7 +57,7 @@ static void deep_yielder(int id)
 void bench_shared_switch(int bytes)
 {
     live_bytes = bytes;
-    yields_each = YIELDS / 4 / (1 + bytes / 2048);
+    yields_each = 500000 / (1 + bytes / 2048);
     time_yields("shared_switch", 2, &(co_attr){.shared_stack = true, .worker = CO_WORKER(0)},
                 deep_yielder);
 }
@@ -118,46 +124,6 @@ void bench_skynet(int leaves)
     check(receive_word(root.parent), root.size * (root.size - 1) / 2);
     report("skynet", ns_per(start, 1000000), "ms");
     report("skynet_peak", status_bytes(getpid(), "VmHWM:") / (1 << 20), "MiB");
-}
-
-struct fork {
-    int levels;
-    uint64_t index, leaves;
-};
-
-/* A binary tree: each node spawns one half and runs the other. A leaf computes for some 20 us. */
-static void *fork_node(void *argument)
-{
-    struct fork *node = argument;
-    if (!node->levels) {
-        uint64_t state = node->index + 1;
-        for (int i = 0; i < 10000; i++) {
-            state ^= state << 13;
-            state ^= state >> 7;
-            state ^= state << 17;
-        }
-        node->leaves = state != 0;
-        return NULL;
-    }
-    co_task *other;
-    struct fork left = {node->levels - 1, node->index * 2, 0};
-    struct fork right = {node->levels - 1, node->index * 2 + 1, 0};
-    must(co_spawn(&other, NULL, fork_node, &left), "co_spawn");
-    fork_node(&right);
-    must(co_join(other, NULL, CO_FOREVER), "co_join");
-    node->leaves = left.leaves + right.leaves;
-    return NULL;
-}
-
-void bench_forkjoin(int levels)
-{
-    if (levels > 40)
-        die("forkjoin takes at most 40 levels");
-    struct fork root = {.levels = levels};
-    int64_t start = now();
-    fork_node(&root);
-    check(root.leaves, UINT64_C(1) << levels);
-    report("forkjoin", ns_per(start, 1000000), "ms");
 }
 
 static int64_t *lateness;

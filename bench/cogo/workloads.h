@@ -46,14 +46,17 @@ extern int syscall_counter;
 typedef void workload(int size);
 
 /* tasks.c */
-workload bench_yield, bench_shared_switch, bench_spawn, bench_spawn_counted, bench_skynet,
-    bench_forkjoin, bench_timers;
+workload bench_yield2, bench_yield1000, bench_shared_switch, bench_spawn, bench_spawn_counted,
+    bench_skynet, bench_timers;
+/* parallel.c */
+workload bench_forkjoin, bench_pipeline, bench_sort;
 /* sync.c */
 workload bench_pingpong, bench_mpmc, bench_mutex, bench_select, bench_generator, bench_wake;
 /* hooks.c */
 workload bench_hooks;
 /* server.c */
-workload bench_http, bench_http_hooks, bench_http_busy, bench_http_hogs;
+workload bench_http, bench_http_hooks, bench_http_deadlines, bench_proxy, bench_fanout,
+    bench_http_busy, bench_http_hogs;
 /* scale.c */
 workload bench_parked, bench_parked_shared, bench_crowd, bench_crowd_shared, bench_burst;
 

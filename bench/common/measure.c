@@ -119,6 +119,12 @@ double ns_per(int64_t start, uint64_t count)
     return (double)(now() - start) / (double)count;
 }
 
+void spin_until(int64_t moment)
+{
+    while (now() < moment)
+        continue;
+}
+
 double status_bytes(pid_t pid, const char *key)
 {
     char path[32], line[256];

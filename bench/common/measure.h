@@ -43,6 +43,7 @@ int64_t clock_ns(clockid_t clock);
 int64_t now(void);
 int64_t cpu_now(void);
 double ns_per(int64_t start, uint64_t count);
+void spin_until(int64_t moment);
 
 /* A field of /proc/PID/status, such as "VmHWM:", in bytes. */
 double status_bytes(pid_t pid, const char *key);
@@ -60,6 +61,18 @@ static inline uint64_t next_random(uint64_t *seed)
 {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
     return *seed >> 33;
+}
+
+/* Work that no compiler can shorten, at about 500 steps a microsecond. Returns 1. */
+static inline uint64_t compute_steps(uint64_t seed, int steps)
+{
+    uint64_t state = seed + 1;
+    for (int i = 0; i < steps; i++) {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+    }
+    return state != 0;
 }
 
 #ifdef __cplusplus

@@ -5,42 +5,65 @@ import platform
 import re
 import sys
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import chart
+import manual
+import rows
+import scale_rows
 import table
-from model import Line, Results, Run, Section
-from rows import CORE, SUITES
-from runner import measure_all
+from model import Line, Results, Section
+from runner import Group, measure_all
+
+SUITES = {"bench": rows.SECTIONS, "scale": scale_rows.SECTIONS}
+MOST_ROUNDS = 40
 
 
 def parse(suite: str, words: list[str]) -> argparse.Namespace:
-    lines = [line for section in SUITES[suite] for line in section.lines]
-    rows = list(dict.fromkeys(line.row for line in lines))
-    groups = {"core": [name for name, *_ in CORE]} if suite == "bench" else {}
-    known = ", ".join([*rows, *(f"{name} (the first {len(groups[name])})" for name in groups)])
+    names = list(dict.fromkeys(line.row for section in SUITES[suite] for line in section.lines))
+    core = [name for name, *_ in rows.CORE]
+    groups = {"core": core} if suite == "bench" else {}
+    known = ", ".join([*names, *(f"{name} ({core[0]} to {core[-1]})" for name in groups)])
     parser = argparse.ArgumentParser(prog=f"./dev {suite}")
     parser.add_argument("rows", nargs="*", metavar="ROW", type=str.lower,
                         help=f"by default all of: {known}")
-    parser.add_argument("-r", "--repeats", type=int, default=3, metavar="N",
-                        help="runs behind each median (3)")
+    parser.add_argument("-r", "--repeats", type=int, metavar="N",
+                        help=f"runs of each program (3, or with --minutes up to {MOST_ROUNDS})")
+    parser.add_argument("-m", "--minutes", type=float, default=inf, metavar="N",
+                        help="repeat the runs for this long; each is done at least once")
     parser.add_argument("-w", "--workers", type=int, metavar="N",
                         help="only the lines with this many workers")
     parser.add_argument("-c", "--cogo-only", action="store_true", help="leave out the peers")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench"), metavar="DIR",
                         help=f"where {suite}.md and {suite}.svg go (%(default)s)")
+    parser.add_argument("--publish", action="store_true",
+                        help="also put the tables and the chart into the manual")
+    parser.add_argument("--page", type=Path, default=Path("docs/performance.md"),
+                        help=argparse.SUPPRESS)
     parser.add_argument("--programs", type=Path, default=Path("build/bench/bin"),
                         help=argparse.SUPPRESS)
     parser.add_argument("--list-programs", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args(words)
-    options.rows = [row for word in options.rows for row in groups.get(word, [word])] or rows
+    options.rows = [row for word in options.rows for row in groups.get(word, [word])] or names
     for row in options.rows:
-        if row not in rows:
+        if row not in names:
             parser.error(f"there is no row '{row}'; the rows are {known}")
+    if options.repeats is None:
+        options.repeats = 3 if options.minutes == inf else MOST_ROUNDS
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
+    if not options.minutes > 0:
+        parser.error("--minutes must be above 0")
     if not select(suite, options):
         parser.error(f"none of those rows has a line with {options.workers} workers")
+    if options.publish:
+        whole = [section for section in select(suite, options) if section in SUITES[suite]]
+        if not whole:
+            parser.error("--publish needs every line of at least one table, with its peers")
+        for section in whole:
+            if not manual.place(section.title).search(options.page.read_text(encoding="utf-8")):
+                parser.error(f"{options.page} has no place for the table '{section.title}'")
     return options
 
 
@@ -58,13 +81,15 @@ def select(suite: str, options: argparse.Namespace) -> list[Section]:
     return [section for section in sections if section.lines]
 
 
-def group_runs(lines: list[Line]) -> list[list[Run]]:
-    """Each run once, grouped with the others of its row."""
-    rows: dict[Run, str] = {}
+def group_runs(lines: list[Line]) -> list[Group]:
+    """Each run once, in one group with all that any line compares it with."""
+    groups: list[Group] = []
     for line in lines:
-        for run in line.runs():
-            rows.setdefault(run, line.row)
-    return [[run for run in rows if rows[run] == row] for row in dict.fromkeys(rows.values())]
+        joined = [group for group in groups if set(group.runs) & set(line.runs())]
+        runs = [*(run for group in joined for run in group.runs), *line.runs()]
+        groups = [group for group in groups if group not in joined]
+        groups.append(Group(list(dict.fromkeys(runs))))
+    return groups
 
 
 def describe_machine() -> str:
@@ -74,11 +99,26 @@ def describe_machine() -> str:
 
 
 def notes(lines: list[Line], results: Results) -> list[str]:
-    verdicts = [results.verdict(line) for line in lines if results.verdict(line)]
-    missed = verdicts.count("MISSED")
+    count = [results.verdict(line) for line in lines].count
     return [*(f"Skipped: {reason}" for reason in dict.fromkeys(results.skipped.values())),
             *(f"FAILED: {run}: {reason}" for run, reason in results.failed.items()),
-            f"{len(verdicts) - missed} targets met, {missed} missed."]
+            f"{count('met')} targets met, {count('MISSED')} missed, {count('unsure')} unsure."]
+
+
+def publish(suite: str, sections: list[Section], results: Results, caption: str,
+            page: Path) -> None:
+    """Only a whole table goes into the manual, and none in which a run failed or was skipped."""
+    whole = [section for section in sections if section in SUITES[suite]
+             and all(results.values(figure) for line in section.lines
+                     for figure in line.cells.values())]
+    page.write_text(manual.with_tables(page.read_text(encoding="utf-8"), whole, results, caption),
+                    encoding="utf-8")
+    print(f"Put into {page}:", "; ".join(section.title for section in whole) or "nothing")
+    charted = [line for section in SUITES["bench"] for line in section.lines if line.headline]
+    if all(any(line in section.lines for section in whole) for line in charted):
+        page.with_name("bench.svg").write_text(chart.draw(charted, results, caption),
+                                               encoding="utf-8")
+        print(f"Wrote {page.with_name('bench.svg')}")
 
 
 def main(suite: str, words: list[str]) -> int:
@@ -97,7 +137,8 @@ def main(suite: str, words: list[str]) -> int:
     results = Results()
     status = 0
     try:
-        measure_all(group_runs(lines), options.repeats, options.programs, results)
+        measure_all(group_runs(lines), options.repeats, options.minutes * 60, options.programs,
+                    results)
     except KeyboardInterrupt:
         print("Interrupted; these are the results so far.", file=sys.stderr)
         status = 130
@@ -105,16 +146,19 @@ def main(suite: str, words: list[str]) -> int:
     versions = [version.read_text().strip()
                 for version in sorted(options.programs.glob("*.version"))
                 if any(run.program == version.stem for run in results.samples)]
-    caption = "; ".join([describe_machine(), *versions, f"runs of each: {options.repeats}"])
+    caption = "; ".join([describe_machine(), *versions])
     ending = notes(lines, results)
     print(f"\n{caption}\n", *(table.as_text(section, results) for section in sections),
           table.LEGEND, *ending, sep="\n")
     markdown, picture = (options.output / f"{suite}.{kind}" for kind in ("md", "svg"))
     markdown.write_text("\n".join([f"{caption}. {table.LEGEND}\n",
-                                   *(table.as_markdown(section, results) for section in sections),
+                                   *(f"### {section.title}\n\n{table.as_markdown(section, results)}"
+                                     for section in sections),
                                    "\n\n".join(ending), ""]), encoding="utf-8")
     picture.write_text(chart.draw(lines, results, caption), encoding="utf-8")
     print(f"Wrote {markdown} and {picture}")
+    if options.publish:
+        publish(suite, sections, results, caption, options.page)
     return status or bool(results.failed)
 
 

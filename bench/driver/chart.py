@@ -1,5 +1,6 @@
 """The results as an SVG: a small bar chart for each line, on its own scale from zero."""
 from html import escape
+from itertools import accumulate
 
 from model import Line, Results
 from table import number
@@ -17,7 +18,8 @@ def text(x: float, y: float, words: str, kind: str = "") -> str:
 def panel(line: Line, results: Results) -> list[str]:
     left, room = 54, WIDTH - 112
     workers = f", {line.workers} worker{'s' * (line.workers != 1)}" if line.workers else ""
-    title = f"{line.label}{workers}" + (f" ({line.unit})" if line.unit else "")
+    title = line.headline or f"{line.label}{workers}"
+    title += f" ({line.unit})" if line.unit else ""
     squeeze = f' textLength="{WIDTH - 12}" lengthAdjust="spacingAndGlyphs"' * (len(title) > 31)
     parts = [f'<text y="12" class="title"{squeeze}>{escape(title)}</text>']
     medians = results.medians(line)
@@ -38,9 +40,11 @@ def panel(line: Line, results: Results) -> list[str]:
 def draw(lines: list[Line], results: Results, caption: str) -> str:
     measured = [line for line in lines if results.medians(line)]
     shown = [line for line in measured if line.headline] or measured
-    step = 34 + BAR * max((len(line.cells) for line in shown), default=0)
+    shelves = [shown[first:first + COLUMNS] for first in range(0, len(shown), COLUMNS)]
+    tops = list(accumulate((34 + BAR * max(len(line.cells) for line in shelf) for shelf in shelves),
+                           initial=MARGIN + 46))
     width = 2 * MARGIN + COLUMNS * WIDTH
-    height = 2 * MARGIN + 44 + step * -(-len(shown) // COLUMNS)
+    height = tops[-1] + MARGIN
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
              f'viewBox="0 0 {width} {height}" role="img">',
              "<title>cogo's benchmark results</title>", f"<style>{STYLE}</style>",
@@ -49,6 +53,6 @@ def draw(lines: list[Line], results: Results, caption: str) -> str:
                   + " Shorter is better." * all(line.at_least is None for line in shown), "title"),
              text(MARGIN, MARGIN + 29, caption)]
     for index, line in enumerate(shown):
-        x, y = MARGIN + index % COLUMNS * WIDTH, MARGIN + 46 + index // COLUMNS * step
+        x, y = MARGIN + index % COLUMNS * WIDTH, tops[index // COLUMNS]
         parts += [f'<g transform="translate({x} {y})">', *panel(line, results), "</g>"]
     return "\n".join([*parts, "</svg>", ""])

@@ -27,17 +27,72 @@ class DriverTest(unittest.TestCase):
         return " ".join((done.stdout + done.stderr).split())
 
     def test_ratio_is_to_the_best_peer_and_runtimes_take_turns(self) -> None:
-        for runtime, figure in ("cogo", 16), ("go", 200), ("tokio", 40), ("boost", 90):
+        for runtime, figure in ("cogo", 8), ("go", 200), ("tokio", 40), ("boost", 90):
             self.program(runtime, f"echo spawn {figure} ns")
         output = self.drive("spawn", "-r", "2")
-        cells = "ns 16.0 ±0% 200 ±0% 40.0 ±0% 90.0 ±0% 0.40 of best"
-        self.assertIn(f"spawn 1 {cells} ≤ 0.5 met spawn 2 {cells} ≤ 0.3 MISSED", output)
-        self.assertEqual((self.folder / "order").read_text().split(),
-                         ["cogo", "go", "tokio", "boost"] * 4)
-        self.assertIn("| 0.40 of best | ≤ 0.3 | MISSED |", (self.folder / "bench.md").read_text())
+        cells = "ns 8.00 ±0% 200 ±0% 40.0 ±0% 90.0 ±0% 0.20 of best"
+        self.assertIn(f"spawn 1 {cells} ≤ 0.25 met spawn 2 {cells} ≤ 0.15 MISSED", output)
+        turns = ["cogo", "go", "tokio", "boost"]
+        self.assertEqual((self.folder / "order").read_text().split(), turns * 2 + turns[::-1] * 2)
+        self.assertIn("| 0.20 of best | ≤ 0.15 | MISSED |", (self.folder / "bench.md").read_text())
         bars = ElementTree.parse(self.folder / "bench.svg").findall(".//{*}g/{*}rect")
         self.assertAlmostEqual(float(bars[0].attrib["width"]) / float(bars[1].attrib["width"]),
-                               16 / 200, places=2)
+                               8 / 200, places=2)
+
+    def series(self, runtime: str, metric: str, *figures: float) -> None:
+        """A program that prints the next of these figures each time."""
+        (self.folder / "order").unlink(missing_ok=True)
+        self.program(runtime, f'set -- 0 {" ".join(map(str, figures))}\n'
+                              f'shift $(grep -cx {runtime} "{self.folder}/order")\n'
+                              f"echo {metric} $1 ns")
+
+    def test_pairing_cancels_a_slow_spell(self) -> None:
+        self.series("cogo", "select", 9, 90, 18)
+        self.series("go", "select", 10, 100, 20)
+        self.assertIn("0.90 of go ≤ 1 met", self.drive("select", "-w1"))
+
+    def test_target_inside_the_interval_is_neither_met_nor_missed(self) -> None:
+        # The logarithms of the ratios have a mean of -0.2284 and a deviation of 0.1258.
+        self.series("cogo", "select", 7, 8, 9)
+        self.series("go", "select", 10, 10, 10)
+        self.assertIn("0.80 [0.58, 1.09] of go ≤ 1 unsure", self.drive("select", "-w1"))
+
+    def test_one_run_decides_nothing(self) -> None:
+        self.series("cogo", "select", 1)
+        self.series("go", "select", 10)
+        self.assertIn("0.10 of go ≤ 1 unsure", self.drive("select", "-w1", "-r1"))
+
+    def test_time_limit_still_lets_each_run_once(self) -> None:
+        self.program("cogo", "echo mutex 1 ns")
+        self.drive("mutex", "-c", "--minutes=1e-9")
+        self.assertEqual((self.folder / "order").read_text().split(), ["cogo"] * 2)
+
+    def test_open_loop_gives_all_half_of_the_lowest_capacity(self) -> None:
+        for runtime, rate in ("cogo", 9000), ("go", 5000), ("tokio", 7000):
+            self.program(runtime, f"echo rate {rate} 1/s")
+        load = self.folder / "load"
+        load.write_text('#!/bin/sh\nif [ $1 = capacity ]; then $4; else echo latency_p99 $2 us; fi')
+        load.chmod(0o755)
+        self.assertIn("co_read: p99 2 us 2,500 2,500 2,500", self.drive("open", "-r1"))
+
+    def test_publishing_replaces_only_whole_tables(self) -> None:
+        page = self.folder / "page.md"
+        page.write_text("".join(f"Prose.\n<!-- table: {title} -->\nold\n<!-- end of table -->\n"
+                                for title in ("Real work", "The scheduler")))
+        for runtime in "cogo", "go", "tokio":
+            self.program(runtime, "echo $1 7 ms")
+        words = ("pipeline", "sort", "forkjoin", "spawn", "-r2", "--publish", f"--page={page}")
+        self.drive(*words)
+        published = page.read_text()
+        self.assertIn("| parallel sort | 2 | ms | 7.00 ±0% |", published)
+        self.assertEqual((published.count("\nold\n"), published.count("Prose.")), (1, 2))
+        self.program("go", "exit 1")
+        self.drive(*words, status=1)
+        self.assertEqual(page.read_text(), published)
+
+    def test_manual_has_a_place_for_each_table(self) -> None:
+        page = Path(__file__).parents[2] / "docs/performance.md"
+        self.drive("--publish", "--list-programs", f"--page={page}")
 
     def test_median_and_spread(self) -> None:
         self.program("cogo", f'case $(wc -l <"{self.folder}/order") in\n'
@@ -46,20 +101,20 @@ class DriverTest(unittest.TestCase):
 
     def test_speed_up_is_a_lower_bound(self) -> None:
         self.program("cogo", "echo forkjoin $((600 / ($2 + 1))) ms")
-        self.assertIn("speed-up 2 x 1.50 ≥ 1.9 MISSED", self.drive("forkjoin", "-cr1"))
+        self.assertIn("speed-up 2 x 1.50 ±0% ≥ 1.9 MISSED", self.drive("forkjoin", "-cr2"))
 
     def test_missing_peer_is_named_and_casts_doubt(self) -> None:
         self.program("cogo", "echo mpmc 1 ns")
         self.program("go", "echo mpmc 10 ns")
-        output = self.drive("mpmc", "-r1", "-w1")
-        self.assertIn("1.00 10.0 - - 0.10 of best ≤ 0.8 met?", output)
+        output = self.drive("mpmc", "-r2", "-w1")
+        self.assertIn("1.00 ±0% 10.0 ±0% - - 0.10 of best ≤ 0.45 unsure", output)
         self.assertIn("Skipped: bench-tokio was not built", output)
 
     def test_failed_run_gives_no_figure(self) -> None:
         self.program("cogo", "echo mpmc 1 ns; echo bad checksum >&2; exit 1")
         output = self.drive("mpmc", "-cw1", status=1)
         self.assertIn("FAILED: bench-cogo mpmc 1: bad checksum", output)
-        self.assertIn("mpmc 1 ns - ≤ 0.8", output)
+        self.assertIn("mpmc 1 ns - ≤ 0.45", output)
 
     def test_bad_arguments(self) -> None:
         self.assertIn("there is no row 'spwan'", self.drive("spwan", status=2))

@@ -2,7 +2,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from math import inf
 from statistics import median
+
+import intervals
+from intervals import Interval
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class Run:
     tasks: int = 0  # if set, count the instructions for each of this many tasks
     once: bool = False  # a count or a size, which repeats would not change
     patience: int = 120  # seconds until it counts as hung
+    at_half_of: tuple[Run, ...] = ()  # the load's rate is half of the lowest that these reach
 
     def __str__(self) -> str:
         load = ("load", *self.load) if self.load else ()
@@ -40,10 +45,13 @@ class Line:
     against: tuple[str, ...] = ()
     at_most: float | None = None
     at_least: float | None = None
-    headline: bool = False  # drawn in the chart
+    headline: str = ""  # its title in the chart, if it is drawn there
+    by_difference: bool = False  # judged by its distance from those cells, and not by a ratio
 
     def runs(self) -> list[Run]:
-        return [run for cell in self.cells.values() for run in (cell.run, cell.over) if run]
+        """In an order in which each comes after those that it depends on."""
+        runs = [run for cell in self.cells.values() for run in (cell.run, cell.over) if run]
+        return [*(first for run in runs for first in run.at_half_of), *runs]
 
 
 @dataclass(frozen=True)
@@ -73,21 +81,32 @@ class Results:
         cells = {name: self.values(figure) for name, figure in line.cells.items()}
         return {name: median(values) for name, values in cells.items() if values}
 
-    def score(self, line: Line) -> float | None:
-        """What the line's target applies to, if that was measured."""
-        medians = self.medians(line)
-        own = medians.get(next(iter(line.cells)))
-        if own is None or not line.against:
-            return own
-        best = min((medians[name] for name in line.against if name in medians), default=0)
-        return own / best if best > 0 else None
+    def score(self, line: Line) -> Interval | None:
+        """What the line's target applies to, if that was measured. Runs are paired by round."""
+        own = self.values(next(iter(line.cells.values())))
+        others = [self.values(line.cells[name]) for name in line.against if name in line.cells]
+        pairings = [list(zip(own, other)) for other in others if own and other]
+        if not line.against:
+            found = [intervals.of_mean(own)] if own else []
+        elif line.by_difference:
+            found = [intervals.of_difference(pairs) for pairs in pairings]
+        else:
+            found = [intervals.of_ratio(pairs) for pairs in pairings if min(map(min, pairs)) > 0]
+        if not found:
+            return None
+        score = intervals.worst(found)
+        if all(run.once for run in line.runs()):
+            return Interval(score.middle, score.middle, score.middle)
+        return score
 
     def verdict(self, line: Line) -> str:
         score = self.score(line)
         if score is None or (line.at_most is None and line.at_least is None):
             return ""
-        if ((line.at_most is not None and score > line.at_most)
-                or (line.at_least is not None and score < line.at_least)):
+        least = -inf if line.at_least is None else line.at_least
+        most = inf if line.at_most is None else line.at_most
+        if score.low > most or score.high < least:
             return "MISSED"
         # A peer that is absent might have been the best one.
-        return "met" if set(line.against) <= set(self.medians(line)) else "met?"
+        complete = set(line.against) <= set(self.medians(line))
+        return "met" if complete and least <= score.low and score.high <= most else "unsure"

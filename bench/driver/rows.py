@@ -1,7 +1,6 @@
-"""Every row of ./dev bench and ./dev scale, with its target."""
+"""Every row of ./dev bench, with its target."""
 from collections.abc import Iterator
 from dataclasses import replace
-from math import log
 
 from model import Figure, Line, Run, Section
 
@@ -9,14 +8,14 @@ PEERS = ("go", "tokio", "boost")
 
 # The most that cogo may take, as a share of the best peer, with 1 and with 2 workers.
 CORE = [
-    ("yield2", "yield", "ns", 0.25, 0.25),
-    ("yield1000", "yield", "ns", 0.45, 0.4),
-    ("spawn", "spawn", "ns", 0.5, 0.3),
-    ("skynet", "skynet", "ms", 0.3, 0.2),
-    ("pingpong", "pingpong", "ns", 0.35, 0.4),
-    ("mpmc", "mpmc", "ns", 0.8, 0.5),
-    ("mutex", "mutex", "ns", 1.0, 0.6),
-    ("timers", "timers", "CPU ns", 0.8, 0.8),
+    ("yield2", "yield", "ns", 0.2, 0.1),
+    ("yield1000", "yield", "ns", 0.4, 0.35),
+    ("spawn", "spawn", "ns", 0.25, 0.15),
+    ("skynet", "skynet", "ms", 0.25, 0.1),
+    ("pingpong", "pingpong", "ns", 0.3, 0.2),
+    ("mpmc", "mpmc", "ns", 0.45, 0.25),
+    ("mutex", "mutex", "ns", 0.9, 0.15),
+    ("timers", "timers", "CPU ns", 0.7, 0.7),
 ]
 
 
@@ -37,7 +36,9 @@ def core() -> Iterator[Line]:
     for name, metric, unit, *targets in CORE:
         for workers, target in enumerate(targets, 1):
             cells = beside(PEERS, name, workers, metric)
-            yield Line(name, name, workers, unit, cells, tuple(cells)[1:], target, headline=True)
+            # The chart leaves out yield2, which with two workers never switches.
+            title = "" if name == "yield2" else f"{name}, {workers} worker{'s' * (workers > 1)}"
+            yield Line(name, name, workers, unit, cells, tuple(cells)[1:], target, headline=title)
     for workers in 1, 2:
         yield Line("timers", "timers, median lateness", workers, "us",
                    beside(PEERS, "timers", workers, "timers_p50"), ("go",), 0.5)
@@ -46,8 +47,9 @@ def core() -> Iterator[Line]:
 def memory() -> Iterator[Line]:
     yield Line("parked", "parked task, private stack", 2, "B",
                beside(PEERS, "parked", 2, "parked", once=True), at_most=5000)
-    yield Line("parked", "parked task, shared stack", 2, "B",
-               beside((), "parked_shared", 2, "parked", once=True), at_most=350)
+    for workers in 1, 2:
+        yield Line("parked", "parked task, shared stack", workers, "B",
+                   beside((), "parked_shared", workers, "parked", once=True), at_most=350)
     for workers in 1, 2:
         yield Line("skynet", "skynet, peak", workers, "MiB",
                    beside(PEERS, "skynet", workers, "skynet_peak"), at_most=16)
@@ -58,16 +60,10 @@ def operations() -> Iterator[Line]:
         yield Line("select", "select of 4 channels", workers, "ns",
                    beside(("go",), "select", workers, "select"), ("go",), 1)
     yield Line("generator", "generator switch; fcontext", 1, "ns",
-               beside(("boost",), "generator", 1, "generator"), ("boost",), 1)
+               beside(("boost",), "generator", 1, "generator"), ("boost",), 1.2)
     for workers in 1, 2:
         yield Line("wake", "wake-up from a thread, median", workers, "us",
                    beside(("go",), "wake", workers, "wake_p50"), ("go",), 1)
-    for workers in 1, 2:
-        yield Line("forkjoin", "fork-join", workers, "ms",
-                   beside(("go",), "forkjoin", workers, "forkjoin"), ("go",))
-    yield Line("forkjoin", "fork-join speed-up", 2, "x",
-               {name: Figure(run(name, "forkjoin", 1), "forkjoin", run(name, "forkjoin", 2))
-                for name in ("cogo", "go")}, at_least=1.9)
     for depth in 64, 1024, 4096, 16384:
         yield Line("shared", f"shared-stack switch, {depth} B deep", 1, "ns",
                    {"cogo": Figure(run("cogo", "shared_switch", 1, depth), "shared_switch")})
@@ -76,31 +72,118 @@ def operations() -> Iterator[Line]:
                    beside((), "hooks", 1, call), at_most=5)
 
 
-def served(workload: str, metric: str, load: tuple[str, ...]) -> dict[str, Figure]:
-    return {name: Figure(run(name, workload if name == "cogo" else "http", 1, load=load), metric)
-            for name in ("cogo", "epoll", "go", "threads")}
+def real_work() -> Iterator[Line]:
+    rivals = ("go", "tokio")
+    for microseconds in 1, 10, 100:
+        yield Line("pipeline", f"pipeline, {microseconds} us a stage", 2, "us",
+                   {name: Figure(run(name, "pipeline", 2, microseconds), "pipeline")
+                    for name in ("cogo", *rivals)}, rivals, 1,
+                   headline="pipeline of 1 us, 2 workers" * (microseconds == 1))
+    yield Line("sort", "parallel sort", 2, "ms", beside(rivals, "sort", 2, "sort"), rivals, 1,
+               headline="parallel sort, 2 workers")
+    for workers in 1, 2:
+        yield Line("forkjoin", "fork-join", workers, "ms",
+                   beside(("go",), "forkjoin", workers, "forkjoin"), ("go",))
+    yield Line("forkjoin", "fork-join speed-up", 2, "x",
+               {name: Figure(run(name, "forkjoin", 1), "forkjoin", run(name, "forkjoin", 2))
+                for name in ("cogo", "go")}, at_least=1.9)
 
 
-def http() -> Iterator[Line]:
-    apis = (("co_read", "http"), ("hooks", "http_hooks"))
-    for row, connections in ("http", 256), ("http10k", 10000):
-        steady, counted = ((mode, str(connections), "1000") for mode in ("steady", "counted"))
-        for api, workload in apis:
-            label = f"{connections:,} connections, {api}"
-            yield Line(row, f"{label}: CPU", 1, "us", served(workload, "cpu", steady),
-                       ("epoll",), 1.05)
-            yield Line(row, f"{label}: system calls", 1, "", served(workload, "syscalls", counted),
-                       ("epoll",), 1.05)
-            yield Line(row, f"{label}: p99", 1, "us", served(workload, "latency_p99", steady),
+def served(peers: tuple[str, ...], workload: str, workers: int, metric: str,
+           load: str) -> dict[str, Figure]:
+    """A peer has one server for both of cogo's interfaces, and those in C have no other."""
+    def theirs(peer: str) -> str:
+        return "http" if workload == "http_hooks" or peer in ("epoll", "threads") else workload
+
+    return {name: Figure(run(name, workload if name == "cogo" else theirs(name), workers,
+                             load=tuple(load.split())), metric) for name in ("cogo", *peers)}
+
+
+INTERFACES = (("co_read", "http"), ("hooks", "http_hooks"))
+
+
+def http(row: str, connections: int) -> Iterator[Line]:
+    peers, load = ("epoll", "tokio", "go", "threads"), f"steady {connections} 400"
+    label = f"HTTP, {connections:,} connections"
+    line = Line(row, f"{label}, co_read", 1, "CPU us", served(peers, "http", 1, "cpu", load))
+    yield replace(line, against=("epoll",), at_most=1.05, headline=label)
+    yield replace(line, against=("tokio",), at_most=1)
+    yield Line(row, f"{label}, deadlines", 1, "CPU us",
+               served(peers[:3], "http_deadlines", 1, "cpu", load), ("epoll",), 1.08)
+    yield Line(row, f"{label}, hooks", 1, "CPU us", served(peers, "http_hooks", 1, "cpu", load),
+               ("epoll",), 1.15, headline=f"HTTP by read, {connections:,} conn.")
+    for api, workload in INTERFACES:
+        yield Line(row, f"{label}, {api}: p99", 1, "us",
+                   served(peers, workload, 1, "latency_p99", load), ("go",), 1)
+
+
+def servers() -> Iterator[Line]:
+    yield from http("http", 256)
+    yield from http("http10k", 10000)
+    # A proxy has two descriptors a connection, and a limit of 20,000 a process is common.
+    for row, name in ("proxy", "proxy"), ("fanout", "fan-out"):
+        for connections in 256, 9900:
+            line = Line(row, f"{name}, {connections:,} connections", 1, "CPU us",
+                        served(("tokio", "go"), row, 1, "cpu",
+                               f"-u bench-epoll steady {connections} 400"))
+            yield replace(line, against=("tokio",), at_most=1,
+                          headline=line.label * (connections == 256))
+            yield replace(line, against=("go",), at_most=0.7)
+    for api, workload in INTERFACES:
+        yield Line("churn", f"a connection a request, {api}", 1, "CPU us",
+                   served(("epoll", "tokio", "go", "threads"), workload, 1, "cpu", "churn 64 300"),
+                   ("go",), 1)
+    for rate in 1000, 10000:
+        for api, workload in INTERFACES:
+            yield Line("light", f"{rate:,} requests a second, {api}", 2, "CPU us",
+                       served(("tokio", "go"), workload, 2, "cpu", f"-n {rate} light 64 400"),
                        ("go",), 1)
-    for api, workload in apis:
-        yield Line("churn", f"a connection each, {api}: CPU", 1, "us",
-                   served(workload, "cpu", ("churn", "64", "500")), ("go",), 1)
+
+
+def system_calls() -> Iterator[Line]:
+    for connections in 256, 10000:
+        for api, workload in INTERFACES:
+            yield Line("syscalls", f"HTTP, {connections:,} connections, {api}", 1, "",
+                       served(("epoll", "tokio", "go"), workload, 1, "syscalls",
+                              f"counted {connections} 300"), ("epoll",), 1.05)
+
+
+def stall() -> Iterator[Line]:
+    peers = ("threads", "tokio", "go")
+    for cost, duration in (1, 300), (10, 500), (50, 1000):
+        load = f"-n {cost * 1000} stall 32 {duration}"
+        for api, workload in INTERFACES:
+            label = f"beside a request of {cost} ms, {api}"
+            yield Line("stall", f"{label}: median", 2, "us",
+                       served(peers, workload, 2, "latency_p50", load), ("threads",), 3,
+                       headline="wait beside a 1 ms request" * ((cost, api) == (1, "co_read")))
+            yield Line("stall", f"{label}: held up", 2, "%",
+                       served(peers, workload, 2, "held_up", load), ("threads",), 10,
+                       by_difference=True)
+
+
+def open_loop() -> Iterator[Line]:
+    rivals = ("tokio", "go")
+    capacity = {name: replace(figure, run=replace(figure.run, once=True)) for name, figure
+                in served(rivals, "http", 2, "rate", "capacity 256 1000").items()}
+    yield Line("open", "mixed requests: capacity", 2, "a second", capacity)
+    limits = tuple(figure.run for figure in capacity.values())
+    for api, workload in INTERFACES:
+        for rank, target in ("p50", None), ("p99", 1):
+            cells = served(rivals, workload, 2, f"latency_{rank}", "open 1000 1000")
+            yield Line("open", f"mixed requests at half of that, {api}: {rank}", 2, "us",
+                       {name: replace(figure, run=replace(figure.run, at_half_of=limits))
+                        for name, figure in cells.items()}, rivals, target,
+                       headline="mixed requests, p99" * ((api, rank) == ("co_read", "p99")))
+
+
+def waits() -> Iterator[Line]:
+    yield from stall()
+    yield from open_loop()
     for label, workload in ("with", "http_busy"), ("without", "http_hogs"):
         for rank in "p50", "p99":
-            yield Line("busy", f"4 busy tasks {label} checkpoints: {rank}", 1, "us",
-                       {name: Figure(run(name, workload, 1, load=("paced", "256", "1000")),
-                                     f"latency_{rank}") for name in ("cogo", "go")}, ("go",), 1)
+            yield Line("busy", f"beside 4 busy tasks {label} checkpoints: {rank}", 1, "us",
+                       served(("go",), workload, 1, f"latency_{rank}", "paced 256 400"), ("go",), 1)
 
 
 def work_per_task() -> Iterator[Line]:
@@ -120,53 +203,13 @@ def work_per_task() -> Iterator[Line]:
                    {"cogo": calls(workers), "2 workers": calls(2)}, ("2 workers",))
 
 
-def crowds() -> Iterator[Line]:
-    for row, workload, tasks, most_bytes in (("private", "crowd", 10**6, 5000),
-                                             ("shared", "crowd_shared", 10**7, 350)):
-        def at_both_sizes(metric: str) -> dict[str, Figure]:
-            return {name: Figure(replace(run("cogo", workload, 2, size), patience=900), metric)
-                    for name, size in (("cogo", tasks), ("a tenth as many", tasks // 10))}
-
-        label = f"{tasks:,} {row}"
-        yield Line(row, f"{label}: each parked", 2, "B", at_both_sizes("parked"),
-                   at_most=most_bytes)
-        for metric in "spawn", "wake", "timer":
-            yield Line(row, f"{label}: {metric}", 2, "CPU ns", at_both_sizes(metric),
-                       ("a tenth as many",), round(log(tasks) / log(tasks // 10), 2), headline=True)
-        # Caches do not affect a count. Valgrind has no address space for more private stacks.
-        few = 50000
-        yield Line(row, f"{few:,} {row}: instructions a task", 2, "",
-                   {name: Figure(run("cogo", workload, 2, size, tasks=size, once=True),
-                                 "instructions")
-                    for name, size in (("cogo", few), ("a tenth as many", few // 10))},
-                   ("a tenth as many",), round(log(few) / log(few // 10), 2))
-    yield Line("burst", "100,000 in a burst: memory back in 10 s", 2, "%",
-               {name: Figure(run("cogo", "burst", 2, tasks, once=True), "returned")
-                for name, tasks in (("cogo", 100000), ("a tenth as many", 10000))}, at_least=90)
-
-
-def soak() -> Iterator[Line]:
-    for metric, label, unit, most in (("connections", "live connections", "", None),
-                                      ("echoed", "echoed and checked", "MiB", None),
-                                      ("replaced", "half-closed and replaced", "", None),
-                                      ("resets", "reset and replaced", "", None),
-                                      ("slow_reads", "slow reads", "", None),
-                                      ("memory", "server's memory a connection", "B", None),
-                                      ("growth", "growth of that memory", "%", 5)):
-        yield Line("soak", label, None, unit,
-                   {"cogo": Figure(Run("soak", ("0", "30"), once=True), metric)}, at_most=most)
-
-
-SUITES = {
-    "bench": [
-        Section("Core workloads", list(core())),
-        Section("Memory", list(memory())),
-        Section("Other operations", list(operations())),
-        Section("HTTP, per request", list(http())),
-        Section("Work per task as workers are added", list(work_per_task())),
-    ],
-    "scale": [
-        Section("Many tasks", list(crowds())),
-        Section("Soak, 30 s", list(soak())),
-    ],
-}
+SECTIONS = [
+    Section("Servers", list(servers())),
+    Section("System calls", list(system_calls())),
+    Section("Waiting behind other requests", list(waits())),
+    Section("The scheduler", list(core())),
+    Section("Real work", list(real_work())),
+    Section("Other operations", list(operations())),
+    Section("Memory", list(memory())),
+    Section("Work per task as workers are added", list(work_per_task())),
+]

@@ -1,10 +1,12 @@
 """The results as tables, for a terminal and in Markdown."""
+from math import isinf
 from statistics import median
 
 from model import Line, Results, Section
 
-LEGEND = ("A cell is the median of its runs, ± half their range. The ratio is cogo's figure over "
-          "the lowest of the columns named beside it. `met?` means that one of those is missing.")
+LEGEND = ("A cell is the median of its runs, ± half their range. The score sets cogo against the "
+          "best of the columns that it names, and has its 95% confidence interval in brackets. A "
+          "target is `met` or `MISSED` only if the whole interval is, and is `unsure` otherwise.")
 
 
 def number(value: float) -> str:
@@ -23,28 +25,41 @@ def cell(values: list[float]) -> str:
     return f"{number(middle)} ±{spread / abs(middle):.0%}"
 
 
-def judgement(line: Line, results: Results) -> list[str]:
+def score_text(line: Line, results: Results) -> str:
     score = results.score(line)
-    ratio = ""
-    if line.against and score is not None:
-        ratio = f"{score:.2f} of {line.against[0] if len(line.against) == 1 else 'best'}"
+    if score is None:
+        return ""
+    show = "{:.2f}".format if line.against and not line.by_difference else number
+    ends = f" [{show(score.low)}, {show(score.high)}]"
+    if score.low == score.high or isinf(score.high):
+        ends = ""
+    if not line.against:
+        judged = line.at_most is not None or line.at_least is not None
+        return show(score.middle) + ends if judged and ends else ""
+    other = line.against[0] if len(line.against) == 1 else "best"
+    return f"{show(score.middle)}{ends} {'over' if line.by_difference else 'of'} {other}"
+
+
+def judgement(line: Line, results: Results) -> list[str]:
     target = ""
     if line.at_most is not None:
         target = f"≤ {line.at_most:,g}"
     if line.at_least is not None:
         target = f"≥ {line.at_least:,g}"
-    return [ratio, target, results.verdict(line)]
+    return [score_text(line, results), target, results.verdict(line)]
 
 
 def grid(section: Section, results: Results) -> list[list[str]]:
     """The heading and the lines, without the columns that would be empty."""
     names = list(dict.fromkeys(name for line in section.lines for name in line.cells))
-    rows = [["Workload", "Workers", "Unit", *names, "Ratio", "Target", "Result"]]
-    for line in section.lines:
-        cells = [cell(results.values(line.cells[name])) if name in line.cells else ""
-                 for name in names]
-        rows.append([line.label, str(line.workers or ""), line.unit, *cells,
-                     *judgement(line, results)])
+    rows = [["Workload", "Workers", "Unit", *names, "Score", "Target", "Result"]]
+    for above, line in zip([None, *section.lines], section.lines):
+        figures = [line.label, str(line.workers or ""), line.unit,
+                   *(cell(results.values(line.cells[name])) if name in line.cells else ""
+                     for name in names)]
+        if above and (above.label, above.cells) == (line.label, line.cells):
+            figures = [""] * len(figures)  # a second target for the same figures
+        rows.append([*figures, *judgement(line, results)])
     columns = [column for column in zip(*rows) if any(column[1:])]
     return [list(row) for row in zip(*columns)]
 
@@ -61,4 +76,4 @@ def as_markdown(section: Section, results: Results) -> str:
     heading, *rows = grid(section, results)
     rule = ["---", *["---:"] * (len(heading) - 1)]
     lines = ["| " + " | ".join(row) + " |" for row in (heading, rule, *rows)]
-    return "\n".join([f"### {section.title}", "", *lines, ""])
+    return "\n".join([*lines, ""])

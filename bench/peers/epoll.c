@@ -41,6 +41,7 @@ static bool serve(struct connection *c)
     if (!request_is_whole(c->buffer, c->have))
         return c->have < sizeof c->buffer;
     c->have = 0;
+    compute_as_asked(c->buffer);
     return send(c->fd, http_reply, REPLY_SIZE, MSG_NOSIGNAL) == REPLY_SIZE;
 }
 

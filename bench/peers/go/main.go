@@ -1,9 +1,8 @@
-// The Go peer, which defines the workloads. Usage: bench-go WORKLOAD WORKERS.
+// The Go peer, which defines the workloads. Usage: bench-go WORKLOAD WORKERS [SIZE].
 // Each output line is "METRIC VALUE UNIT".
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -212,32 +211,6 @@ func parked(n int) float64 {
 	return (statusKB("VmRSS:") + statusKB("VmPTE:") - before) * 1024 / float64(n)
 }
 
-// forkNode is a binary tree in which each node spawns one half and runs the other.
-func forkNode(levels int, index uint64) uint64 {
-	if levels == 0 {
-		state := index + 1
-		for range 10_000 {
-			state ^= state << 13
-			state ^= state >> 7
-			state ^= state << 17
-		}
-		return min(state, 1)
-	}
-	var left uint64
-	var wg sync.WaitGroup
-	wg.Add(1)
-	go func() { left = forkNode(levels-1, index*2); wg.Done() }()
-	right := forkNode(levels-1, index*2+1)
-	wg.Wait()
-	return left + right
-}
-
-func forkjoin() float64 {
-	t0 := time.Now()
-	check(forkNode(14, 0), 1<<14)
-	return nsPer(t0, 1e6)
-}
-
 // selects has one receiver choose among four unbuffered channels, each with its own sender.
 func selects() float64 {
 	const each = 250_000
@@ -285,54 +258,9 @@ func wake() {
 	reportPercentiles("wake", delays)
 }
 
-var sink uint64
-
-// compute never yields; the runtime preempts it.
-func compute() {
-	for seed := uint64(1); ; {
-		seed = seed*6364136223846793005 + 1442695040888963407
-		if seed == 0 {
-			sink++
-		}
-	}
-}
-
-func serve(c net.Conn) {
-	defer c.Close()
-	reply := []byte("HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nHello, World!")
-	buf := make([]byte, 1024)
-	for have := 0; have < len(buf); {
-		n, err := c.Read(buf[have:])
-		if err != nil {
-			return
-		}
-		if have += n; bytes.HasSuffix(buf[:have], []byte("\r\n\r\n")) {
-			if _, err := c.Write(reply); err != nil {
-				return
-			}
-			have = 0
-		}
-	}
-}
-
-// http serves the listener that load.c passes as descriptor 3.
-func http(busyTasks int) {
-	l, err := net.FileListener(os.NewFile(3, "listener"))
-	for range busyTasks {
-		go compute()
-	}
-	for err == nil {
-		var c net.Conn
-		if c, err = l.Accept(); err == nil {
-			go serve(c)
-		}
-	}
-	die(err)
-}
-
 func main() {
-	if len(os.Args) != 3 {
-		die("usage: bench-go WORKLOAD WORKERS")
+	if len(os.Args) < 3 {
+		die("usage: bench-go WORKLOAD WORKERS [SIZE]")
 	}
 	workers, _ := strconv.Atoi(os.Args[2])
 	runtime.GOMAXPROCS(workers)
@@ -362,9 +290,23 @@ func main() {
 	case "wake":
 		wake()
 	case "http":
-		http(0)
+		serveEach(func(c net.Conn) { answer(c, 0, nil) })
+	case "http_deadlines":
+		serveEach(func(c net.Conn) { answer(c, timeout, nil) })
 	case "http_busy", "http_hogs":
-		http(4)
+		for range 4 {
+			go compute()
+		}
+		serveEach(func(c net.Conn) { answer(c, 0, nil) })
+	case "proxy":
+		serveEach(relay)
+	case "fanout":
+		fanout()
+	case "pipeline":
+		microseconds, _ := strconv.Atoi(os.Args[3])
+		report(w, pipeline(microseconds), "us")
+	case "sort":
+		report(w, parallelSort(), "ms")
 	default:
 		die("unknown workload", w)
 	}

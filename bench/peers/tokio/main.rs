@@ -1,5 +1,8 @@
-//! The tokio peer. Usage: bench-tokio WORKLOAD WORKERS. Each output line is "METRIC VALUE UNIT".
+//! The tokio peer. Usage: bench-tokio WORKLOAD WORKERS [SIZE]. It prints "METRIC VALUE UNIT" lines.
 //! WORKERS 0 is the current_thread runtime. The tables use the work-stealing one, as cogo is one.
+mod parallel;
+mod servers;
+
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -216,6 +219,12 @@ async fn run(args: Vec<String>) {
         "mutex" => (mutex().await, "ns"),
         "timers" => (timers().await, "ns"),
         "parked" => (parked(100_000).await, "B"),
+        "pipeline" => (parallel::pipeline(args[3].parse().unwrap()).await, "us"),
+        "sort" => (parallel::sort().await, "ms"),
+        "http" => return servers::serve_each(|c| servers::answer(c, false, &[])).await,
+        "http_deadlines" => return servers::serve_each(|c| servers::answer(c, true, &[])).await,
+        "proxy" => return servers::serve_each(servers::relay).await,
+        "fanout" => return servers::fanout().await,
         _ => panic!("unknown workload {w}"),
     };
     report(w.trim_end_matches(char::is_numeric), v, unit);
@@ -224,7 +233,7 @@ async fn run(args: Vec<String>) {
 
 fn main() {
     let args: Vec<String> = std::env::args().collect();
-    assert!(args.len() == 3, "usage: bench-tokio WORKLOAD WORKERS");
+    assert!(args.len() >= 3, "usage: bench-tokio WORKLOAD WORKERS [SIZE]");
     let workers: usize = args[2].parse().unwrap();
     let mut b = match workers {
         0 => tokio::runtime::Builder::new_current_thread(),
@@ -232,9 +241,12 @@ fn main() {
     };
     b.worker_threads(workers.max(1));
     // Only the driver a workload needs: with I/O on, each yield round polls epoll.
-    if args[1] == "timers" {
-        b.enable_time();
-    }
+    match args[1].as_str() {
+        "timers" => b.enable_time(),
+        "http" | "proxy" => b.enable_io(),
+        "http_deadlines" | "fanout" => b.enable_all(),
+        _ => &mut b,
+    };
     // Spawned, so that the workload runs on a worker and not on the main thread.
     let rt = b.build().unwrap();
     rt.block_on(rt.spawn(run(args))).unwrap();

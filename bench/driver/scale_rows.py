@@ -1,0 +1,51 @@
+"""Every row of ./dev scale, with its target."""
+from collections.abc import Iterator
+from dataclasses import replace
+from math import log
+
+from model import Figure, Line, Run, Section
+from rows import run
+
+
+def crowds() -> Iterator[Line]:
+    for row, workload, tasks, most_bytes in (("private", "crowd", 10**6, 5000),
+                                             ("shared", "crowd_shared", 10**7, 350)):
+        def at_both_sizes(metric: str) -> dict[str, Figure]:
+            return {name: Figure(replace(run("cogo", workload, 2, size), patience=900), metric)
+                    for name, size in (("cogo", tasks), ("a tenth as many", tasks // 10))}
+
+        label = f"{tasks:,} {row}"
+        yield Line(row, f"{label}: each parked", 2, "B", at_both_sizes("parked"),
+                   at_most=most_bytes)
+        for metric in "spawn", "wake", "timer":
+            yield Line(row, f"{label}: {metric}", 2, "CPU ns", at_both_sizes(metric),
+                       ("a tenth as many",), round(log(tasks) / log(tasks // 10), 2),
+                       headline=f"{label}: {metric}")
+        # Caches do not affect a count. Valgrind has no address space for more private stacks.
+        few = 50000
+        yield Line(row, f"{few:,} {row}: instructions a task", 2, "",
+                   {name: Figure(run("cogo", workload, 2, size, tasks=size, once=True),
+                                 "instructions")
+                    for name, size in (("cogo", few), ("a tenth as many", few // 10))},
+                   ("a tenth as many",), round(log(few) / log(few // 10), 2))
+    yield Line("burst", "100,000 in a burst: memory back in 10 s", 2, "%",
+               {name: Figure(run("cogo", "burst", 2, tasks, once=True), "returned")
+                for name, tasks in (("cogo", 100000), ("a tenth as many", 10000))}, at_least=90)
+
+
+def soak() -> Iterator[Line]:
+    for metric, label, unit, most in (("connections", "live connections", "", None),
+                                      ("echoed", "echoed and checked", "MiB", None),
+                                      ("replaced", "half-closed and replaced", "", None),
+                                      ("resets", "reset and replaced", "", None),
+                                      ("slow_reads", "slow reads", "", None),
+                                      ("memory", "server's memory a connection", "B", None),
+                                      ("growth", "growth of that memory", "%", 5)):
+        yield Line("soak", label, None, unit,
+                   {"cogo": Figure(Run("soak", ("0", "30"), once=True), metric)}, at_most=most)
+
+
+SECTIONS = [
+    Section("Many tasks", list(crowds())),
+    Section("Soak", list(soak())),
+]
