@@ -117,33 +117,49 @@ int co_start(const co_config *config)
     return error;
 }
 
-static void cancel_record(co_task *task, void *unused)
+static void cancel_record(co_task *task, void *forced)
 {
-    (void)unused;
-    if (!task_may_be_guests(task))
+    if (task_may_be_guests(task))
+        return;
+    if (*(bool *)forced)
+        cogo_wait_force_cancel(task);
+    else
         cogo_wait_cancel(task);
+}
+
+static void cancel_all(bool forced)
+{
+    cogo_guests_pause();
+    cogo_records_visit(cancel_record, &forced);
+    cogo_guests_go_on(false);
+}
+
+static void wait_out_queue_locks(void)
+{
+    cogo_fence_all_threads();
+    FOR_EACH_WORKER (worker)
+        cogo_wait_for_owner(&worker->queue_lock);
 }
 
 static void begin_stopping(void)
 {
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
     external_wait_out();
-    cogo_fence_all_threads();
-    FOR_EACH_WORKER (worker)
-        cogo_wait_for_owner(&worker->queue_lock);
-    cogo_guests_pause();
-    cogo_records_visit(cancel_record, NULL);
-    cogo_guests_go_on(false);
+    wait_out_queue_locks();
 }
 
+/* The ends are counted first. Tasks may still be spawning, and the counts then agree only if there
+ * was a moment at which none was left. */
 static bool all_tasks_have_ended(void)
 {
-    uint64_t live = load_relaxed(&cogo_external.caches.spawns);
+    uint64_t ended = 0;
     /* Acquire: pairs with the release that counts a task as finished. */
     FOR_EACH_WORKER (worker)
-        live += load_relaxed(&worker->caches.spawns) -
-                atomic_load_explicit(&worker->finishes, memory_order_acquire);
-    return !live;
+        ended += atomic_load_explicit(&worker->finishes, memory_order_acquire);
+    uint64_t spawned = load_relaxed(&cogo_external.caches.spawns);
+    FOR_EACH_WORKER (worker)
+        spawned += load_relaxed(&worker->caches.spawns);
+    return ended == spawned;
 }
 
 /* Under the lock, which it drops to wait. Another caller may complete the stop meanwhile. */
@@ -170,14 +186,17 @@ static int finish_stopping(int64_t deadline)
     return 0;
 }
 
-int co_stop(co_deadline deadline)
+static int stop(co_deadline deadline, bool forced)
 {
     if (current_worker())
         return -EDEADLK;
     int saved = errno;
     thread_lock(&transitions);
-    if (phase() == PHASE_RUNNING)
+    bool first = phase() == PHASE_RUNNING;
+    if (first)
         begin_stopping();
+    if (first || (forced && phase() == PHASE_STOPPING))
+        cancel_all(forced);
     int error =
         phase() == PHASE_STOPPING ? finish_stopping(wait_deadline(wait_self(), deadline)) : 0;
     if (!error)
@@ -185,6 +204,46 @@ int co_stop(co_deadline deadline)
     thread_unlock(&transitions);
     errno = saved;
     return error;
+}
+
+int co_stop(co_deadline deadline)
+{
+    return stop(deadline, false);
+}
+
+int co_force_stop(co_deadline deadline)
+{
+    return stop(deadline, true);
+}
+
+int co_drain(co_deadline deadline)
+{
+    if (current_worker())
+        return -EDEADLK;
+    int saved = errno;
+    int64_t until = wait_deadline(wait_self(), deadline);
+    _Atomic uint32_t *progress = &cogo_scheduler.stop_progress;
+    atomic_fetch_add(&cogo_scheduler.drainers, 1);
+    bool drained = false;
+    for (bool fenced = false;; fenced = true) {
+        thread_lock(&transitions);
+        bool running = phase_has_workers(phase());
+        /* A worker that runs dry now sees the count, or else we see what it has finished. */
+        if (running && !fenced)
+            wait_out_queue_locks();
+        /* Acquire: pairs with the increment of a worker that has run dry. */
+        uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
+        drained = !running || all_tasks_have_ended();
+        thread_unlock(&transitions);
+        if (drained || deadline_has_passed(until))
+            break;
+        futex_wait(progress, seen, until);
+    }
+    atomic_fetch_sub(&cogo_scheduler.drainers, 1);
+    if (drained)
+        happens_after(&cogo_scheduler);
+    errno = saved;
+    return drained ? 0 : -ETIMEDOUT;
 }
 
 int co_worker_count(void)

@@ -19,6 +19,15 @@ CO_API int co_chan_send(co_chan *chan, const void *item, co_deadline deadline);
  * channel is closed and drained, -ETIMEDOUT, -ECANCELED, -ENOMEM or -EINVAL. */
 CO_API int co_chan_recv(co_chan *chan, void *item, co_deadline deadline);
 
+/** Sends an item if that needs no wait. It works whether or not the caller is cancelled, and never
+ * switches, so it is the way to give something back. Returns 0, -EBUSY if there is neither room nor
+ * a waiting receiver, -EPIPE or -EINVAL. */
+CO_API int co_chan_trysend(co_chan *chan, const void *item);
+
+/** Receives an item if that needs no wait, in the manner of co_chan_trysend. Returns 0, -EBUSY if
+ * there is none, -EPIPE once the channel is closed and drained, or -EINVAL. */
+CO_API int co_chan_tryrecv(co_chan *chan, void *item);
+
 /** Closes a channel: waiting and later sends fail, and receives drain what is buffered. Returns 0,
  * or -EPIPE if it was closed already. */
 CO_API int co_chan_close(co_chan *chan);

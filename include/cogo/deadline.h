@@ -41,14 +41,23 @@ CO_API int co_sleep(int64_t ns);
 CO_API int co_sleep_until(co_deadline deadline);
 
 /** Bounds all of the caller's waits, hooked calls included, by `limit`. A limit only tightens.
- * Returns the limit that held before, for co_limit_end. */
+ * Returns the limit that held before, as co_limit_get gives it, for co_limit_end. */
 CO_API co_deadline co_limit_begin(co_deadline limit);
 
 /** Ends a limit. `outer` is what the matching co_limit_begin returned. */
 CO_API void co_limit_end(co_deadline outer);
 
+/** The limit that bounds the caller's waits now. It is CO_FOREVER if there is none, or if a shield
+ * masks it. Use it to tell another service how much time is left. */
+CO_API co_deadline co_limit_get(void);
+
+/** As co_checkpoint, but also gives -ETIMEDOUT once the caller's limit has passed. Under a limit it
+ * reads the clock each time. */
+CO_API int co_limit_checkpoint(void);
+
 /** Masks cancellation and the limits begun so far, so that clean-up can wait. A limit begun inside
- * the shield applies, which bounds the clean-up. Shields nest. */
+ * the shield applies, which bounds the clean-up. Shields nest. Only a forced cancellation goes
+ * through them: see co_force_cancel. */
 CO_API void co_shield_begin(void);
 
 /** Ends the innermost shield. */

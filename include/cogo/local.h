@@ -23,4 +23,25 @@ CO_API void *co_local_get(const co_local *key);
  * -ENOMEM or -EINVAL. */
 CO_API int co_local_set(const co_local *key, void *value);
 
+/** A key for inherited values, such as a request's id. A new task starts with the values that its
+ * spawner has at that moment, however it is spawned. The key must outlive them:
+ *
+ *     static co_inherited request = {free};
+ */
+typedef struct co_inherited {
+    /** Optional. Called once for each value that was set, when the last task or thread that had it
+     * ends or sets another, and before a join or a scope sees that end. It may wait. */
+    void (*destructor)(void *value);
+    uint64_t reserved[2]; /**< must be zero */
+} co_inherited;
+
+/** The caller's value, or NULL. It lasts at least until the caller sets another or ends. Other
+ * tasks may be using it at the same time. */
+CO_API void *co_inherited_get(const co_inherited *key);
+
+/** Sets the value of the caller and of the tasks that it spawns from now on; NULL removes it. Those
+ * spawned before keep the old one. Returns 0, -ENOMEM or -EINVAL. After an error nothing has
+ * changed, and the value is still the caller's to destroy. */
+CO_API int co_inherited_set(const co_inherited *key, void *value);
+
 #endif

@@ -31,6 +31,19 @@ CO_API int co_start(const co_config *config);
  * and co_stop may be called again. */
 CO_API int co_stop(co_deadline deadline);
 
+/** As co_stop, but cancels the tasks by force, as co_force_cancel does. It may follow a co_stop
+ * that has timed out. */
+CO_API int co_force_stop(co_deadline deadline);
+
+/** Waits until no task is left, and cancels none. Tasks may still be spawned meanwhile. Returns 0,
+ * -ETIMEDOUT, or -EDEADLK in a task. A shutdown in stages is:
+ *
+ *     co_drain(co_after(CO_SEC(20)));
+ *     if (co_stop(co_after(CO_SEC(5))))
+ *         co_force_stop(co_after(CO_SEC(5)));
+ */
+CO_API int co_drain(co_deadline deadline);
+
 /** The number of workers, not counting spares, or 0 if the runtime is not running. */
 CO_API int co_worker_count(void);
 

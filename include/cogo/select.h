@@ -1,8 +1,10 @@
-/* Select: waiting for the first of several sends, receives, ticks and ready descriptors. */
+/* Select: waiting for the first of several sends, receives, ticks, ready descriptors and ends of
+ * tasks. */
 #ifndef COGO_SELECT_H
 #define COGO_SELECT_H
 
 #include <cogo/chan.h>
+#include <cogo/task.h>
 #include <cogo/timer.h>
 
 #ifdef __cplusplus
@@ -20,17 +22,18 @@ typedef enum co_case_kind {
     CO_CASE_RECV,
     CO_CASE_TIMER,
     CO_CASE_READABLE,
-    CO_CASE_WRITABLE
+    CO_CASE_WRITABLE,
+    CO_CASE_ENDED
 } co_case_kind;
 
 /** One choice of a select, made by a co_case_* function. An array of them may be used again. */
 typedef struct co_case {
     co_case_kind kind;
     int fd;
-    void *object; /**< the channel or the timer */
+    void *object; /**< the channel, the timer or the task */
     void *item;
-    /** Set in the chosen case alone: 0, -EPIPE for a closed channel, or -EBADF for a descriptor
-     * that is not open or was closed during the wait. */
+    /** Set in the chosen case alone: 0, -EPIPE for a closed channel, -EDEADLK for the end of the
+     * caller itself, or -EBADF for a descriptor that is not open or was closed during the wait. */
     int result;
     int reserved;
 } co_case;
@@ -68,6 +71,14 @@ static inline co_case co_case_readable(int fd)
 static inline co_case co_case_writable(int fd)
 {
     co_case made = {CO_CASE_WRITABLE, fd, COGO_NULL, COGO_NULL, 0, 0};
+    return made;
+}
+
+/** Ready once the task has ended. `result`, unless NULL, receives what it returned. Unlike co_join
+ * this keeps the handle, so the case stays ready. A NULL task is never ready. */
+static inline co_case co_case_ended(co_task *task, void **result)
+{
+    co_case made = {CO_CASE_ENDED, -1, task, result, 0, 0};
     return made;
 }
 

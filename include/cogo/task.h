@@ -48,7 +48,12 @@ CO_API co_task *co_task_retain(co_task *task);
  * taken effect reports success. NULL is ignored. */
 CO_API void co_cancel(co_task *task);
 
-/** Whether the caller has been cancelled and is outside any shield. */
+/** Cancels a task so that no shield masks it, and likewise the children of all its scopes and their
+ * descendants. It is the last stage of a shutdown. A wait that cancellation never ends, such as
+ * co_mutex_lock or co_scope_end, goes on. NULL is ignored. */
+CO_API void co_force_cancel(co_task *task);
+
+/** Whether the caller has been cancelled, and no shield masks that. */
 CO_API bool co_cancelled(void);
 
 /** The calling task, or NULL on a plain thread. The handle is borrowed: retain it to keep it. */
@@ -64,7 +69,8 @@ CO_API const char *co_task_name(const co_task *task);
 CO_API void co_gosched(void);
 
 /** For long loops: yields if the time slice is spent, and otherwise costs a few nanoseconds.
- * Returns 0, or -ECANCELED once the caller is cancelled. */
+ * Returns 0, or -ECANCELED once the caller is cancelled. co_limit_checkpoint also reports a passed
+ * limit. */
 CO_API int co_checkpoint(void);
 
 /** Keeps the calling task on its thread until the matching co_pin_end. Pins nest. */

@@ -101,7 +101,7 @@ const co_task *cogo_thread_record(const struct thread_view *thread, co_task *cop
     if (!PEEK(copy, record) || copy->kind != TASK_THREAD || copy->fn || copy->id)
         return NULL;
     uint8_t state = load_relaxed(&copy->state);
-    return state == TASK_WAITING || state == TASK_WAITING_CANCELLABLE ? record : NULL;
+    return state >= TASK_WAITING && state <= TASK_WAITING_SHIELDED ? record : NULL;
 }
 
 /* pthread_join waits, on a futex that is not private, for the kernel to clear the thread's id. */

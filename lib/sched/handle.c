@@ -62,6 +62,16 @@ co_task *co_task_retain(co_task *task)
     return task;
 }
 
+int cogo_handle_try_result(const co_task *task, void **result)
+{
+    if (load_relaxed(&task->state) != TASK_DONE)
+        return task == co_self() ? -EDEADLK : -EAGAIN;
+    happens_after(progress_token(task));
+    if (result)
+        *result = task->value;
+    return 0;
+}
+
 static int await_end(co_task *self, co_task *task, int64_t deadline)
 {
     bool late = deadline_has_passed(deadline);
@@ -100,16 +110,4 @@ int co_join(co_task *task, void **result, co_deadline deadline)
         *result = task->value;
     co_detach(task);
     return 0;
-}
-
-void co_cancel(co_task *task)
-{
-    if (!task)
-        return;
-    cogo_wait_cancel(task);
-    spin_lock(&task->lock);
-    for (struct attachment *each = task->attachments; each; each = each->next)
-        if (each->kind->cancel)
-            each->kind->cancel(each);
-    spin_unlock(&task->lock);
 }

@@ -15,3 +15,7 @@ static inline bool handle_finish_unseen(co_task *task)
 
 /* Ends any task: publishes its result, wakes its joiners, and drops its own reference. */
 void cogo_handle_finish(co_task *task, void *result);
+
+/* Under the task's lock. Returns 0 and its result if it has ended, -EDEADLK if it is the caller, or
+ * else -EAGAIN. Its end wakes the waiters in `joiners`. */
+int cogo_handle_try_result(const co_task *task, void **result);

@@ -5,6 +5,8 @@ core_sources += files(
   'local_executor.c',
   'handle.c',
   'idle.c',
+  'inherited.c',
+  'limits.c',
   'local.c',
   'monitor.c',
   'overflow.c',

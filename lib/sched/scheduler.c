@@ -179,7 +179,7 @@ static bool try_to_retire(struct worker *worker)
 static bool run_dry(struct worker *worker, struct search *search)
 {
     enum runtime_phase phase = (enum runtime_phase)load_relaxed(&cogo_scheduler.phase);
-    if (phase == PHASE_STOPPING) {
+    if (phase == PHASE_STOPPING || load_relaxed(&cogo_scheduler.drainers)) {
         /* Release: pairs with the stopper's load, before it counts the finished tasks. */
         atomic_fetch_add_explicit(&cogo_scheduler.stop_progress, 1, memory_order_release);
         futex_wake(&cogo_scheduler.stop_progress, INT_MAX);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "sched/external.h"
+#include "sched/inherited.h"
 #include "sched/observer.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
@@ -119,8 +120,13 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         cogo_move(name, attr->name, size);
     }
     co_task *task;
-    int error = create_on(worker, request, &task);
+    struct attachment *inheritance = NULL;
+    bool inherits = unlikely(load_relaxed(&cogo_inheritance_in_use)) && !request->internal;
+    int error = inherits && !cogo_inheritance_prepare(&inheritance)
+                    ? -ENOMEM
+                    : create_on(worker, request, &task);
     if (error) {
+        cogo_free(inheritance);
         cogo_free(name);
         return error;
     }
@@ -134,6 +140,8 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         *request->handle = task;
     if (request->adopt)
         request->adopt(task, request->adopter);
+    if (inheritance)
+        cogo_inheritance_grant(task, inheritance);
     OBSERVE(spawned, task);
     launch(worker, task, attr);
     return 0;
@@ -176,7 +184,8 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
     struct worker *worker = current_worker();
-    if (unlikely(!worker || !fn || may_be_in_shared_stack(arg) || observer_present()) ||
+    if (unlikely(!worker || !fn || may_be_in_shared_stack(arg) || observer_present() ||
+                 load_relaxed(&cogo_inheritance_in_use)) ||
         sanitizer_active())
         return spawn_in_general(handle, NULL, fn, arg, site);
     owner_lock(&worker->queue_lock);

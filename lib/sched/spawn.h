@@ -9,6 +9,7 @@ struct spawn_request {
     co_fn fn;
     void *arg;
     bool wrapped;     /* `arg` is a struct task_wrapper */
+    bool internal;    /* the runtime's own helper, which inherits no values */
     const void *site; /* the caller's return address */
     /* Optional. Sees the new task before it can run, once nothing can fail. It must not wait. */
     void (*adopt)(co_task *task, void *adopter);

@@ -361,12 +361,6 @@ ALWAYS_INLINE int park(struct worker *worker, co_task *self)
     return switch_away(worker, self, next);
 }
 
-static bool cancellation_is_pending(const co_task *self)
-{
-    /* Seq_cst: see wait_begin. */
-    return atomic_load(&self->cancelled) && load_relaxed(&self->state) == TASK_WAITING_CANCELLABLE;
-}
-
 /* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
 static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
 {

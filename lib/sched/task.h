@@ -26,10 +26,14 @@ enum task_state {
     TASK_DONE,
     TASK_WAITING,
     TASK_WAITING_CANCELLABLE,
+    TASK_WAITING_SHIELDED, /* only a forced cancellation ends it */
 };
 
-/* The second lasts while the task is inside a scope of its own that has failed. */
-enum cancellation { CANCELLED_FOR_GOOD = 1, CANCELLED_BY_SCOPE };
+enum cancellation {
+    CANCELLED_FOR_GOOD = 1,
+    CANCELLED_BY_SCOPE = 2, /* lasts while the task is inside a scope of its own that has failed */
+    CANCELLED_BY_FORCE = 4, /* for good, and no shield masks it */
+};
 
 enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD };
 
@@ -52,8 +56,6 @@ struct attachment_kind {
     /* Runs in the task as it ends, newest first, and may wait. The attachment is still attached,
      * and the function must detach it. */
     void (*finish)(co_task *task, struct attachment *attachment);
-    /* Optional. Runs in the canceller, under the task's lock, and must not wait. */
-    void (*cancel)(struct attachment *attachment);
 };
 
 /* A stack that a task has moved to without the scheduler, as a generator does. */
@@ -78,7 +80,7 @@ struct co_task {
     _Atomic(struct worker *) worker; /* where it runs or last ran; anyone may glance */
     _Atomic uint8_t state;
     _Atomic bool on_stack;
-    _Atomic uint8_t cancelled; /* 0, or an enum cancellation */
+    _Atomic uint8_t cancelled; /* the bits of enum cancellation */
     uint8_t kind;
     uint8_t stack_class;
     bool resident : 1; /* counted in its worker's `residents` */

@@ -61,17 +61,11 @@ static int give_up(struct thread_task *thread, int outcome)
     return resume(thread);
 }
 
-/* A scope that fails cancels the thread that owns it. */
-static bool missed_cancellation(co_task *self)
-{
-    /* Seq_cst: see wait_begin. */
-    return atomic_load(&self->cancelled) && load_relaxed(&self->state) == TASK_WAITING_CANCELLABLE;
-}
-
 int cogo_thread_park(co_task *self, int64_t deadline)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
-    if (missed_cancellation(self)) {
+    /* A scope that fails cancels the thread that owns it. */
+    if (cancellation_is_pending(self)) {
         happens_after(cancellation_token(self));
         return give_up(thread, -ECANCELED);
     }
@@ -101,7 +95,7 @@ int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const in
                              size_t count, int64_t deadline)
 {
     struct thread_task *thread = container_of(self, struct thread_task, task);
-    if (missed_cancellation(self))
+    if (cancellation_is_pending(self))
         return give_up(thread, -ECANCELED);
     struct held_number doorbell = internal_fd_hold(&thread->doorbell);
     descriptors[count] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};

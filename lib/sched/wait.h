@@ -71,7 +71,8 @@ ALWAYS_INLINE co_task *wait_spend_budget(void)
 static inline bool wait_is_cancelled(const co_task *self)
 {
     /* Acquire: pairs with the store in cogo_wait_cancel. */
-    if (likely(!atomic_load_explicit(&self->cancelled, memory_order_acquire)) || self->shields)
+    uint8_t cancelled = atomic_load_explicit(&self->cancelled, memory_order_acquire);
+    if (likely(!cancelled) || (self->shields && !(cancelled & CANCELLED_BY_FORCE)))
         return false;
     happens_after(cancellation_token(self));
     return true;
@@ -105,10 +106,26 @@ ALWAYS_INLINE void wait_begin(co_task *self, enum wait_reason reason, const void
     store_relaxed(&self->epoch, cogo_fork_epoch);
     /* Seq_cst: the park then reads `cancelled`, while cogo_wait_cancel sets that and then reads
      * the state, so one sees the other. Other claimers are ordered by their object's lock. */
-    if (cancellable && !self->shields)
+    if (cancellable && likely(!self->shields))
         task_move_ordered(self, TASK_RUNNING, TASK_WAITING_CANCELLABLE, memory_order_seq_cst);
+    else if (cancellable)
+        task_move_ordered(self, TASK_RUNNING, TASK_WAITING_SHIELDED, memory_order_seq_cst);
     else
         task_move(self, TASK_RUNNING, TASK_WAITING);
+}
+
+static inline bool cancellation_ends(uint8_t cancelled, uint8_t state)
+{
+    return state == TASK_WAITING_CANCELLABLE ||
+           (state == TASK_WAITING_SHIELDED && (cancelled & CANCELLED_BY_FORCE));
+}
+
+/* For the park: whether a cancellation came too early to find the wait that it ends. */
+static inline bool cancellation_is_pending(const co_task *self)
+{
+    /* Seq_cst: see wait_begin. */
+    uint8_t cancelled = atomic_load(&self->cancelled);
+    return cancelled && cancellation_ends(cancelled, load_relaxed(&self->state));
 }
 
 /* Returns the outcome of the claim: a waiter's, -ETIMEDOUT, -ECANCELED, or -ENOMEM if there is no
@@ -147,8 +164,10 @@ void cogo_wait_wake(co_task *task);
 void cogo_wait_wake_in_turn(co_task *task);
 void cogo_wait_wake_all(struct task_list tasks);
 
-/* Marks a task cancelled, and ends its wait if that is cancellable. */
+/* Marks a task cancelled, and ends its wait if that is cancellable. Its scopes are left alone. */
 void cogo_wait_cancel(co_task *task);
+/* The same, through any shield. */
+void cogo_wait_force_cancel(co_task *task);
 /* The second half of that, for a caller that has set the mark with a seq_cst write. */
 void cogo_wait_interrupt(co_task *task);
 

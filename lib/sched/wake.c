@@ -129,19 +129,35 @@ void cogo_wait_wake_all(struct task_list tasks)
         cogo_wait_wake(task);
 }
 
-void cogo_wait_cancel(co_task *task)
+/* `cancelled` holds the bits that the caller has set. */
+static void interrupt(co_task *task, uint8_t cancelled)
+{
+    /* Seq_cst: see wait_begin. */
+    uint8_t state = atomic_load(&task->state);
+    if (cancellation_ends(cancelled, state) && load_relaxed(&task->epoch) == cogo_fork_epoch &&
+        wait_claim_from(task, state, -ECANCELED))
+        cogo_wait_wake(task);
+}
+
+static void cancel(co_task *task, uint8_t cancelled)
 {
     happens_before(cancellation_token(task));
     /* Seq_cst: see wait_begin. */
-    atomic_store(&task->cancelled, CANCELLED_FOR_GOOD);
-    cogo_wait_interrupt(task);
+    atomic_fetch_or(&task->cancelled, cancelled);
+    interrupt(task, cancelled);
+}
+
+void cogo_wait_cancel(co_task *task)
+{
+    cancel(task, CANCELLED_FOR_GOOD);
+}
+
+void cogo_wait_force_cancel(co_task *task)
+{
+    cancel(task, CANCELLED_FOR_GOOD | CANCELLED_BY_FORCE);
 }
 
 void cogo_wait_interrupt(co_task *task)
 {
-    /* Seq_cst: see wait_begin. */
-    if (atomic_load(&task->state) == TASK_WAITING_CANCELLABLE &&
-        load_relaxed(&task->epoch) == cogo_fork_epoch &&
-        wait_claim_from(task, TASK_WAITING_CANCELLABLE, -ECANCELED))
-        cogo_wait_wake(task);
+    interrupt(task, CANCELLED_BY_SCOPE);
 }

@@ -117,8 +117,9 @@ struct scheduler {
 
     _Atomic int worker_count; /* those that have been set up; spares are never counted out */
     _Atomic int phase;
-    /* Bumped, as a futex, by a worker that runs dry while the runtime stops. */
+    /* Bumped, as a futex, by a worker that runs dry while the runtime stops or drains. */
     _Atomic uint32_t stop_progress;
+    _Atomic int drainers; /* threads in co_drain */
 };
 
 extern HIDDEN struct scheduler cogo_scheduler;

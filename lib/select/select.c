@@ -4,9 +4,10 @@
  * 2. Take all the locks, in address order, and try again. With none ready at one moment, either
  *    give up or queue a waiter on each and park. A waiter's outcome is its case's index.
  *
- * Whoever claims a channel's waiter has carried the case out. A timer or a descriptor only sends
- * the select round again. */
+ * Whoever claims a channel's waiter has carried the case out. A timer, a task or a descriptor
+ * only sends the select round again. */
 #include "base/memory.h"
+#include "sched/handle.h"
 #include "select/readiness.h"
 #include "sync/chan.h"
 #include "sync/timer.h"
@@ -20,12 +21,12 @@ struct selection {
     co_case *cases;
     int *order;                  /* the indexes of the cases that can ever be ready */
     size_t live;                 /* how many those are */
-    size_t objects;              /* how many of them are on channels and timers */
+    size_t objects;              /* how many of them are on channels, timers and tasks */
     struct readiness *readiness; /* NULL without descriptors */
     int64_t deadline;
 };
 
-/* What the second step needs for each case on a channel or a timer. */
+/* What the second step needs for each case on a channel, a timer or a task. */
 struct room {
     struct spinlock **locks;
     struct cogo_waiter *waiters;
@@ -41,19 +42,22 @@ static bool is_on_channel(const co_case *each)
 
 static bool is_on_object(const co_case *each)
 {
-    return each->kind <= CO_CASE_TIMER;
+    return likely(each->kind <= CO_CASE_TIMER) || each->kind == CO_CASE_ENDED;
 }
 
 static struct spinlock *lock_of(const co_case *each)
 {
-    return is_on_channel(each) ? &((co_chan *)each->object)->lock
-                               : &((co_timer *)each->object)->lock;
+    if (likely(is_on_channel(each)))
+        return &((co_chan *)each->object)->lock;
+    return each->kind == CO_CASE_TIMER ? &((co_timer *)each->object)->lock
+                                       : &((co_task *)each->object)->lock;
 }
 
 static struct cogo_waiter **queue_of(const co_case *each)
 {
-    if (!is_on_channel(each))
-        return &((co_timer *)each->object)->waiters;
+    if (unlikely(!is_on_channel(each)))
+        return each->kind == CO_CASE_TIMER ? &((co_timer *)each->object)->waiters
+                                           : &((co_task *)each->object)->joiners;
     co_chan *chan = each->object;
     return each->kind == CO_CASE_SEND ? &chan->senders : &chan->receivers;
 }
@@ -65,7 +69,9 @@ ALWAYS_INLINE int try_object(const co_case *each, co_task **woken)
         return chan_try_recv(each->object, each->item, woken);
     if (each->kind == CO_CASE_SEND)
         return chan_try_send(each->object, each->item, woken);
-    return cogo_timer_try(each->object, each->item);
+    if (each->kind == CO_CASE_TIMER)
+        return cogo_timer_try(each->object, each->item);
+    return cogo_handle_try_result(each->object, each->item);
 }
 
 static int choose(struct selection *selection, int index, int result, co_task *woken)
@@ -295,7 +301,7 @@ ALWAYS_INLINE bool list_cases(struct selection *selection, size_t count)
     size_t objects = 0;
     for (size_t index = 0; index < count; index++) {
         const co_case *each = &selection->cases[index];
-        if (unlikely((unsigned)each->kind > CO_CASE_WRITABLE))
+        if (unlikely((unsigned)each->kind > CO_CASE_ENDED))
             return false;
         bool on_object = each->kind != CO_CASE_NEVER && is_on_object(each) && each->object;
         if (on_object && each->kind == CO_CASE_SEND && !each->item &&

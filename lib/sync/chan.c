@@ -134,6 +134,27 @@ int co_chan_recv(co_chan *chan, void *item, co_deadline deadline)
     return likely(chan) ? communicate(chan, false, item, deadline) : -EINVAL;
 }
 
+static int try_once(co_chan *chan, bool sending, void *item)
+{
+    co_task *woken = NULL;
+    spin_lock(&chan->lock);
+    int error = chan_try(chan, sending, item, &woken);
+    spin_unlock(&chan->lock);
+    if (woken)
+        cogo_wait_wake(woken);
+    return error == -EAGAIN ? -EBUSY : error;
+}
+
+int co_chan_trysend(co_chan *chan, const void *item)
+{
+    return chan && (item || !chan->item_size) ? try_once(chan, true, (void *)item) : -EINVAL;
+}
+
+int co_chan_tryrecv(co_chan *chan, void *item)
+{
+    return chan ? try_once(chan, false, item) : -EINVAL;
+}
+
 static void turn_away(struct cogo_waiter **queue, struct task_list *claimed)
 {
     for (struct cogo_waiter *waiter; (waiter = waitq_claim(queue));) {

@@ -6,6 +6,7 @@ core_sources += files(
   'once.c',
   'rwlock.c',
   'scope.c',
+  'scope_cancel.c',
   'semaphore.c',
   'timer.c',
   'waitgroup.c',

@@ -1,276 +1,199 @@
-/* A scope is an attachment of its owner, and each child has one that makes it a member.
- *
- * A scope is cancelled exactly when it has an error. Whoever sets that holds the scope, which keeps
- * co_scope_end waiting, until it has cancelled the children. Their own scopes join a list of work
- * rather than being cancelled by recursion, so depth costs no stack.
- *
- * A task's lock comes before any scope's, and before the locks of its descendants. */
+/* Beginning and ending scopes, and starting their children. */
+#include "sync/scope.h"
+
 #include "base/memory.h"
 #include "sched/spawn.h"
 #include "sched/thread_end.h"
-#include "sched/wait.h"
-
-#include <cogo/scope.h>
-
-struct member {
-    struct attachment attachment;
-    struct task_wrapper wrapper;
-    co_scope *scope;
-    co_task *task;
-    int (*fn)(void *arg);
-    void *arg;
-    int64_t limit;
-    struct member *next, **link; /* under the scope's lock; link is NULL once it is cancelled */
-};
-
-struct co_scope {
-    struct attachment attachment;
-    co_task *owner;
-    size_t cap;
-    int64_t limit;
-    uint16_t shields;      /* the owner's, at the beginning */
-    bool interrupts_owner; /* under the owner's lock */
-    co_scope *next_work;   /* for whoever holds it */
-
-    struct spinlock lock; /* guards the rest */
-    bool held, ending;
-    int error;
-    size_t running; /* children, and spawns that have been given a place */
-    struct member *members;
-    struct cogo_waiter *spawners; /* wait only while the scope is full and has no error */
-    struct cogo_waiter *ender;
-};
-
-/* The list of work of the cancellation that this thread is carrying out, if any. */
-static THREAD_LOCAL co_scope **work_in_hand;
-
-static bool is_idle(const co_scope *scope)
-{
-    return !scope->running && !scope->held;
-}
-
-/* Unlocks. The scope may be freed from then on. */
-static void unlock_and_wake(co_scope *scope, struct task_list claimed)
-{
-    if (is_idle(scope))
-        waitq_claim_all(&scope->ender, &claimed);
-    spin_unlock(&scope->lock);
-    cogo_wait_wake_all(claimed);
-}
-
-/* Returns true if the error is the first, and then the scope is held and on the list. */
-static bool set_error(co_scope *scope, int error, co_scope **work)
-{
-    spin_lock(&scope->lock);
-    bool first = !scope->error && !(scope->ending && is_idle(scope));
-    if (first) {
-        happens_before(&scope->error);
-        scope->error = error;
-        scope->held = true;
-        scope->next_work = *work;
-        *work = scope;
-    }
-    spin_unlock(&scope->lock);
-    return first;
-}
-
-static void unlist(struct member *member)
-{
-    if (!member->link)
-        return;
-    *member->link = member->next;
-    if (member->next)
-        member->next->link = member->link;
-    member->link = NULL;
-}
-
-static void cancel_children(co_scope *scope)
-{
-    spin_lock(&scope->lock);
-    while (scope->members) {
-        co_task *child = co_task_retain(scope->members->task);
-        unlist(scope->members);
-        spin_unlock(&scope->lock);
-        co_cancel(child);
-        co_detach(child);
-        spin_lock(&scope->lock);
-    }
-    struct task_list refused = {0};
-    while (scope->spawners) {
-        co_task *spawner = scope->spawners->task;
-        waitq_remove(&scope->spawners, scope->spawners);
-        if (wait_claim(spawner, ECANCELED))
-            task_list_push(&refused, spawner);
-    }
-    scope->held = false;
-    unlock_and_wake(scope, refused);
-}
-
-static NOINLINE void carry_out(co_scope *work)
-{
-    work_in_hand = &work;
-    while (work) {
-        co_scope *scope = work;
-        work = scope->next_work;
-        cancel_children(scope);
-    }
-    work_in_hand = NULL;
-}
-
-static NOINLINE void owner_is_cancelled(struct attachment *attachment)
-{
-    co_scope *scope = container_of(attachment, co_scope, attachment);
-    co_scope *work = NULL;
-    if (!scope->shields)
-        set_error(scope, -ECANCELED, work_in_hand ? work_in_hand : &work);
-    if (work)
-        carry_out(work);
-}
 
 static void owner_ends(co_task *owner, struct attachment *attachment)
 {
-    (void)attachment;
-    cogo_fatal(owner, "it ended inside a scope, without co_scope_end");
+    struct scope_stack *stack = container_of(attachment, struct scope_stack, attachment);
+    if (stack->innermost)
+        cogo_fatal(owner, "it ended inside a scope, without co_scope_end");
+    cogo_task_detach(owner, attachment);
+    cogo_free(stack);
 }
 
-static const struct attachment_kind scope_kind = {owner_ends, owner_is_cancelled};
+const struct attachment_kind cogo_scope_stack_kind = {.finish = owner_ends};
 
-static co_scope *as_scope(struct attachment *attachment)
+/* Returns NULL if memory is short. */
+static struct scope_stack *own_stack(co_task *self)
 {
-    return attachment->kind == &scope_kind ? container_of(attachment, co_scope, attachment) : NULL;
-}
-
-/* The scope is held. The scopes that the owner has begun inside it are cancelled with the owner. */
-static void interrupt_owner(co_scope *scope, co_scope **work)
-{
-    co_task *owner = scope->owner;
-    spin_lock(&owner->lock);
-    scope->interrupts_owner = true;
-    for (struct attachment *each = owner->attachments; each != &scope->attachment;
-         each = each->next) {
-        co_scope *inner = as_scope(each);
-        if (inner && inner->shields <= scope->shields)
-            set_error(inner, -ECANCELED, work);
+    struct scope_stack *stack = scope_stack_of(self);
+    if (stack)
+        return stack;
+    stack = attachments_will_finish(self) ? cogo_alloc(sizeof *stack) : NULL;
+    if (stack) {
+        *stack = (struct scope_stack){.attachment.kind = &cogo_scope_stack_kind};
+        cogo_task_attach(self, &stack->attachment);
     }
-    happens_before(cancellation_token(owner));
-    uint8_t uncancelled = 0;
-    /* Seq_cst: see wait_begin. */
-    atomic_compare_exchange_strong(&owner->cancelled, &uncancelled, CANCELLED_BY_SCOPE);
-    spin_unlock(&owner->lock);
-    cogo_wait_interrupt(owner);
+    return stack;
 }
 
-void co_scope_fail(co_scope *scope, int error)
+static co_scope *begin(size_t max_running, bool is_race, int64_t stagger)
 {
-    co_scope *work = NULL;
-    if (!scope || !error || !set_error(scope, error, &work))
-        return;
-    interrupt_owner(scope, &work);
-    carry_out(work);
-}
-
-void co_scope_cancel(co_scope *scope)
-{
-    co_scope_fail(scope, -ECANCELED);
+    co_task *self = wait_self();
+    struct scope_stack *stack = own_stack(self);
+    co_scope *scope = stack ? cogo_alloc(sizeof *scope) : NULL;
+    if (!scope)
+        return NULL;
+    *scope = (co_scope){.owner = self,
+                        .stack = stack,
+                        .cap = max_running ? max_running : SIZE_MAX,
+                        .limit = wait_deadline(self, CO_FOREVER),
+                        .stagger = stagger > 0 ? stagger : 0,
+                        .is_race = is_race,
+                        .shields = self->shields,
+                        .outer = stack->innermost};
+    /* In this order: a canceller marks the owner, and then looks for its scopes. */
+    spin_lock(&self->lock);
+    if (scope->outer)
+        scope->outer->inner = scope;
+    stack->innermost = scope;
+    spin_unlock(&self->lock);
+    cogo_scope_follow_owner(scope);
+    return scope;
 }
 
 co_scope *co_scope_begin(size_t max_running)
 {
-    co_task *self = wait_self();
-    co_scope *scope = attachments_will_finish(self) ? cogo_alloc(sizeof *scope) : NULL;
-    if (!scope)
-        return NULL;
-    *scope = (co_scope){.attachment.kind = &scope_kind,
-                        .owner = self,
-                        .cap = max_running ? max_running : SIZE_MAX,
-                        .limit = wait_deadline(self, CO_FOREVER),
-                        .shields = self->shields};
-    /* In this order: a canceller sets the flag, and then looks for attachments. */
-    cogo_task_attach(self, &scope->attachment);
-    if (wait_is_cancelled(self))
-        owner_is_cancelled(&scope->attachment);
-    return scope;
+    return begin(max_running, false, 0);
 }
 
-static void end_interruption(co_task *self)
+co_scope *co_race_begin(size_t max_running, int64_t stagger)
 {
-    spin_lock(&self->lock);
-    bool goes_on = false;
-    for (struct attachment *each = self->attachments; each; each = each->next)
-        goes_on |= as_scope(each) && as_scope(each)->interrupts_owner;
-    uint8_t interrupted = CANCELLED_BY_SCOPE;
-    if (!goes_on)
-        atomic_compare_exchange_strong_explicit(&self->cancelled, &interrupted, 0,
-                                                memory_order_relaxed, memory_order_relaxed);
-    spin_unlock(&self->lock);
+    return begin(max_running, true, stagger);
+}
+
+/* Called with the lock, which it drops. */
+static int await_idle(co_scope *scope, int64_t deadline)
+{
+    bool idle = scope_is_idle(scope);
+    bool waits = !idle && !deadline_has_passed(deadline);
+    if (waits)
+        wait_enqueue(scope->owner, &scope->ender, WAIT_SCOPE, scope, false);
+    spin_unlock(&scope->lock);
+    int error = waits ? cogo_wait_park(scope->owner, deadline) : idle ? 0 : -ETIMEDOUT;
+    if (waits && error) {
+        spin_lock(&scope->lock);
+        waitq_remove(&scope->ender, &scope->owner->waiter);
+        spin_unlock(&scope->lock);
+    }
+    if (!error)
+        happens_after(&scope->running);
+    return error;
+}
+
+int co_scope_drain(co_scope *scope, co_deadline deadline)
+{
+    if (!scope || wait_self() != scope->owner)
+        return scope ? -EPERM : -ENOMEM;
+    spin_lock(&scope->lock);
+    return await_idle(scope, deadline.ns);
+}
+
+static void leave_stack(co_scope *scope)
+{
+    spin_lock(&scope->owner->lock);
+    if (scope->outer)
+        scope->outer->inner = scope->inner;
+    if (scope->inner)
+        scope->inner->outer = scope->outer;
+    else
+        scope->stack->innermost = scope->outer;
+    if (scope->interrupts_owner)
+        cogo_scope_end_interruption(scope);
+    spin_unlock(&scope->owner->lock);
+}
+
+int co_race_end(co_scope *race, void **winner)
+{
+    if (winner)
+        *winner = NULL;
+    if (!race)
+        return -ENOMEM;
+    co_task *self = wait_self();
+    if (self != race->owner)
+        cogo_fatal(self, "co_scope_end of a scope that another task began");
+    /* The owner may have seen its cancellation before the canceller has reached the scope. */
+    cogo_scope_follow_owner(race);
+    spin_lock(&race->lock);
+    race->ending = true;
+    await_idle(race, NEVER);
+    leave_stack(race);
+    happens_after(&race->error);
+    int error = race->is_race && !race->severity && !race->error ? -ECHILD : race->error;
+    if (winner)
+        *winner = race->winner;
+    cogo_free(race);
+    return error;
 }
 
 int co_scope_end(co_scope *scope)
 {
-    if (!scope)
-        return -ENOMEM;
-    co_task *self = wait_self();
-    if (self != scope->owner)
-        cogo_fatal(self, "co_scope_end of a scope that another task began");
-    /* The owner may have seen its cancellation before the canceller has reached the scope. */
-    if (load_relaxed(&self->cancelled))
-        owner_is_cancelled(&scope->attachment);
-    spin_lock(&scope->lock);
-    scope->ending = true;
-    bool idle = is_idle(scope);
-    if (!idle)
-        wait_enqueue(self, &scope->ender, WAIT_SCOPE, scope, false);
-    spin_unlock(&scope->lock);
-    if (!idle)
-        cogo_wait_park(self, NEVER);
-    cogo_task_detach(self, &scope->attachment);
-    if (scope->interrupts_owner)
-        end_interruption(self);
-    happens_after(&scope->running);
-    happens_after(&scope->error);
-    int error = scope->error;
-    cogo_free(scope);
-    return error;
+    return co_race_end(scope, NULL);
+}
+
+static bool spawns_can_wait(const co_scope *scope)
+{
+    return scope->cap != SIZE_MAX || scope->stagger;
+}
+
+/* Under the lock. Returns 0, -ECANCELED, or -EAGAIN with the moment at which to try again. */
+static int try_place(co_scope *scope, int64_t *retry_at)
+{
+    if (scope->severity) {
+        happens_after(&scope->error);
+        return -ECANCELED;
+    }
+    *retry_at = scope->running == scope->cap ? NEVER : scope->next_start;
+    if (!deadline_has_passed(*retry_at))
+        return -EAGAIN;
+    scope->running++;
+    if (scope->stagger)
+        scope->next_start = co_after(scope->stagger).ns;
+    if (spawns_can_wait(scope))
+        happens_after(&scope->running);
+    return 0;
 }
 
 /* Whoever claims a spawner gives it a place, or refuses it with ECANCELED as the outcome. */
 static int take_place(co_scope *scope, co_task *self, int64_t deadline)
 {
-    bool late = scope->cap != SIZE_MAX && deadline_has_passed(deadline);
+    int64_t retry_at;
+    int error;
     spin_lock(&scope->lock);
-    bool full = scope->running == scope->cap;
-    if (scope->error || !full || late) {
-        int error = scope->error ? -ECANCELED : full ? -ETIMEDOUT : 0;
-        scope->running += !error;
-        if (scope->error || scope->cap != SIZE_MAX)
-            happens_after(scope->error ? (void *)&scope->error : &scope->running);
+    while ((error = try_place(scope, &retry_at)) == -EAGAIN && !deadline_has_passed(deadline)) {
+        wait_enqueue(self, &scope->spawners, WAIT_SCOPE, scope, true);
         spin_unlock(&scope->lock);
-        return error;
+        error = cogo_wait_park(self, earlier(deadline, retry_at));
+        if (error >= 0)
+            return -error;
+        spin_lock(&scope->lock);
+        waitq_remove(&scope->spawners, &self->waiter);
+        if (error != -ETIMEDOUT)
+            break;
     }
-    wait_enqueue(self, &scope->spawners, WAIT_SCOPE, scope, true);
     spin_unlock(&scope->lock);
-    int outcome = cogo_wait_park(self, deadline);
-    if (outcome >= 0)
-        return -outcome;
-    spin_lock(&scope->lock);
-    waitq_remove(&scope->spawners, &self->waiter);
-    spin_unlock(&scope->lock);
-    return outcome;
+    return error == -EAGAIN ? -ETIMEDOUT : error;
 }
 
+/* A child leaves a race that goes on only by failing, so the next one starts at once. */
 static void leave_place(co_scope *scope, struct member *member)
 {
     struct task_list claimed = {0};
     happens_before(&scope->running);
     spin_lock(&scope->lock);
     if (member)
-        unlist(member);
-    struct cogo_waiter *heir = scope->error ? NULL : waitq_claim(&scope->spawners);
+        member_unlist(member);
+    struct cogo_waiter *heir = scope->severity ? NULL : waitq_claim(&scope->spawners);
     if (heir)
         task_list_push(&claimed, heir->task);
     else
         scope->running--;
-    unlock_and_wake(scope, claimed);
+    if (scope->stagger)
+        scope->next_start = heir ? co_after(scope->stagger).ns : 0;
+    scope_unlock_and_wake(scope, claimed);
 }
 
 /* The oldest attachment, so the child's task-local values are gone by now. */
@@ -292,24 +215,36 @@ static void adopt(co_task *task, void *adopter)
     task->limit = member->limit;
     cogo_task_attach(task, &member->attachment);
     spin_lock(&scope->lock);
-    if (scope->error) {
+    if (scope->severity) {
         happens_after(&scope->error);
-        happens_before(cancellation_token(task));
-        store_relaxed(&task->cancelled, CANCELLED_FOR_GOOD);
-    } else {
-        member->link = &scope->members;
-        member->next = scope->members;
-        if (member->next)
-            member->next->link = &member->next;
-        scope->members = member;
+        if (scope->severity == FORCED)
+            cogo_wait_force_cancel(task);
+        else
+            cogo_wait_cancel(task);
     }
+    member_list(member, scope->severity ? &scope->cancelled_members : &scope->members);
     spin_unlock(&scope->lock);
+}
+
+/* The first error of a race is its result, unless something later decides it. */
+static void note_loss(co_scope *race, int error)
+{
+    spin_lock(&race->lock);
+    if (!race->severity && !race->error)
+        race->error = error;
+    spin_unlock(&race->lock);
 }
 
 static void *run_member(struct task_wrapper *wrapper)
 {
     struct member *member = container_of(wrapper, struct member, wrapper);
-    co_scope_fail(member->scope, member->fn(member->arg));
+    int error = member->fn(member->arg);
+    if (!member->scope->is_race)
+        co_scope_fail(member->scope, error);
+    else if (error)
+        note_loss(member->scope, error);
+    else
+        cogo_scope_win(member->scope, member->arg);
     return NULL;
 }
 
@@ -319,7 +254,7 @@ static int spawn_into(co_scope *scope, const co_attr *attr, int (*fn)(void *arg)
     if (!scope || !fn)
         return scope ? -EINVAL : -ENOMEM;
     check_object_wait(arg, "the argument of a spawn");
-    co_task *self = scope->cap == SIZE_MAX ? wait_self() : wait_spend_budget();
+    co_task *self = spawns_can_wait(scope) ? wait_spend_budget() : wait_self();
     int error = wait_is_cancelled(self) ? -ECANCELED
                                         : take_place(scope, self, wait_deadline(self, deadline));
     if (error)

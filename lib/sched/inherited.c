@@ -1,0 +1,162 @@
+/* Inherited values. A task points to a table that never changes, so a spawn shares it by counting
+ * one reference, whatever the depth of the family. A set makes a new table. The tables share the
+ * values in the same way, and whoever drops a value's last reference destroys it. */
+#include "sched/inherited.h"
+
+#include "base/memory.h"
+#include "sched/thread_end.h"
+#include "sched/wait.h"
+
+#include <cogo/local.h>
+
+struct binding {
+    _Atomic size_t references;
+    const co_inherited *key;
+    void *value;
+};
+
+struct table {
+    _Atomic size_t references;
+    size_t count;
+    struct binding *bindings[]; /* oldest first */
+};
+
+struct inheritance {
+    struct attachment attachment;
+    struct table *table;
+};
+
+_Atomic bool cogo_inheritance_in_use;
+
+static void retain(_Atomic size_t *references)
+{
+    atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
+}
+
+/* Returns true for the last reference. */
+static bool release(_Atomic size_t *references)
+{
+    happens_before(references);
+    /* Acq_rel: pairs with itself, so that every use of a value precedes its destructor. */
+    if (atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) != 1)
+        return false;
+    happens_after(references);
+    return true;
+}
+
+static void release_table(struct table *table)
+{
+    if (!table || !release(&table->references))
+        return;
+    for (size_t i = table->count; i--;) {
+        struct binding *binding = table->bindings[i];
+        if (!release(&binding->references))
+            continue;
+        if (binding->key->destructor)
+            binding->key->destructor(binding->value);
+        cogo_free(binding);
+    }
+    cogo_free(table);
+}
+
+static void finish(co_task *task, struct attachment *attachment)
+{
+    struct inheritance *inheritance = container_of(attachment, struct inheritance, attachment);
+    struct table *table = inheritance->table;
+    cogo_task_detach(task, attachment);
+    cogo_free(inheritance);
+    release_table(table);
+}
+
+static const struct attachment_kind inheritance_kind = {.finish = finish};
+
+static struct inheritance *inheritance_of(const co_task *task)
+{
+    struct attachment *attachment = task ? task_attachment(task, &inheritance_kind) : NULL;
+    return attachment ? container_of(attachment, struct inheritance, attachment) : NULL;
+}
+
+static struct inheritance *new_inheritance(struct table *table)
+{
+    struct inheritance *inheritance = cogo_alloc(sizeof *inheritance);
+    if (inheritance)
+        *inheritance = (struct inheritance){.attachment.kind = &inheritance_kind, .table = table};
+    return inheritance;
+}
+
+bool cogo_inheritance_prepare(struct attachment **inheritance)
+{
+    *inheritance = NULL;
+    const struct inheritance *own = inheritance_of(wait_self());
+    if (!own || !own->table || !own->table->count)
+        return true;
+    struct inheritance *copy = new_inheritance(own->table);
+    if (copy)
+        *inheritance = &copy->attachment;
+    return copy;
+}
+
+void cogo_inheritance_grant(co_task *task, struct attachment *inheritance)
+{
+    retain(&container_of(inheritance, struct inheritance, attachment)->table->references);
+    cogo_task_attach(task, inheritance);
+}
+
+void *co_inherited_get(const co_inherited *key)
+{
+    const struct inheritance *own = inheritance_of(wait_self());
+    for (size_t i = 0; own && own->table && i < own->table->count; i++)
+        if (own->table->bindings[i]->key == key)
+            return own->table->bindings[i]->value;
+    return NULL;
+}
+
+/* A copy of `old` in which the key has this value. Returns NULL if memory is short. */
+static struct table *table_with(const struct table *old, const co_inherited *key, void *value)
+{
+    size_t count = old ? old->count : 0;
+    struct table *table = cogo_alloc(sizeof *table + (count + 1) * sizeof(struct binding *));
+    struct binding *binding = table && value ? cogo_alloc(sizeof *binding) : NULL;
+    if (!table || (value && !binding)) {
+        cogo_free(table);
+        return NULL;
+    }
+    *table = (struct table){.references = 1};
+    for (size_t i = 0; i < count; i++) {
+        if (old->bindings[i]->key != key) {
+            retain(&old->bindings[i]->references);
+            table->bindings[table->count++] = old->bindings[i];
+        }
+    }
+    if (binding) {
+        *binding = (struct binding){.references = 1, .key = key, .value = value};
+        table->bindings[table->count++] = binding;
+    }
+    return table;
+}
+
+int co_inherited_set(const co_inherited *key, void *value)
+{
+    if (!key || key->reserved[0] || key->reserved[1])
+        return -EINVAL;
+    if (value == co_inherited_get(key))
+        return 0;
+    check_object_wait(value, "an inherited value");
+    co_task *self = wait_self();
+    struct inheritance *own = inheritance_of(self);
+    if (!own) {
+        own = attachments_will_finish(self) ? new_inheritance(NULL) : NULL;
+        if (!own)
+            return -ENOMEM;
+        cogo_task_attach(self, &own->attachment);
+    }
+    struct table *old = own->table;
+    struct table *table = table_with(old, key, value);
+    if (!table)
+        return -ENOMEM;
+    if (!load_relaxed(&cogo_inheritance_in_use))
+        store_relaxed(&cogo_inheritance_in_use, true);
+    own->table = table;
+    release_table(old);
+    return 0;
+}
