@@ -6,6 +6,7 @@
 #define COGO_H
 
 #include <cogo/base.h>
+#include <cogo/binding.h>
 #include <cogo/blocking.h>
 #include <cogo/buffered.h>
 #include <cogo/chan.h>
@@ -26,6 +27,7 @@
 #include <cogo/select.h>
 #include <cogo/semaphore.h>
 #include <cogo/simulation.h>
+#include <cogo/stackless.h>
 #include <cogo/stats.h>
 #include <cogo/task.h>
 #include <cogo/timer.h>

@@ -23,7 +23,9 @@ typedef struct co_attr {
     /** Let the task change thread inside hooked calls. Only for code compiled with <cogo.h>. */
     bool migrate_in_hooks;
     int worker;           /**< CO_WORKER(index) pins the task to that worker for life */
-    uint64_t reserved[5]; /**< must be zero */
+    uint64_t reserved[4]; /**< must be zero */
+    /** Set no stack aside at the spawn, for a task that will wait with <cogo/stackless.h>. */
+    bool stackless;
 } co_attr;
 
 /** Runs fn(arg) in a new detached task. Callable from a task or any thread; never switches.

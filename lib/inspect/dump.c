@@ -107,7 +107,7 @@ static bool trace_task(struct dump *dump, const co_task *record, struct look *lo
         return true;
     else if (state == TASK_RUNNING || load_relaxed(&look->task.on_stack))
         return false;
-    else
+    else if (look->task.kind != TASK_STACKLESS)
         cogo_backtrace_task(&dump->unwinder, &look->task, look->copied_out, trace);
     struct look again;
     take_look(record, &again);

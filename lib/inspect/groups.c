@@ -104,7 +104,8 @@ static void print_heading(FILE *out, const struct group *group)
                                          [TASK_WAITING] = "waiting"};
     static const char *const kinds[] = {[TASK_PRIVATE] = "task",
                                         [TASK_SHARED] = "shared-stack task",
-                                        [TASK_THREAD] = "plain thread"};
+                                        [TASK_THREAD] = "plain thread",
+                                        [TASK_STACKLESS] = "stackless task"};
     const struct whereabouts *where = &group->where;
     fprintf(out, "\n%" PRIu64 " %s%s %s", group->size, kinds[where->kind],
             group->size == 1 ? "" : "s", states[where->state]);

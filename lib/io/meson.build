@@ -14,6 +14,7 @@ core_sources += files(
   'reactor.c',
   'reader.c',
   'ready.c',
+  'ready_stackless.c',
   'retry.c',
   'ring.c',
   'sanitizer.c',

@@ -99,6 +99,13 @@ static int enqueue(co_task *self, struct watch *watch)
     return result;
 }
 
+bool cogo_watch_enqueue(co_task *self, struct watch *watch, int *outcome)
+{
+    int result = enqueue(self, watch);
+    *outcome = result < 0 ? result : watch->waiter->outcome;
+    return result == QUEUED;
+}
+
 static int park_thread(co_task *self, struct watch *watches, size_t count, int64_t deadline)
 {
     struct pollfd few_descriptors[POLLED_ON_STACK + 1];

@@ -70,3 +70,7 @@ static inline int watch_prepare(co_task *self)
  * epoll_ctl; a closed descriptor gives its watch's outcome. A file that epoll does not take, being
  * always ready for all that it supports, never ends the wait. */
 int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline);
+
+/* The first of those steps alone, for one watch. If it returns false the watch is not queued, and
+ * the caller ends its own wait with *outcome. */
+bool cogo_watch_enqueue(co_task *self, struct watch *watch, int *outcome);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'blocks.c',
   'deque.c',
   'escape.c',
   'fairness.c',
@@ -20,6 +21,7 @@ core_sources += files(
   'sleep.c',
   'spares.c',
   'spawn.c',
+  'stackless.c',
   'steal.c',
   'switch.c',
   'task.c',

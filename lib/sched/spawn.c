@@ -16,6 +16,8 @@ static bool attr_is_valid(const co_attr *attr)
     for (size_t i = 0; i < ARRAY_LENGTH(attr->reserved); i++)
         if (attr->reserved[i])
             return false;
+    if (attr->stackless && attr->shared_stack)
+        return false;
     return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
            attr->worker >= 0 && attr->worker <= config->workers;
 }
@@ -25,17 +27,18 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
 {
     const co_attr *attr = request->attr;
     bool shared = attr && attr->shared_stack;
+    bool stackless = attr && attr->stackless;
     unsigned stack_class =
         attr && attr->stack_size ? stack_class_for(attr->stack_size) : cogo_scheduler.stack_class;
     co_task *task = record_take(&caches->records);
     if (unlikely(!task))
         return NULL;
-    if (!shared && unlikely(!stack_reserve(&caches->stacks, stack_class))) {
+    if (!shared && !stackless && unlikely(!stack_reserve(&caches->stacks, stack_class))) {
         record_release(&caches->records, task);
         return NULL;
     }
     cpu_save_float_modes(&task->float_modes);
-    task->kind = shared ? TASK_SHARED : TASK_PRIVATE;
+    task->kind = shared ? TASK_SHARED : stackless ? TASK_STACKLESS : TASK_PRIVATE;
     task->stack_class = (uint8_t)stack_class;
     task->resident = false;
     task->fixed = attr && attr->worker;

@@ -14,6 +14,7 @@
 #include "sched/observer.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
+#include "sched/stackless.h"
 #include "sched/thread_wait.h"
 #include "sched/timers.h"
 #include "sched/wait.h"
@@ -52,7 +53,7 @@ ALWAYS_INLINE bool wants_placing(struct worker *worker, const co_task *task)
 /* Two workers that each waited here for the other's task would never get off their own. */
 ALWAYS_INLINE bool needs_scheduler(struct worker *worker, const co_task *task)
 {
-    return is_on_stack(task) || (task->kind == TASK_SHARED && worker->shared_occupant != task) ||
+    return is_on_stack(task) || (task->kind != TASK_PRIVATE && worker->shared_occupant != task) ||
            wants_placing(worker, task);
 }
 
@@ -220,14 +221,24 @@ ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *nex
     return cogo_context_switch(&self->context, exit.to, exit.value, &self->on_stack);
 }
 
+/* For a task that holds no private stack. Returns false if memory is short. */
+static bool provide_stack(struct worker *worker, co_task *task)
+{
+    if (task->kind == TASK_SHARED)
+        return worker->shared_occupant == task || cogo_shared_stack_occupy(worker, task);
+    owner_lock(&worker->queue_lock);
+    bool reserved = stack_reserve(&worker->caches.stacks, task->stack_class);
+    owner_unlock(&worker->queue_lock);
+    return reserved;
+}
+
 void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
 {
     for (unsigned attempts = 0; is_on_stack(task);)
         cogo_backoff(&attempts);
     if (wants_placing(worker, task) && cogo_place_elsewhere(worker, task))
         return;
-    if (task->kind == TASK_SHARED && worker->shared_occupant != task &&
-        !cogo_shared_stack_occupy(worker, task)) {
+    if (task->kind != TASK_PRIVATE && !provide_stack(worker, task)) {
         /* It takes its turn again, until the occupant has ended or memory has come free. */
         owner_lock(&worker->queue_lock);
         queue_push(worker, task);
@@ -236,6 +247,8 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
         return;
     }
     observer_begin_turn(worker, task);
+    if (task->kind == TASK_STACKLESS)
+        cogo_stackless_revive(task);
     switch_carefully(worker, NULL, &worker->scheduler, task);
 }
 
@@ -362,7 +375,7 @@ ALWAYS_INLINE int park(struct worker *worker, co_task *self)
 }
 
 /* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
-static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
+ALWAYS_INLINE void do_chores(struct worker *worker, co_task *self)
 {
     if (cancellation_is_pending(self)) {
         happens_after(cancellation_token(self));
@@ -372,6 +385,11 @@ static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
         resident_add(self);
     else if (!self->pins && self->resident && worker->spare)
         cogo_resident_remove(self);
+}
+
+static NOINLINE int park_with_chores(struct worker *worker, co_task *self)
+{
+    do_chores(worker, self);
     return park(worker, self);
 }
 
@@ -394,6 +412,31 @@ int cogo_wait_park(co_task *self, int64_t deadline)
     if (unlikely(cancellation_is_pending(self) || (self->pins != 0) != self->resident))
         return park_with_chores(worker, self);
     return park(worker, self);
+}
+
+/* The stack goes to the worker as an ended task's does, so another may run the task at once. */
+void cogo_stackless_park(co_task *self, int64_t deadline, wait_conclusion *conclude)
+{
+    struct worker *worker = current_worker();
+    if (deadline != NEVER && !cogo_timer_arm(worker, self, deadline))
+        claim_own_wait(self, -ENOMEM);
+    do_chores(worker, self);
+    if (unlikely(worker->observer))
+        worker->observer->suspending(worker, self);
+    if (sanitizer_active()) {
+        worker->ended = cogo_fiber_end();
+        happens_before(resumption_token(self));
+    }
+    store_relaxed(&worker->current, NULL);
+    owner_lock(&worker->queue_lock);
+    worker_release_vacated(worker);
+    worker->vacated = self->stack;
+    self->conclude = conclude;
+    /* Release: pairs with is_on_stack. */
+    atomic_store_explicit(&self->on_stack, false, memory_order_release);
+    worker->chosen = pick(worker);
+    owner_unlock(&worker->queue_lock);
+    abandon_stack(worker);
 }
 
 void co_gosched(void)

@@ -35,7 +35,12 @@ enum cancellation {
     CANCELLED_BY_FORCE = 4, /* for good, and no shield masks it */
 };
 
-enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD };
+/* The last is a private-stack task for as long as it has no stack: see stackless.h. */
+enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD, TASK_STACKLESS };
+
+/* Withdraws the waiter of a wait that had no stack, and turns its outcome into its result. It runs
+ * in the scheduler. */
+typedef int wait_conclusion(co_task *task, int outcome);
 
 /* One task's place in one wait queue. It never lies in a shared stack. */
 struct cogo_waiter {
@@ -113,6 +118,7 @@ struct co_task {
     union {
         stack_id stack;
         struct saved_stack *saved; /* of a shared-stack task */
+        wait_conclusion *conclude; /* of a stackless one */
     };
     struct nested_stack *nested;
     uint64_t id;

@@ -1,6 +1,8 @@
 /* The rare turns that a wait can take. */
 #include "sched/wait.h"
 
+#include <cogo/binding.h>
+
 #include <stdlib.h>
 
 int cogo_wait_abandon(co_task *self, int outcome)
@@ -33,4 +35,16 @@ void cogo_check_shared_object(const void *object, const char *what, bool waiting
                         "static or allocate it");
     cogo_log_print(&line);
     abort();
+}
+
+void co_check_shareable(const void *address, const char *what)
+{
+    check_object_wait(address, what ? what : "an object");
+}
+
+bool co_on_shared_stack(void)
+{
+    struct worker *worker = current_worker();
+    const co_task *self = worker ? running_task(worker) : NULL;
+    return self && self->kind == TASK_SHARED;
 }

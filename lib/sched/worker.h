@@ -4,6 +4,7 @@
 
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
+#include "sched/blocks.h"
 #include "sched/deque.h"
 #include "sched/poller.h"
 #include "sched/records.h"
@@ -102,6 +103,7 @@ struct worker {
     CACHE_ALIGNED struct timer_heap timers;
     struct deque deque;
     CACHE_ALIGNED struct caches caches;
+    struct block_cache blocks; /* the owner */
 };
 
 enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };

@@ -1,5 +1,6 @@
 core_sources += files(
   'chan.c',
+  'chan_binding.c',
   'chan_sanitizer.c',
   'cond.c',
   'mutex.c',

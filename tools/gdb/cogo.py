@@ -310,7 +310,7 @@ Usage: cogo bt ID|NAME [full]"""
         if task is None:
             raise gdb.GdbError(f"cogo: there is no task {wanted}")
         print(describe(task).lstrip())
-        if state_of(task) in STACKLESS:
+        if state_of(task) in STACKLESS or enumerator(task["kind"], "task_kind") == "TASK_STACKLESS":
             print("It has no stack.")
         elif int(task["on_stack"]):
             print_running(task, options)
