@@ -61,6 +61,7 @@ bool cogo_settings_resolve(const co_config *given, int cores, co_config *config)
                          &config->workers) &&
            (no_spares ||
             resolve_count("spares", "COGO_SPARES", 0, DEFAULT_SPARES, &config->spares)) &&
+           resolve_count("pool_threads", "COGO_POOL_THREADS", 0, 0, &config->pool_threads) &&
            resolve_size("stack_size", "COGO_STACK_SIZE", DEFAULT_STACK_SIZE, &config->stack_size) &&
            resolve_size("shared_stack_size", "COGO_SHARED_STACK_SIZE", DEFAULT_SHARED_STACK_SIZE,
                         &config->shared_stack_size) &&

@@ -5,13 +5,17 @@
 #include <cogo/task.h>
 
 /** Runs fn(arg) on a thread of the blocking pool, parks until it returns, and stores its value in
- * `result`, which may be NULL. The pool grows as needed, so calls may wait for each other; its
- * threads block all signals and end after a second of idleness. On a plain thread, fn runs in
- * place. `arg` must not lie in a shared stack.
+ * `result`, which may be NULL. On a plain thread, fn runs in place. `arg` must not lie in a shared
+ * stack.
  *
- * A caller that is already cancelled gets -ECANCELED, and fn does not run. Once it runs it is
- * always waited for, whatever cancellation and limits say, so `arg` may be the caller's local.
- * Returns 0, -ECANCELED, -EINVAL, -ENOMEM, or -EAGAIN if no thread could be started. */
+ * The pool grows as needed, so calls may wait for each other. At co_config.pool_threads, or when
+ * the system has no more threads, a call waits its turn. The pool's threads block all signals and
+ * end after a second of idleness. A process that fn starts gets the caller's signal mask; with
+ * cogo-core that holds only for fork.
+ *
+ * A caller that is already cancelled gets -ECANCELED, and fn does not run. Otherwise it is always
+ * waited for, whatever cancellation and limits say, so `arg` may be the caller's local. Returns 0,
+ * -ECANCELED, -EINVAL, -ENOMEM, or -EAGAIN if no thread can be started and none is at work. */
 CO_API int co_blocking_call(co_fn fn, void *arg, void **result);
 
 #endif

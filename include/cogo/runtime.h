@@ -17,8 +17,9 @@ typedef struct co_config {
     bool report_hogs;         /**< COGO_REPORT_HOGS: name each task that holds up its worker */
     bool report_stacks;       /**< COGO_REPORT_STACKS: measure stack use, and print it at exit */
     bool abort_on_deadlock;   /**< COGO_ABORT_ON_DEADLOCK: dump and abort if nothing can wake */
-    int dump_signal;       /**< COGO_DUMP_SIGNAL: the signal that prints a dump; by default none */
-    uint64_t reserved[12]; /**< must be zero */
+    int dump_signal;  /**< COGO_DUMP_SIGNAL: the signal that prints a dump; by default none */
+    int pool_threads; /**< COGO_POOL_THREADS: most threads at work in the blocking pool; no cap */
+    uint64_t reserved[11]; /**< must be zero */
 } co_config;
 
 /** Starts the runtime; NULL means all defaults. The call is optional, as the first spawn makes it.

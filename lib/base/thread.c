@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
@@ -25,6 +26,12 @@ int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
 void cogo_thread_name(const char *name)
 {
     sys(SYS_prctl, PR_SET_NAME, name);
+}
+
+bool cogo_thread_has_children(void)
+{
+    siginfo_t info;
+    return !sys(SYS_waitid, P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD | __WALL);
 }
 
 int cogo_move_off_stdio(long fd)

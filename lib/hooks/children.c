@@ -1,11 +1,17 @@
-/* Waiting for children. Only a blocked wait sees all that can end one (stops, tracing, a child that
- * is made later), so an errand watches without reaping, and the task then reaps without waiting. */
+/* Starting children, and waiting for them. Only a blocked wait sees all that can end one (stops,
+ * tracing, a child that is made later), so another thread watches without reaping, and the task
+ * then reaps without waiting. */
 #include "hooks/hook.h"
 
 #include "base/sys.h"
-#include "hooks/errand.h"
+#include "hooks/tracking.h"
+#include "offload/inheritance.h"
+#include "offload/offload.h"
 
+#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,17 +27,27 @@ struct children {
     int options;
 };
 
-static long watch(const void *request, const char *text)
+static long watch(void *request)
 {
-    (void)text;
     const struct children *children = request;
     siginfo_t info;
     return kernel_result(waitid(children->type, children->id, &info, children->options | WNOWAIT));
 }
 
+static long look(void *request)
+{
+    const struct children *children = request;
+    siginfo_t info = {0};
+    long error =
+        sys(SYS_waitid, children->type, children->id, &info, children->options | WNOWAIT | WNOHANG);
+    return error || info.si_pid ? error : JOB_PENDING;
+}
+
 static long await_change(co_task *self, struct children children)
 {
-    return cogo_errand(self, WAIT_CHILD, watch, &children, sizeof children, NULL);
+    struct job job = {JOB_CANCELLABLE_WAIT,    .run = watch, .request = &children,
+                      .size = sizeof children, .poll = look, .reason = WAIT_CHILD};
+    return cogo_offload_run(self, &job);
 }
 
 static long reap(co_task *self, pid_t pid, int *status, int options, struct rusage *usage)
@@ -94,20 +110,70 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     return (int)hook_end(self, result);
 }
 
+struct command {
+    char *text;
+    sigset_t mask;
+};
+
 /* The command inherits the caller's mask. libc kills it if the thread is cancelled. */
-static long run_command(const void *mask, const char *command)
+static long run_command(void *request)
 {
-    pthread_sigmask(SIG_SETMASK, mask, NULL);
-    return kernel_result(system(command));
+    const struct command *command = request;
+    pthread_sigmask(SIG_SETMASK, &command->mask, NULL);
+    return kernel_result(REAL(system)(command->text));
 }
+
+static long system_in_task(co_task *self, const char *text)
+{
+    struct command command = {.text = text ? strdup(text) : NULL};
+    if (text && !command.text)
+        return -ENOMEM;
+    pthread_sigmask(SIG_BLOCK, NULL, &command.mask);
+    struct job job = {JOB_CANCELLABLE_WAIT, .run = run_command, .request = &command,
+                      .size = sizeof command, .reason = WAIT_CHILD};
+    long status = cogo_offload_run(self, &job);
+    free(command.text);
+    return status;
+}
+
+/* The value of a call of libc's that starts a child. */
+#define WITH_INHERITANCE(call)           \
+    (__extension__({                     \
+        struct inheritance before;       \
+        cogo_inheritance_begin(&before); \
+        __auto_type outcome = (call);    \
+        cogo_inheritance_end(&before);   \
+        outcome;                         \
+    }))
 
 HOOK int system(const char *command)
 {
     co_task *self = hook_begin();
     if (!self)
-        return REAL(system)(command);
-    sigset_t mask;
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
-    return (int)hook_end(self,
-                         cogo_errand(self, WAIT_CHILD, run_command, &mask, sizeof mask, command));
+        return WITH_INHERITANCE(REAL(system)(command));
+    return (int)hook_end(self, system_in_task(self, command));
+}
+
+HOOK FILE *popen(const char *command, const char *mode)
+{
+    FILE *stream = WITH_INHERITANCE(REAL(popen)(command, mode));
+    if (stream)
+        note_created(fileno(stream));
+    return stream;
+}
+
+HOOK int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                     const posix_spawnattr_t *attributes, char *const arguments[],
+                     char *const environment[])
+{
+    return WITH_INHERITANCE(
+        REAL(posix_spawn)(pid, path, actions, attributes, arguments, environment));
+}
+
+HOOK int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                      const posix_spawnattr_t *attributes, char *const arguments[],
+                      char *const environment[])
+{
+    return WITH_INHERITANCE(
+        REAL(posix_spawnp)(pid, file, actions, attributes, arguments, environment));
 }

@@ -5,15 +5,16 @@
 #include "base/internal_fd.h"
 #include "base/sys.h"
 #include "hooks/call.h"
-#include "hooks/offload.h"
 #include "hooks/tracking.h"
 #include "io/linger.h"
 #include "io/sanitizer.h"
+#include "offload/offload.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 HOOK_FILE(closing);
@@ -101,13 +102,31 @@ static long close_command(void *stream)
     return kernel_result(REAL(pclose)(*(FILE **)stream));
 }
 
+/* libc keeps the command's process id to itself. So without a thread the command is shown the end
+ * of its pipe, and is taken to have ended once any child has. */
+static long poll_command(void *request)
+{
+    FILE *stream = *(FILE **)request;
+    (void)fflush(stream);
+    long nothing = sys(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
+    if (nothing >= 0) {
+        sys(SYS_dup3, nothing, fileno(stream), O_CLOEXEC);
+        sys(SYS_close, nothing);
+    }
+    siginfo_t ended = {0};
+    long error = sys(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
+    return error || ended.si_pid ? close_command(request) : JOB_PENDING;
+}
+
 HOOK int pclose(FILE *stream)
 {
     forget_stream(stream);
     co_task *self = hook_begin();
     if (!self)
         return REAL(pclose)(stream);
-    return (int)hook_end(self, cogo_offload(self, close_command, &stream, sizeof stream, false));
+    struct job job = {JOB_WAIT, .run = close_command, .request = &stream, .size = sizeof(FILE *),
+                      .poll = poll_command};
+    return (int)hook_end(self, cogo_offload_run(self, &job));
 }
 
 HOOK int closedir(DIR *folder)

@@ -2,8 +2,8 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
-#include "hooks/errand.h"
-#include "hooks/offload.h"
+#include "io/retry.h"
+#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -11,12 +11,37 @@
 
 HOOK_FILE(files);
 
+struct flush {
+    struct watch watch;
+    long number, a, b, c;
+};
+
+/* It moves no data, so a close need not wait for it. */
+static long run_flush(void *request)
+{
+    const struct flush *call = request;
+    if (watch_is_closed(&call->watch))
+        return -EBADF;
+    return sys(call->number, call->watch.entry->fd, call->a, call->b, call->c);
+}
+
+static long flush(co_task *self, long number, int fd, long a, long b, long c)
+{
+    struct io_call io;
+    int error = cogo_io_begin(&io, fd, WRITING, CO_FOREVER);
+    if (error)
+        return error;
+    struct flush call = {io.watch, number, a, b, c};
+    struct job job = {JOB_DISK, .run = run_flush, .request = &call, .size = sizeof call};
+    return cogo_offload_run(self, &job);
+}
+
 HOOK int fsync(int fd)
 {
     co_task *self = hook_begin();
     if (!self)
         return REAL(fsync)(fd);
-    return (int)hook_end(self, cogo_offload_disk_call(self, SYS_fsync, fd, 0, 0, 0));
+    return (int)hook_end(self, flush(self, SYS_fsync, fd, 0, 0, 0));
 }
 
 HOOK int fdatasync(int fd)
@@ -24,7 +49,7 @@ HOOK int fdatasync(int fd)
     co_task *self = hook_begin();
     if (!self)
         return REAL(fdatasync)(fd);
-    return (int)hook_end(self, cogo_offload_disk_call(self, SYS_fdatasync, fd, 0, 0, 0));
+    return (int)hook_end(self, flush(self, SYS_fdatasync, fd, 0, 0, 0));
 }
 
 #ifdef SYS_sync_file_range
@@ -33,7 +58,7 @@ HOOK int sync_file_range(int fd, off64_t offset, off64_t size, unsigned flags)
     co_task *self = hook_begin();
     if (!self)
         return REAL(sync_file_range)(fd, offset, size, flags);
-    long result = cogo_offload_disk_call(self, SYS_sync_file_range, fd, offset, size, flags);
+    long result = flush(self, SYS_sync_file_range, fd, offset, size, flags);
     return (int)hook_end(self, result);
 }
 #endif
@@ -42,11 +67,17 @@ struct locking {
     int fd, operation;
 };
 
-static long lock_on_thread(const void *request, const char *text)
+static long lock_on_thread(void *request)
 {
-    (void)text;
     const struct locking *locking = request;
-    return cogo_errand_syscall(SYS_flock, locking->fd, locking->operation, 0);
+    return cogo_cancellable_syscall(SYS_flock, locking->fd, locking->operation, 0);
+}
+
+static long try_lock(void *request)
+{
+    const struct locking *locking = request;
+    long result = sys(SYS_flock, locking->fd, locking->operation | LOCK_NB);
+    return result == -EWOULDBLOCK ? JOB_PENDING : result;
 }
 
 HOOK int flock(int fd, int operation)
@@ -58,7 +89,9 @@ HOOK int flock(int fd, int operation)
     if (result != -EWOULDBLOCK)
         return (int)hook_end(self, result);
     struct locking locking = {fd, operation};
-    result = cogo_errand(self, WAIT_POOL, lock_on_thread, &locking, sizeof locking, NULL);
+    struct job job = {JOB_CANCELLABLE_WAIT,   .run = lock_on_thread, .request = &locking,
+                      .size = sizeof locking, .poll = try_lock,      .reason = WAIT_POOL};
+    result = cogo_offload_run(self, &job);
     /* The thread may have been cancelled just as it got the lock. */
     if ((result == -ECANCELED || result == -ETIMEDOUT) && !sys(SYS_flock, fd, operation | LOCK_NB))
         result = 0;

@@ -2,6 +2,7 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
+#include "offload/inheritance.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -86,6 +87,7 @@ HIDDEN __attribute__((used)) void *cogo_vfork_begin(void);
 
 void *cogo_vfork_begin(void)
 {
+    cogo_inherit_callers_mask();
     if (!in_vfork_child())
         cogo_hook_thread.vfork_parent = (pid_t)sys(SYS_getpid);
     return (void *)REAL(vfork);

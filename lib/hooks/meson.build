@@ -6,7 +6,6 @@ hook_sources += files(
   'closing.c',
   'connections.c',
   'creating.c',
-  'errand.c',
   'files.c',
   'hook.c',
   'messages.c',

@@ -3,9 +3,9 @@
 
 #include "base/sys.h"
 #include "hooks/call.h"
-#include "hooks/offload.h"
 #include "hooks/tracking.h"
 #include "io/linger.h"
+#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -50,13 +50,27 @@ static long wait_for_record(void *request)
     return sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
 }
 
-static long lock_record(co_task *self, int fd, int command, const struct flock *range)
+static long try_record(int fd, int command, const struct flock *range)
 {
     long result = sys(SYS_fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, range);
-    if (result != -EAGAIN && result != -EACCES)
+    return result == -EAGAIN || result == -EACCES ? JOB_PENDING : result;
+}
+
+static long poll_record(void *request)
+{
+    struct record_lock *lock = request;
+    return try_record(lock->fd, lock->command, &lock->range);
+}
+
+static long lock_record(co_task *self, int fd, int command, const struct flock *range)
+{
+    long result = try_record(fd, command, range);
+    if (result != JOB_PENDING)
         return result;
     struct record_lock lock = {fd, command, *range};
-    return cogo_offload(self, wait_for_record, &lock, sizeof lock, false);
+    struct job job = {JOB_WAIT, .run = wait_for_record, .request = &lock, .size = sizeof lock,
+                      .poll = poll_record};
+    return cogo_offload_run(self, &job);
 }
 
 HOOK int fcntl(int fd, int command, ...)

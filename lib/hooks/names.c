@@ -3,7 +3,8 @@
 #include "hooks/hook.h"
 
 #include "base/memory.h"
-#include "offload/pool.h"
+#include "io/lookup.h"
+#include "offload/offload.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -11,68 +12,11 @@
 
 HOOK_FILE(names);
 
-/* Every job here is one block that begins with the pool's part. */
-static void free_job(struct pool_job *job)
+/* The request is one block of the heap, which is gone after an error. */
+static int run_look_up(co_task *self, long (*run)(void *request), void *request)
 {
-    cogo_free(job);
-}
-
-/* After an error the job is gone. */
-static int run_look_up(co_task *self, struct pool_job *job, void (*run)(struct pool_job *),
-                       void (*discard)(struct pool_job *))
-{
-    *job = (struct pool_job){.run = run, .discard = discard, .independent = true, .hidden = true};
-    if (!wait_is_cancelled(self))
-        return cogo_pool_run(self, job, wait_deadline(self, CO_FOREVER));
-    discard(job);
-    return -ECANCELED;
-}
-
-struct resolution {
-    struct pool_job job;
-    const char *host, *service;
-    const struct addrinfo *hints;
-    struct addrinfo given_hints, *found;
-    int status, error;
-    char texts[];
-};
-
-static void run_resolution(struct pool_job *job)
-{
-    struct resolution *it = container_of(job, struct resolution, job);
-    it->status = getaddrinfo(it->host, it->service, it->hints, &it->found);
-    it->error = errno;
-}
-
-static void free_resolution(struct pool_job *job)
-{
-    struct resolution *it = container_of(job, struct resolution, job);
-    if (it->found)
-        freeaddrinfo(it->found);
-    cogo_free(it);
-}
-
-static int resolve(co_task *self, const char *host, const char *service,
-                   const struct addrinfo *hints, struct addrinfo **found)
-{
-    size_t host_size = host ? strlen(host) + 1 : 0;
-    size_t service_size = service ? strlen(service) + 1 : 0;
-    struct resolution *it = cogo_alloc(sizeof *it + host_size + service_size);
-    if (!it)
-        return EAI_MEMORY;
-    *it = (struct resolution){0};
-    it->host = host ? memcpy(it->texts, host, host_size) : NULL;
-    it->service = service ? memcpy(it->texts + host_size, service, service_size) : NULL;
-    it->hints = hints ? memcpy(&it->given_hints, hints, sizeof *hints) : NULL;
-    if (libc_result(run_look_up(self, &it->job, run_resolution, free_resolution)))
-        return EAI_SYSTEM;
-    int status = it->status;
-    if (status == EAI_SYSTEM)
-        errno = it->error;
-    if (status == 0)
-        *found = it->found;
-    cogo_free(it);
-    return status;
+    struct job job = {JOB_LOOKUP, .run = run, .request = request, .discard = cogo_free};
+    return (int)cogo_offload_run(self, &job);
 }
 
 static bool are_numbers(const char *host, const char *service)
@@ -89,26 +33,30 @@ HOOK int getaddrinfo(const char *host, const char *service, const struct addrinf
     if (!self || (are_numbers(host, service) && !wait_is_cancelled(self)))
         return REAL(getaddrinfo)(host, service, hints, found);
     hook_pin(self);
-    int status = resolve(self, host, service, hints, found);
+    struct lookup_result result = cogo_getaddrinfo(self, host, service, hints, CO_FOREVER);
     hook_unpin(self);
-    return status;
+    if (result.status == EAI_SYSTEM)
+        errno = result.error;
+    if (result.status == 0)
+        *found = result.found;
+    return result.status;
 }
 
 struct naming {
-    struct pool_job job;
     struct sockaddr_storage address;
     socklen_t size, host_room, service_room;
     int flags, status, error;
     char host[NI_MAXHOST], service[NI_MAXHOST];
 };
 
-static void run_naming(struct pool_job *job)
+static long run_naming(void *request)
 {
-    struct naming *naming = container_of(job, struct naming, job);
+    struct naming *naming = request;
     naming->status =
         getnameinfo((struct sockaddr *)&naming->address, naming->size, naming->host,
                     naming->host_room, naming->service, naming->service_room, naming->flags);
     naming->error = errno;
+    return 0;
 }
 
 HOOK int getnameinfo(const struct sockaddr *address, socklen_t size, char *host,
@@ -131,7 +79,7 @@ HOOK int getnameinfo(const struct sockaddr *address, socklen_t size, char *host,
                         .service_room = service ? (socklen_t)earlier(service_room, NI_MAXHOST) : 0,
                         .flags = flags};
     memcpy(&naming->address, address, size);
-    if (hook_end(self, run_look_up(self, &naming->job, run_naming, free_job)))
+    if (hook_end(self, run_look_up(self, run_naming, naming)))
         return EAI_SYSTEM;
     int status = naming->status;
     if (status == EAI_SYSTEM)
@@ -152,7 +100,6 @@ struct host_query {
 };
 
 struct host_search {
-    struct pool_job job;
     struct host_query query;
     struct hostent host, *found;
     char *buffer;
@@ -161,9 +108,9 @@ struct host_search {
     _Alignas(max_align_t) char space[]; /* the buffer, and then the key */
 };
 
-static void run_host_search(struct pool_job *job)
+static long run_host_search(void *request)
 {
-    struct host_search *search = container_of(job, struct host_search, job);
+    struct host_search *search = request;
     struct host_query query = search->query;
     if (query.way == BY_NAME)
         search->status = gethostbyname_r(query.key, &search->host, search->buffer, search->room,
@@ -175,6 +122,7 @@ static void run_host_search(struct pool_job *job)
         search->status =
             gethostbyaddr_r(query.key, (socklen_t)query.key_size, query.family, &search->host,
                             search->buffer, search->room, &search->found, &search->host_error);
+    return 0;
 }
 
 /* Where a pointer into the search's buffer points once that has been copied to `copy`. */
@@ -209,7 +157,7 @@ static int search_host(co_task *self, struct host_query query, struct hostent *h
         *search =
             (struct host_search){.query = query, .buffer = search->space + skew, .room = room};
         search->query.key = memcpy(search->buffer + room, query.key, query.key_size);
-        status = run_look_up(self, &search->job, run_host_search, free_job);
+        status = run_look_up(self, run_host_search, search);
     }
     *found = NULL;
     *host_error = NETDB_INTERNAL;

@@ -2,13 +2,14 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
-#include "hooks/errand.h"
 #include "hooks/fortify.h"
 #include "hooks/tracking.h"
+#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -42,16 +43,25 @@ static bool awaits_other_end(int folder, const char *path, int flags)
            S_ISFIFO(status.stx_mode);
 }
 
-static long open_on_thread(const void *request, const char *path)
+struct fifo_opening {
+    struct opening how;
+    char *path;
+};
+
+static long open_on_thread(void *request)
 {
-    const struct opening *opening = request;
-    return kernel_result(REAL(openat)(opening->folder, path, opening->flags, opening->mode));
+    const struct fifo_opening *it = request;
+    return kernel_result(REAL(openat)(it->how.folder, it->path, it->how.flags, it->how.mode));
 }
 
-static int open_fifo(co_task *self, const char *path, struct opening opening)
+static int open_fifo(co_task *self, const char *path, struct opening how)
 {
     hook_pin(self);
-    long fd = cogo_errand(self, WAIT_POOL, open_on_thread, &opening, sizeof opening, path);
+    struct fifo_opening it = {how, strdup(path)};
+    struct job job = {JOB_CANCELLABLE_WAIT, .run = open_on_thread, .request = &it,
+                      .size = sizeof it, .reason = WAIT_POOL};
+    long fd = it.path ? cogo_offload_run(self, &job) : -ENOMEM;
+    free(it.path);
     return (int)hook_end(self, fd);
 }
 

@@ -2,9 +2,9 @@
 #include "hooks/hook.h"
 
 #include "base/futex.h"
-#include "hooks/errand.h"
 #include "hooks/handlers.h"
 #include "hooks/readiness.h"
+#include "offload/offload.h"
 
 #include <unistd.h>
 
@@ -71,12 +71,16 @@ HOOK int sigsuspend(const sigset_t *mask)
     return (int)hook_end(self, cogo_await_readiness(self, &readiness, NEVER));
 }
 
-static long await_handler(const void *request, const char *text)
+static long look_for_handler(void *seen)
 {
-    (void)text;
-    uint32_t seen = *(const uint32_t *)request;
-    while (load_relaxed(&cogo_handler_runs.count) == seen)
-        cogo_errand_syscall(SYS_futex, (long)&cogo_handler_runs.count, FUTEX_WAIT_PRIVATE, seen);
+    return load_relaxed(&cogo_handler_runs.count) == *(uint32_t *)seen ? JOB_PENDING : -EINTR;
+}
+
+static long await_handler(void *seen)
+{
+    while (look_for_handler(seen) == JOB_PENDING)
+        cogo_cancellable_syscall(SYS_futex, (long)&cogo_handler_runs.count, FUTEX_WAIT_PRIVATE,
+                                 *(uint32_t *)seen);
     return -EINTR;
 }
 
@@ -89,7 +93,9 @@ HOOK int pause(void)
     /* Seq_cst, twice: see announce_run. */
     atomic_fetch_add(&cogo_handler_runs.watchers, 1);
     uint32_t seen = atomic_load(&cogo_handler_runs.count);
-    long result = cogo_errand(self, WAIT_SIGNAL, await_handler, &seen, sizeof seen, NULL);
+    struct job job = {JOB_CANCELLABLE_WAIT, .run = await_handler,     .request = &seen,
+                      .size = sizeof seen,  .poll = look_for_handler, .reason = WAIT_SIGNAL};
+    long result = cogo_offload_run(self, &job);
     atomic_fetch_sub_explicit(&cogo_handler_runs.watchers, 1, memory_order_relaxed);
     return (int)hook_end(self, result);
 }

@@ -1,8 +1,8 @@
 /* Sleeping and yielding. */
 #include "hooks/hook.h"
 
-#include "hooks/errand.h"
 #include "hooks/probe.h"
+#include "offload/offload.h"
 
 #include <sched.h>
 #include <threads.h>
@@ -68,11 +68,31 @@ struct clock_sleep {
     struct timespec time;
 };
 
-static long sleep_on_thread(const void *request, const char *text)
+static long sleep_in_libc(void *request)
 {
-    (void)text;
     const struct clock_sleep *sleep = request;
     return -clock_nanosleep(sleep->clock, sleep->flags, &sleep->time, NULL);
+}
+
+/* Without a thread the clock is watched, so the time is made absolute. */
+static long watch_clock(void *request)
+{
+    struct clock_sleep *sleep = request;
+    struct timespec now;
+    if (!timespec_is_valid(&sleep->time) || clock_gettime(sleep->clock, &now))
+        return -EINVAL;
+    if (!(sleep->flags & TIMER_ABSTIME))
+        sleep->time =
+            to_timespec(earlier(timespec_ns(&sleep->time), NEVER / 2) + timespec_ns(&now));
+    sleep->flags |= TIMER_ABSTIME;
+    return timespec_ns(&now) < timespec_ns(&sleep->time) ? JOB_PENDING : 0;
+}
+
+static int sleep_on_thread(co_task *self, struct clock_sleep sleep)
+{
+    struct job job = {JOB_CANCELLABLE_WAIT, .run = sleep_in_libc, .request = &sleep,
+                      .size = sizeof sleep, .poll = watch_clock,  .reason = WAIT_SLEEP};
+    return (int)cogo_offload_run(self, &job);
 }
 
 static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
@@ -85,7 +105,7 @@ static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
             return result;
         /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth a thread. */
         if (left > LONG_SLEEP && !clock_is_virtual())
-            return (int)cogo_errand(self, WAIT_SLEEP, sleep_on_thread, &sleep, sizeof sleep, NULL);
+            return sleep_on_thread(self, sleep);
         result = co_sleep(left);
     }
 }
@@ -95,7 +115,7 @@ static int sleep_on_clock(co_task *self, struct clock_sleep sleep, struct timesp
     bool steady = sleep.clock == CLOCK_MONOTONIC;
     if (!steady && sleep.clock != CLOCK_REALTIME && sleep.clock != CLOCK_BOOTTIME &&
         sleep.clock != CLOCK_TAI)
-        return (int)cogo_errand(self, WAIT_SLEEP, sleep_on_thread, &sleep, sizeof sleep, NULL);
+        return sleep_on_thread(self, sleep);
     if (!(sleep.flags & TIMER_ABSTIME))
         return sleep_for(&sleep.time, left);
     if (!timespec_is_valid(&sleep.time))

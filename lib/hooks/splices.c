@@ -6,9 +6,9 @@
 
 #include "base/memory.h"
 #include "base/sys.h"
-#include "hooks/offload.h"
 #include "hooks/remainder.h"
 #include "io/file.h"
+#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -89,7 +89,8 @@ static long move_between_files(co_task *self, const struct move *move)
 {
     struct file_move job = {*move, move->from.offset ? *move->from.offset : 0,
                             move->to.offset ? *move->to.offset : 0};
-    long moved = cogo_offload(self, run_file_move, &job, sizeof job, true);
+    long moved = cogo_offload_run(
+        self, &(struct job){JOB_DISK, .run = run_file_move, .request = &job, .size = sizeof job});
     if (moved > 0 && move->from.offset)
         *move->from.offset = job.from_offset;
     if (moved > 0 && move->to.offset)

@@ -4,10 +4,7 @@
 #include "base/memory.h"
 #include "base/sanitizer.h"
 #include "base/sys.h"
-#include "base/thread.h"
-#include "sched/worker.h"
-
-#include <cogo/blocking.h>
+#include "offload/offload.h"
 
 #include <poll.h>
 #include <string.h>
@@ -68,7 +65,7 @@ static int write_to_stderr(const char *text, size_t size)
     return 0;
 }
 
-static void *compose(void *arg)
+static long compose(void *arg)
 {
     struct report *report = arg;
     sanitizer_hide_begin();
@@ -79,7 +76,7 @@ static void *compose(void *arg)
     if (!report->error && report->to_stderr)
         report->error = write_to_stderr(report->text.bytes, report->text.size);
     sanitizer_hide_end();
-    return NULL;
+    return report->error;
 }
 
 int cogo_report_here(report_writer *writer, unsigned flags)
@@ -98,8 +95,8 @@ int cogo_report(FILE *stream, report_writer *writer, unsigned flags)
         return -ENOMEM;
     *report = (struct report){.writer = writer, .flags = flags, .to_stderr = !stream};
     int saved = errno;
-    int error = cogo_run_aside(compose, report, NULL);
-    error = error ? error : report->error;
+    int error = (int)cogo_offload_run(wait_self(),
+                                      &(struct job){JOB_REPORT, .run = compose, .request = report});
     errno = EIO;
     if (!error && stream &&
         (!fwrite(report->text.bytes, report->text.size, 1, stream) || fflush(stream)))
@@ -110,26 +107,16 @@ int cogo_report(FILE *stream, report_writer *writer, unsigned flags)
     return error;
 }
 
-int cogo_run_aside(co_fn fn, void *arg, void **result)
+static long run_function(void *fn)
 {
-    co_shield_begin();
-    int error = co_blocking_call(fn, arg, result);
-    co_shield_end();
-    return error;
+    (*(co_fn *)fn)(NULL);
+    return 0;
 }
 
 void cogo_run_aside_at_exit(co_fn fn)
 {
-    struct worker *worker = current_worker();
-    if (!worker) {
-        fn(NULL);
-        return;
-    }
-    pthread_t thread;
-    worker->no_switch++;
-    if (!cogo_thread_start(&thread, fn, NULL))
-        pthread_join(thread, NULL);
-    worker->no_switch--;
+    cogo_offload_run(cogo_thread_task(),
+                     &(struct job){JOB_REPORT, .run = run_function, .request = &fn});
 }
 
 static void print_foreign(FILE *out, const char *text, size_t quotes_dropped)

@@ -14,9 +14,7 @@ int cogo_report(FILE *stream, report_writer *writer, unsigned flags);
 /* To standard error, from a thread's own stack: that of a worker's scheduler too. */
 int cogo_report_here(report_writer *writer, unsigned flags);
 
-/* Runs fn on a thread's stack, while a task that calls is parked. Returns 0 or an error. */
-int cogo_run_aside(co_fn fn, void *arg, void **result);
-/* The same without switching tasks, for a caller that is on its way to exit. */
+/* Runs fn on a thread's stack without switching tasks, for a caller on its way to exit. */
 void cogo_run_aside_at_exit(co_fn fn);
 
 /* Valid when zeroed. `bytes` ends with a zero, or is NULL, and is released with cogo_free. */

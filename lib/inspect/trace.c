@@ -10,6 +10,7 @@
 #include "inspect/events.h"
 #include "inspect/report.h"
 #include "inspect/watcher.h"
+#include "offload/offload.h"
 #include "sched/external.h"
 
 #include <cogo/trace.h>
@@ -306,21 +307,19 @@ int co_trace_start(const char *path, size_t limit)
     return error;
 }
 
-static void *close_aside(void *unused)
+static long close_trace(void *unused)
 {
     (void)unused;
-    return (void *)(intptr_t)cogo_trace_close();
+    return cogo_trace_close();
 }
 
 int co_trace_stop(void)
 {
-    void *outcome;
-    int error = cogo_run_aside(close_aside, NULL, &outcome);
-    return error ? error : (int)(intptr_t)outcome;
+    return (int)cogo_offload_run(wait_self(), &(struct job){JOB_REPORT, .run = close_trace});
 }
 
 __attribute__((destructor)) static void close_at_exit(void)
 {
     if (load_relaxed(&trace.timeline))
-        cogo_run_aside_at_exit(close_aside);
+        cogo_offload_run(cogo_thread_task(), &(struct job){JOB_REPORT, .run = close_trace});
 }

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "io/sanitizer.h"
-#include "offload/pool.h"
+#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -14,10 +14,8 @@
 enum { SMALL_WRITE = 64 << 10 };
 
 struct file_job {
-    struct pool_job job;
     struct watch watch;
     int64_t offset;
-    long result;
     int flags;
     int count;
     struct iovec vector[]; /* followed by copies of the parts that lie in a shared stack */
@@ -43,10 +41,10 @@ static long transfer_now(const struct watch *watch, const struct iovec *vector, 
     return result;
 }
 
-static void run_job(struct pool_job *job)
+static long run_job(void *request)
 {
-    struct file_job *file = container_of(job, struct file_job, job);
-    file->result = transfer_now(&file->watch, file->vector, file->count, file->offset, file->flags);
+    struct file_job *file = request;
+    return transfer_now(&file->watch, file->vector, file->count, file->offset, file->flags);
 }
 
 static struct file_job *new_job(const struct iovec *vector, int count)
@@ -60,7 +58,7 @@ static struct file_job *new_job(const struct iovec *vector, int count)
     struct file_job *file = copied > SSIZE_MAX ? NULL : cogo_alloc(size + copied);
     if (!file)
         return NULL;
-    *file = (struct file_job){.job = {.run = run_job, .independent = true}, .count = count};
+    *file = (struct file_job){.count = count};
     char *copy = (char *)file + size;
     for (int i = 0; i < count; i++) {
         file->vector[i] = vector[i];
@@ -88,15 +86,14 @@ static long transfer_on_pool(struct io_call *call, const struct iovec *vector, i
         *part = (struct iovec){(char *)part->iov_base + skipped, part->iov_len - skipped};
         done -= skipped;
     }
-    if (cogo_pool_run(call->self, &file->job, NEVER))
-        run_job(&file->job);
+    long result =
+        cogo_offload_run(call->self, &(struct job){JOB_DISK, .run = run_job, .request = file});
     for (int i = 0; i < count && io_direction(call) == READING; i++) {
         struct iovec part = file->vector[i];
         if (in_shared_stack(vector[i].iov_base))
             memcpy((char *)vector[i].iov_base + vector[i].iov_len - part.iov_len, part.iov_base,
                    part.iov_len);
     }
-    long result = file->result;
     cogo_free(file);
     return result;
 }

@@ -1,23 +1,62 @@
 #include "io/lookup.h"
 
 #include "base/memory.h"
-#include "offload/pool.h"
-#include "sched/wait.h"
+#include "offload/offload.h"
 
 #include <netdb.h>
 #include <string.h>
 
+/* It may outlast the call, so it holds copies of the arguments. */
 struct query {
-    struct pool_job job;
-    struct endpoint endpoint;
-    struct addrinfo hints;
-    struct addrinfo *answer;
-    int error;
+    const char *host, *service;
+    const struct addrinfo *hints;
+    struct addrinfo given_hints;
+    struct lookup_result result;
+    char texts[];
 };
 
-static int error_for(int code)
+static long run_query(void *request)
 {
-    switch (code) {
+    struct query *query = request;
+    struct lookup_result *result = &query->result;
+    result->status = getaddrinfo(query->host, query->service, query->hints, &result->found);
+    result->error = errno;
+    return 0;
+}
+
+static void discard_query(void *request)
+{
+    struct query *query = request;
+    if (query->result.found)
+        freeaddrinfo(query->result.found);
+    cogo_free(query);
+}
+
+struct lookup_result cogo_getaddrinfo(co_task *self, const char *host, const char *service,
+                                      const struct addrinfo *hints, co_deadline deadline)
+{
+    size_t host_size = host ? strlen(host) + 1 : 0;
+    size_t service_size = service ? strlen(service) + 1 : 0;
+    struct query *query = cogo_alloc(sizeof *query + host_size + service_size);
+    if (!query)
+        return (struct lookup_result){.status = EAI_MEMORY};
+    *query = (struct query){0};
+    query->host = host ? memcpy(query->texts, host, host_size) : NULL;
+    query->service = service ? memcpy(query->texts + host_size, service, service_size) : NULL;
+    query->hints = hints ? memcpy(&query->given_hints, hints, sizeof *hints) : NULL;
+    struct job job = {JOB_LOOKUP, .run = run_query, .request = query, .discard = discard_query,
+                      .deadline = &deadline};
+    int error = (int)cogo_offload_run(self, &job);
+    if (error)
+        return (struct lookup_result){.status = EAI_SYSTEM, .error = -error};
+    struct lookup_result result = query->result;
+    cogo_free(query);
+    return result;
+}
+
+static int error_for(struct lookup_result result)
+{
+    switch (result.status) {
     case 0:
         return 0;
     case EAI_AGAIN:
@@ -26,28 +65,10 @@ static int error_for(int code)
     case EAI_MEMORY:
         return -ENOMEM;
     case EAI_SYSTEM:
-        return errno ? -errno : -EIO;
+        return result.error ? -result.error : -EIO;
     default:
         return -ENXIO;
     }
-}
-
-static void run_query(struct pool_job *job)
-{
-    struct query *query = container_of(job, struct query, job);
-    const char *host = *query->endpoint.host ? query->endpoint.host : NULL;
-    int saved = errno;
-    query->error =
-        error_for(getaddrinfo(host, query->endpoint.service, &query->hints, &query->answer));
-    errno = saved;
-}
-
-static void free_query(struct pool_job *job)
-{
-    struct query *query = container_of(job, struct query, job);
-    if (query->answer)
-        freeaddrinfo(query->answer);
-    cogo_free(query);
 }
 
 static int reserve(struct addresses *found, size_t count)
@@ -70,26 +91,20 @@ static void add(struct addresses *found, const void *address, socklen_t size)
 static int ask_resolver(co_task *self, const struct endpoint *endpoint, enum empty_host empty,
                         struct addresses *found, co_deadline deadline)
 {
-    struct query *query = cogo_alloc(sizeof *query);
-    if (!query)
-        return -ENOMEM;
-    *query = (struct query){
-        .job = {.run = run_query, .discard = free_query, .independent = true, .hidden = true},
-        .endpoint = *endpoint,
-        .hints = {.ai_family = found->network->family,
-                  .ai_socktype = found->network->type,
-                  .ai_flags = empty == EMPTY_IS_ANY ? AI_PASSIVE : 0},
-    };
-    int error = cogo_pool_run(self, &query->job, wait_deadline(self, deadline));
-    if (error)
-        return error;
+    struct addrinfo hints = {.ai_family = found->network->family,
+                             .ai_socktype = found->network->type,
+                             .ai_flags = empty == EMPTY_IS_ANY ? AI_PASSIVE : 0};
+    const char *host = *endpoint->host ? endpoint->host : NULL;
+    struct lookup_result result = cogo_getaddrinfo(self, host, endpoint->service, &hints, deadline);
+    if (result.status)
+        return error_for(result);
     size_t count = 0;
-    for (const struct addrinfo *each = query->answer; each; each = each->ai_next)
+    for (const struct addrinfo *each = result.found; each; each = each->ai_next)
         count++;
-    error = query->error ? query->error : reserve(found, count);
-    for (const struct addrinfo *each = query->answer; each && !error; each = each->ai_next)
+    int error = reserve(found, count);
+    for (const struct addrinfo *each = result.found; each && !error; each = each->ai_next)
         add(found, each->ai_addr, each->ai_addrlen);
-    free_query(&query->job);
+    freeaddrinfo(result.found);
     return error;
 }
 

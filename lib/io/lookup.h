@@ -3,6 +3,20 @@
 
 #include "io/address.h"
 
+#include <cogo/task.h>
+
+#include <netdb.h>
+
+struct lookup_result {
+    int status;             /* what getaddrinfo returns */
+    int error;              /* its errno, with EAI_SYSTEM */
+    struct addrinfo *found; /* for freeaddrinfo, if the status is 0 */
+};
+
+/* getaddrinfo on the blocking pool. One that is ended early gives EAI_SYSTEM. */
+struct lookup_result cogo_getaddrinfo(co_task *self, const char *host, const char *service,
+                                      const struct addrinfo *hints, co_deadline deadline);
+
 struct addresses {
     const struct network *network;
     co_address *list; /* for cogo_free */
