@@ -1,5 +1,6 @@
-/* The x86-64 System V context switch; see context.h. From the context upwards lie MXCSR (4 bytes),
- * the x87 control word (2, and 2 unused), r15, r14, r13, r12, rbx, rbp and the return address. */
+/* The x86-64 System V context switch; see context.h. From the context upwards lie the x87 status
+ * and control words (2 bytes each), MXCSR (4), r15, r14, r13, r12, rbx, rbp and the return
+ * address. */
 
 .macro save register
     pushq \register
@@ -13,6 +14,7 @@
     .cfi_restore \register
 .endm
 
+/* Leaves the x87 status word in ax. */
 .macro suspend
     save %rbp
     save %rbx
@@ -20,10 +22,11 @@
     save %r13
     save %r14
     save %r15
-    subq $8, %rsp
+    fnstsw %ax
+    pushq %rax
     .cfi_adjust_cfa_offset 8
-    stmxcsr (%rsp)
-    fnstcw 4(%rsp)
+    fnstcw 2(%rsp)
+    stmxcsr 4(%rsp)
     movq %rsp, (%rdi)
 .endm
 
@@ -44,8 +47,13 @@ function cogo_context_switch
     movq %rsi, %rsp
     movb $0, (%rcx)
 .Lresume:
-    ldmxcsr (%rsp)
-    fldcw 4(%rsp)
+    ldmxcsr 4(%rsp)
+    /* The low byte has the exception flags, which seldom differ and are slow to set. */
+    cmpb %al, (%rsp)
+    jne .Lset_flags
+    fldcw 2(%rsp)
+.Lrestore:
+    .cfi_remember_state
     addq $8, %rsp
     .cfi_adjust_cfa_offset -8
     restore %r15
@@ -56,6 +64,16 @@ function cogo_context_switch
     restore %rbp
     movq %rdx, %rax
     ret
+.Lset_flags:
+    .cfi_restore_state
+    /* The environment is 28 bytes, here in the red zone, and begins with the two words. */
+    fnstenv -32(%rsp)
+    movzwl 2(%rsp), %eax
+    movw %ax, -32(%rsp)
+    movb (%rsp), %al
+    movb %al, -28(%rsp)
+    fldenv -32(%rsp)
+    jmp .Lrestore
     .cfi_endproc
     .size cogo_context_switch, . - cogo_context_switch
 
@@ -68,6 +86,7 @@ function cogo_context_start
     movq %rdx, %rdi
     call *%rcx
     movq %rax, %rsp
+    fnstsw %ax
     jmp .Lresume
     .cfi_endproc
     .size cogo_context_start, . - cogo_context_start

@@ -21,17 +21,36 @@ static inline void cpu_relax(void)
 
 struct float_modes {
     uint32_t sse;
-    uint16_t x87;
+    uint16_t x87_control, x87_status;
 };
 
 static inline void cpu_save_float_modes(struct float_modes *modes)
 {
-    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(modes->sse), "=m"(modes->x87));
+    __asm__ volatile("stmxcsr %0; fnstcw %1; fnstsw %2"
+                     : "=m"(modes->sse), "=m"(modes->x87_control), "=m"(modes->x87_status));
+}
+
+/* The x87's exception flags can be set only together with its whole environment. */
+__attribute__((cold, noinline, unused)) static void cpu_load_x87(const struct float_modes *modes)
+{
+    struct {
+        uint32_t control;
+        uint8_t flags, rest[23];
+    } environment;
+    __asm__ volatile("fnstenv %0" : "=m"(environment));
+    environment.control = modes->x87_control;
+    environment.flags = (uint8_t)modes->x87_status;
+    __asm__ volatile("fldenv %0" : : "m"(environment));
 }
 
 static inline void cpu_load_float_modes(const struct float_modes *modes)
 {
-    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(modes->sse), "m"(modes->x87));
+    uint16_t status;
+    __asm__ volatile("ldmxcsr %1; fnstsw %0" : "=a"(status) : "m"(modes->sse));
+    if (__builtin_expect((uint8_t)status == (uint8_t)modes->x87_status, 1))
+        __asm__ volatile("fldcw %0" : : "m"(modes->x87_control));
+    else
+        cpu_load_x87(modes);
 }
 
 /* Only near the end of a page: elsewhere it could not fault, and would fetch a cold line. */
