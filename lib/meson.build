@@ -13,6 +13,9 @@ hook_sources = []
 subdir('hooks')
 subdir('libco')
 
+# Without it a compiler may make a frame, even of an ordinary recursion, that steps over a guard.
+program_flags = ['-fstack-clash-protection']
+
 library_settings = {
   'include_directories': [public_includes, private_includes],
   'dependencies': [threads_dep, urcu_dep, inspect_dep],
@@ -55,10 +58,11 @@ full_library = shared_library('cogo', objects: full_archive.extract_all_objects(
 # ThreadSanitizer ignores atomics beneath its blocking interceptors, so hooks that it is to check
 # must stand in front of those, as they do in the archive.
 hooked_library = get_option('b_sanitize') == 'thread' ? full_archive : full_library
+program_dep = declare_dependency(compile_args: program_flags, dependencies: threads_dep)
 cogo_dep = declare_dependency(link_with: hooked_library, include_directories: public_includes,
-                              dependencies: threads_dep)
+                              dependencies: program_dep)
 cogo_core_dep = declare_dependency(link_with: core_library, include_directories: public_includes,
-                                   dependencies: threads_dep)
+                                   dependencies: program_dep)
 # For tests of one part by itself.
 cogo_internal_dep = declare_dependency(link_with: core_archive,
                                        include_directories: [public_includes, private_includes],
@@ -69,17 +73,17 @@ meson.override_dependency('cogo-libco', cogo_libco_dep, static: false)
 meson.override_dependency('cogo-core', cogo_core_dep, static: false)
 foreach name, archive : {'cogo': full_archive, 'cogo-core': core_archive, 'cogo-libco': full_archive}
   includes = name == 'cogo-libco' ? [public_includes, libco_includes] : public_includes
-  meson.override_dependency(name, declare_dependency(link_with: archive, dependencies: threads_dep,
+  meson.override_dependency(name, declare_dependency(link_with: archive, dependencies: program_dep,
                                                      include_directories: includes),
                             static: true)
 endforeach
 
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(full_library, name: 'cogo', libraries: ['-pthread'],
-                   libraries_private: ['-lurcu-bp'],
+                   libraries_private: ['-lurcu-bp'], extra_cflags: program_flags,
                    description: 'Go-like tasks for C, with hooks that make blocking calls park')
 pkgconfig.generate(core_library, name: 'cogo-core', libraries: ['-pthread'],
-                   libraries_private: ['-lurcu-bp'],
+                   libraries_private: ['-lurcu-bp'], extra_cflags: program_flags,
                    description: 'Go-like tasks for C, without hooks')
 pkgconfig.generate(name: 'cogo-libco', requires: 'cogo', extra_cflags: '-I${libcodir}',
                    variables: ['libcodir=${includedir}/cogo/libco'],

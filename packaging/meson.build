@@ -1,6 +1,7 @@
 # Meson's own cmake module would make CMake a build dependency.
 cmake_facts = {
   'version': meson.project_version(),
+  'program_flags': ';'.join(program_flags),
   'libdir': get_option('prefix') / get_option('libdir'),
   'includedir': get_option('prefix') / get_option('includedir'),
 }

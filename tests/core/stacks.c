@@ -59,6 +59,26 @@ Test(stacks, every_stack_of_a_slab_has_a_guard)
     cr_assert(strstr(run_in_child(overflow_among_others, SIGSEGV), "stack overflow"));
 }
 
+/* Its lowest byte is touched first, and lies beyond the guard of a stack of the default size. */
+static void *use_huge_frame(void *unused)
+{
+    volatile char frame[400 << 10];
+    frame[0] = 1;
+    return frame[0] ? unused : NULL;
+}
+
+static void overflow_by_one_frame(void)
+{
+    for (int i = 0; i < 3; i++)
+        await_parked(spawn(park_for_ever, NULL));
+    join(spawn(use_huge_frame, NULL));
+}
+
+Test(stacks, the_flags_that_programs_get_keep_a_frame_from_stepping_over_the_guard)
+{
+    cr_assert(strstr(run_in_child(overflow_by_one_frame, SIGSEGV), "stack overflow"));
+}
+
 TEST_EVERYWHERE(stacks, a_larger_size_gives_more_room)
 {
     co_attr large = {.stack_size = 5 << 20};

@@ -5,6 +5,7 @@ source tools/packaging.sh
 (($# == 0)) || die "packages takes no arguments"
 need "${DEB_PACKAGES[@]}" cmake
 consumer=$work/cogo/packaging/consumer
+probes=-fstack-clash-protection
 
 # serves PROGRAM LIBRARY: runs it, and checks which library of ours it loads ("none" if static).
 serves() {
@@ -21,12 +22,22 @@ compile() {
     quietly "${3:-gcc}" -Wall -Wextra -Werror -o "$work/$1" "$consumer/${4:-server.c}" "${flags[@]}"
 }
 
+# probes_stacks BUILD_DIRECTORY: checks the flags with which the consumer's sources were compiled.
+probes_stacks() {
+    local commands
+    commands=$(ninja -C "$1" -t commands | grep -E -- ' -c .*(server|libco)\.c')
+    ! grep -v -- "$probes" <<<"$commands" || die "$1 compiles without $probes"
+}
+
 # by_pkg_config PREFIX
 by_pkg_config() (
     PKG_CONFIG_PATH=$(dirname "$(find "$1" -name cogo.pc)")
     export PKG_CONFIG_PATH LD_LIBRARY_PATH=${PKG_CONFIG_PATH%/*}
     flags() { pkg-config --define-variable=prefix="$prefix" "$@"; }
     prefix=$1
+    for name in cogo cogo-core cogo-libco; do
+        [[ $(flags --cflags "$name") == *$probes* ]] || die "pkg-config's $name lacks $probes"
+    done
     compile shared "-DUSE_HOOKS $(flags --cflags --libs cogo)"
     serves "$work/shared" libcogo
     compile plus "-DUSE_HOOKS $(flags --cflags --libs cogo)" g++
@@ -59,6 +70,7 @@ libdir=$(dirname "$(find "$work/moved prefix" -name libcogo.a)")
 quietly cmake -G Ninja -S "$consumer" -B "$work/cmake" -DCMAKE_PREFIX_PATH="$work/moved prefix"
 quietly cmake --build "$work/cmake"
 grep -qF "cogo_DIR:PATH=$libdir/" "$work/cmake/CMakeCache.txt" || die "CMake found another cogo"
+probes_stacks "$work/cmake"
 serves "$work/cmake/cogo" libcogo
 serves "$work/cmake/core" libcogo-core
 serves "$work/cmake/cogo_static" none
@@ -78,6 +90,7 @@ dependency_names = cogo, cogo-core, cogo-libco
 WRAP
 quietly meson setup "$work/meson" "$work/parent" --force-fallback-for=cogo
 quietly ninja -C "$work/meson"
+probes_stacks "$work/meson"
 serves "$work/meson/shared" libcogo
 serves "$work/meson/core" libcogo-core
 serves "$work/meson/static" none
