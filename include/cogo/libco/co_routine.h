@@ -50,10 +50,15 @@ COGO_LIBCO_API void co_resume(stCoRoutine_t *co) COGO_LIBCO_NAME(resume);
 COGO_LIBCO_API void co_yield_ct(void) COGO_LIBCO_NAME(yield_ct);
 
 #if !defined(__cplusplus) || (__cplusplus <= 201703L && !defined(__cpp_impl_coroutine))
+#pragma GCC diagnostic push
+#if defined(__cplusplus) && __GNUC__ >= 13
+#pragma GCC diagnostic ignored "-Wc++20-compat"
+#endif
 /** As co_yield_ct, whichever coroutine it is given. From C++20 on the name is a keyword. */
 /* clang-format off */
 COGO_LIBCO_API void co_yield(stCoRoutine_t *co) COGO_LIBCO_NAME(yield);
 /* clang-format on */
+#pragma GCC diagnostic pop
 #endif
 
 /** Frees a coroutine, without unwinding its stack, and withdraws its wait. One that is running is
