@@ -71,8 +71,8 @@ static int set_up(void)
     cogo_overflow_install();
     cogo_hooks_start();
 
-    int error = cogo_asymmetric_lock_setup();
-    error = error ? error : cogo_inspect_start();
+    cogo_asymmetric_lock_setup();
+    int error = cogo_inspect_start();
     if (error)
         return error;
     cogo_scheduler.workers = cogo_alloc_aligned((size_t)most * sizeof(struct worker));
@@ -94,7 +94,7 @@ static int start(const co_config *config)
     bool known = !sched_getaffinity(0, sizeof *cores, cores);
     if (!cogo_settings_resolve(config, known ? CPU_COUNT(cores) : get_nprocs(),
                                &cogo_scheduler.config) ||
-        !cogo_inspect_settings(&cogo_scheduler.config))
+        !cogo_inspect_settings(&cogo_scheduler.config) || !cogo_ring_settings())
         return -EINVAL;
     cogo_scheduler.config.bind_workers &= known;
     int error = set_up();

@@ -66,8 +66,17 @@ static void no_section_is_missed(void)
     model_assert(seen_by_stopper == sections, "the stopper misses a section");
 }
 
+static void refuse_membarrier(void)
+{
+    model_lacks_membarrier = true;
+    cogo_asymmetric_lock_setup();
+    cogo_asymmetric_lock_init(&queue_lock);
+}
+
 const struct scenario model_scenarios[] = {
     {"visits", NULL, {own, visit}, no_update_is_lost},
     {"stop", NULL, {spawn, stop, glance}, no_section_is_missed},
+    {"fenced_visits", refuse_membarrier, {own, visit}, no_update_is_lost},
+    {"fenced_stop", refuse_membarrier, {spawn, stop, glance}, no_section_is_missed},
     {0},
 };

@@ -22,6 +22,8 @@ extern const struct scenario model_scenarios[];
 
 /* Gets every system call but membarrier. Without it a system call is an error. */
 extern long (*model_kernel)(long number, long a, long b, long c);
+/* Makes membarrier fail. */
+extern bool model_lacks_membarrier;
 
 NORETURN void model_fail(const char *violation);
 #define model_assert(condition, violation) ((condition) ? (void)0 : model_fail(violation))

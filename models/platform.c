@@ -7,11 +7,14 @@
 #include <limits.h>
 
 long (*model_kernel)(long number, long a, long b, long c);
+bool model_lacks_membarrier;
 
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     (void)d, (void)e, (void)f;
     if (number == SYS_membarrier) {
+        if (model_lacks_membarrier)
+            return -ENOSYS;
         model_fence_all();
         return 0;
     }

@@ -1,5 +1,6 @@
 #include "base/asymmetric_lock.h"
 
+#include "base/clock.h"
 #include "base/spinlock.h"
 #include "base/sys.h"
 
@@ -7,37 +8,57 @@
 
 enum { VISIT_ATTEMPTS = 8 };
 
-int cogo_asymmetric_lock_setup(void)
+static bool owners_fence;
+
+void cogo_asymmetric_lock_setup(void)
 {
-    return (int)sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    owners_fence = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0;
+}
+
+void cogo_asymmetric_lock_init(struct asymmetric_lock *lock)
+{
+    store_relaxed(&lock->remote, owners_fence ? OWNER_MUST_FENCE : 0);
+}
+
+/* A store leaves its processor within microseconds, and at the latest with the next interrupt. This
+ * waits for a tick of the slowest kernel clock. */
+static void wait_out_stores(void)
+{
+    struct timespec left = to_timespec(10 * MILLISECOND);
+    while (sys(SYS_nanosleep, &left, &left) == -EINTR)
+        continue;
 }
 
 void cogo_fence_all_threads(void)
 {
-    /* Once registered, it fails only while the kernel is short of memory. */
-    for (unsigned attempts = 0; sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0;)
-        cogo_backoff(&attempts);
+    /* It fails if the kernel is short of memory, or if a sandbox has closed since the setup. */
+    if (!owners_fence && sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0)
+        wait_out_stores();
 }
 
 static bool owner_is_inside(struct asymmetric_lock *lock)
 {
-    /* Acquire: pairs with the release in owner_unlock. */
-    return atomic_load_explicit(&lock->owner_inside, memory_order_acquire);
+    /* Acquire: pairs with the release in owner_unlock. Seq_cst: see cogo_wait_for_remote. */
+    return atomic_load(&lock->owner_inside);
 }
 
 void cogo_wait_for_remote(struct asymmetric_lock *lock)
 {
-    unsigned attempts = 0;
-    do {
+    for (unsigned attempts = 0;;) {
+        /* Seq_cst, twice: pairs with the visitor's store and load, for want of membarrier. */
+        atomic_store(&lock->owner_inside, true);
+        if (!(atomic_load(&lock->remote) & REMOTE_INSIDE))
+            return;
         owner_unlock(lock);
-        while (load_relaxed(&lock->remote_inside))
+        while (load_relaxed(&lock->remote) & REMOTE_INSIDE)
             cogo_backoff(&attempts);
-    } while (!owner_trylock(lock));
+    }
 }
 
 bool cogo_remote_trylock(struct asymmetric_lock *lock)
 {
-    store_relaxed(&lock->remote_inside, true);
+    /* Seq_cst: see cogo_wait_for_remote. */
+    atomic_fetch_or(&lock->remote, REMOTE_INSIDE);
     cogo_fence_all_threads();
     for (unsigned attempts = 0; attempts < VISIT_ATTEMPTS; cogo_backoff(&attempts))
         if (!owner_is_inside(lock))

@@ -2,21 +2,30 @@
  *
  * It is Dekker's protocol: each side raises its flag and then reads the other's. The visitor's
  * membarrier puts a full fence into every running thread, so it stands in for the fence that the
- * owner leaves out between its store and its load. Only one thread may visit. */
+ * owner leaves out between its store and its load. Only one thread may visit.
+ *
+ * Where a sandbox refuses membarrier, the visitor's flag is never 0. That sends the owner down its
+ * slow path every time, and the slow path has the fence. */
 #pragma once
 
 #include "arch/compiler.h"
 #include "base/chaos.h"
 
+enum { REMOTE_INSIDE = 1, OWNER_MUST_FENCE = 2 };
+
+/* Valid when zeroed, if nobody will visit. */
 struct asymmetric_lock {
     _Atomic bool owner_inside;
-    _Atomic bool remote_inside;
+    _Atomic uint8_t remote; /* written only by the visitor */
 };
 
-/* Once per process, before any other call. Returns 0 or a negative errno value. */
-int cogo_asymmetric_lock_setup(void);
+/* Finds out whether membarrier can be had. No lock may be in use that has visitors. */
+void cogo_asymmetric_lock_setup(void);
+/* After that, for each lock that will have visitors. */
+void cogo_asymmetric_lock_init(struct asymmetric_lock *lock);
 
-/* A full fence in every thread of the process. */
+/* Orders the caller's earlier seq_cst stores against every owner's sections: see
+ * cogo_wait_for_owner. It is no fence for a thread's other accesses. */
 void cogo_fence_all_threads(void);
 
 void cogo_wait_for_remote(struct asymmetric_lock *lock);
@@ -34,7 +43,7 @@ static inline bool owner_trylock(struct asymmetric_lock *lock)
     atomic_signal_fence(memory_order_seq_cst);
     chaos_point();
     /* Acquire: pairs with the release in remote_unlock. */
-    return !atomic_load_explicit(&lock->remote_inside, memory_order_acquire);
+    return !atomic_load_explicit(&lock->remote, memory_order_acquire);
 }
 
 static inline void owner_lock(struct asymmetric_lock *lock)
@@ -51,6 +60,7 @@ static inline void owner_unlock(struct asymmetric_lock *lock)
 
 static inline void remote_unlock(struct asymmetric_lock *lock)
 {
-    /* Release: pairs with the acquire in owner_trylock. */
-    atomic_store_explicit(&lock->remote_inside, false, memory_order_release);
+    uint8_t outside = load_relaxed(&lock->remote) & OWNER_MUST_FENCE;
+    /* Release: pairs with the owner's loads of the flag. */
+    atomic_store_explicit(&lock->remote, outside, memory_order_release);
 }

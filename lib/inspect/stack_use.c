@@ -1,6 +1,7 @@
 #include "inspect/stack_use.h"
 
 #include "base/futex.h"
+#include "base/sandbox.h"
 #include "base/sanitizer.h"
 #include "inspect/events.h"
 #include "inspect/peek.h"
@@ -105,13 +106,15 @@ static uintptr_t first_mark(struct tally *tally, uintptr_t page)
 static size_t depth_of(struct tally *tally, uintptr_t bottom, size_t size)
 {
     size_t pages = size / stack_use.page;
+    bool read_all = is_sandboxed(); /* systemd's @system-service lacks mincore */
     for (size_t page = 0; page < pages; page++) {
         uintptr_t address = bottom + page * stack_use.page;
         size_t index = page % sizeof tally->resident;
         size_t batch = (size_t)earlier((int64_t)(pages - page), sizeof tally->resident);
-        if (!index && sys(SYS_mincore, address, batch * stack_use.page, tally->resident))
+        if (!read_all && !index &&
+            sys(SYS_mincore, address, batch * stack_use.page, tally->resident))
             return 0;
-        uintptr_t mark = tally->resident[index] & 1 ? first_mark(tally, address) : 0;
+        uintptr_t mark = read_all || tally->resident[index] & 1 ? first_mark(tally, address) : 0;
         if (mark)
             return bottom + size - mark;
     }

@@ -2,6 +2,7 @@
 
 #include "base/futex.h"
 #include "base/memory.h"
+#include "base/sandbox.h"
 #include "base/sanitizer.h"
 
 #include <fcntl.h>
@@ -67,7 +68,8 @@ static int grow_to_hold(int fd)
         store_relaxed(&grown->entries[i], load_relaxed(&old->entries[i]));
     /* Release: pairs with cogo_descriptor_find. */
     atomic_store_explicit(&table, grown, memory_order_release);
-    if (old) {
+    /* liburcu aborts if a sandbox has taken membarrier away, so the old table stays then. */
+    if (old && !lacks_membarrier()) {
         int saved = errno;
         urcu_bp_synchronize_rcu();
         errno = saved;

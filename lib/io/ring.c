@@ -1,6 +1,8 @@
 #include "io/ring.h"
 
 #include "arch/compiler.h"
+#include "base/environment.h"
+#include "base/sandbox.h"
 #include "base/sys.h"
 
 #include <linux/io_uring.h>
@@ -20,8 +22,8 @@ enum {
 /* The first of three pages. The second holds the one request, and the third the queues, which the
  * kernel touches only during our calls. */
 struct accept_ring {
-    int index; /* among the thread's rings, or negative if the kernel has refused */
-    const void *owner;
+    int index;  /* among the thread's rings, or negative if the kernel has refused */
+    long owner; /* the thread's id */
     struct io_uring_sqe *request;
     char *queues;
     struct io_uring_params layout;
@@ -29,7 +31,20 @@ struct accept_ring {
 
 enum { PAGES = 3 };
 
-static THREAD_LOCAL char this_thread;
+/* COGO_IO_URING decides each of these. Without it rings are used outside sandboxes. */
+static _Atomic bool wanted = true, wanted_in_sandbox;
+
+bool cogo_ring_settings(void)
+{
+    bool outside = true;
+    bool inside = false;
+    if (!cogo_environment_flag("COGO_IO_URING", &outside) ||
+        !cogo_environment_flag("COGO_IO_URING", &inside))
+        return false;
+    store_relaxed(&wanted, outside);
+    store_relaxed(&wanted_in_sandbox, inside);
+    return true;
+}
 
 static unsigned *field(const struct accept_ring *ring, unsigned offset)
 {
@@ -70,7 +85,7 @@ static struct accept_ring *open_ring(void)
     if (memory < 0)
         return NULL;
     struct accept_ring *ring = (void *)memory;
-    ring->owner = &this_thread;
+    ring->owner = sys(SYS_gettid);
     ring->request = (void *)((char *)ring + page);
     ring->queues = (char *)ring + 2 * page;
     ring->layout.flags = SETUP_NO_MMAP | SETUP_REGISTERED_FD_ONLY | SETUP_NO_SQARRAY;
@@ -86,9 +101,12 @@ static struct accept_ring *open_ring(void)
 int cogo_ring_accept(struct accept_ring **ring, int listener, struct sockaddr *peer,
                      socklen_t *size, int flags)
 {
+    if (!load_relaxed(&wanted) || (*ring && (*ring)->index < 0) ||
+        (!load_relaxed(&wanted_in_sandbox) && is_sandboxed()))
+        return -ENOSYS;
     if (!*ring)
         *ring = open_ring();
-    if (!*ring || (*ring)->index < 0 || (*ring)->owner != &this_thread)
+    if (!*ring || (*ring)->index < 0 || (*ring)->owner != sys(SYS_gettid))
         return -ENOSYS;
     return submit(*ring, listener, peer, size, flags);
 }

@@ -8,6 +8,9 @@
 
 struct accept_ring;
 
+/* Reads COGO_IO_URING. Returns false, after a message, if its value is not valid. */
+bool cogo_ring_settings(void);
+
 /* As accept4 on a non-blocking listener, or -ENOSYS if there is no ring to be had. `ring` starts as
  * NULL. */
 int cogo_ring_accept(struct accept_ring **ring, int listener, struct sockaddr *peer,

@@ -34,6 +34,7 @@ int cogo_worker_open(struct worker *worker)
     worker->random = (uint32_t)worker->index * 2654435769U;
     store_relaxed(&worker->timers.earliest, NEVER);
     store_relaxed(&worker->resting, true);
+    cogo_asymmetric_lock_init(&worker->queue_lock);
     worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
     int error = worker->signal_stack && cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
                     ? cogo_scheduler.poller->open(&worker->reactor)

@@ -47,6 +47,8 @@ if not meson.is_cross_build()
                              link_whole: scenarios, dependencies: [cogo_dep, libm_dep])
   test('cogo-old-kernel', on_old_kernel, suite: 'conformance', timeout: 120,
        env: {'COGO_WORKERS': '2', 'COGO_SPARES': '0'})
+  test('sandbox', find_program('python3'), suite: 'unit', timeout: 120,
+       args: ['-B', files('../runtime/system_calls.py'), on_cogo, subjects['optimised'], cc.cmd_array()])
 endif
 
 subdir('threading')

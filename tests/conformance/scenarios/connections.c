@@ -1,6 +1,7 @@
 /* accept and connect. */
 #include "../harness.h"
 
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 static struct sockaddr_in address;
@@ -213,8 +214,8 @@ static bool has_io_uring_of_linux_6_10(void)
     struct utsname system;
     int major, minor;
     CHECK(uname(&system) == 0 && sscanf(system.release, "%d.%d", &major, &minor) == 2);
-    return major * 100 + minor >= 610 && syscall(SYS_io_uring_setup, 0, NULL) < 0 &&
-           errno == EFAULT;
+    return major * 100 + minor >= 610 && prctl(PR_GET_SECCOMP) <= 0 &&
+           syscall(SYS_io_uring_setup, 0, NULL) < 0 && errno == EFAULT;
 }
 
 SCENARIO(a_task_and_a_thread_share_a_listener)
