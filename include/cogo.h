@@ -20,7 +20,9 @@
 #include <cogo/mutex.h>
 #include <cogo/net.h>
 #include <cogo/once.h>
+#include <cogo/pool.h>
 #include <cogo/process.h>
+#include <cogo/rate.h>
 #include <cogo/runtime.h>
 #include <cogo/rwlock.h>
 #include <cogo/scope.h>

@@ -85,7 +85,8 @@ static bool is_in_runtime(struct debug_info *info, uintptr_t pc)
     Dl_info module;
     if (dladdr((void *)pc, &module) && starts_with(basename(module.dli_fname), "libcogo"))
         return true;
-    static const char *const rooms[] = {"arch", "base", "inspect", "io", "sched", "select", "sync"};
+    static const char *const rooms[] = {"arch",  "base",   "inspect", "io",
+                                        "sched", "select", "service", "sync"};
     struct source_place place = {0};
     cogo_debug_places(info, pc, &place, 1);
     for (size_t i = 0; place.file && i < ARRAY_LENGTH(rooms); i++) {

@@ -1,0 +1,4 @@
+core_sources += files(
+  'pool.c',
+  'rate.c',
+)

@@ -1,0 +1,177 @@
+/* A token bucket with a queue. Only the first waiter sets a timer, for the moment at which its
+ * tokens will be there. Whoever then holds the lock serves all that can be served, and wakes the
+ * new first waiter so that it sets its own.
+ *
+ * While anybody waits, the bucket fills beyond its burst: those tokens are owed to the waiters, and
+ * a late timer must not lower the rate.
+ *
+ * A waiter keeps its place in the queue from one park to the next. No claim can be stale, because
+ * the task waits for nothing else in between. */
+#include "base/memory.h"
+#include "sched/wait.h"
+
+#include <cogo/rate.h>
+
+#include <float.h>
+
+struct co_rate {
+    struct spinlock lock; /* guards the rest */
+    double per_second;
+    int burst;
+    double tokens;
+    int64_t filled_at;
+    struct cogo_waiter *waiters; /* a waiter's flags are its count; off the queue, it is served */
+    struct cogo_waiter *timing;  /* the waiter that knows that it is first */
+};
+
+static bool is_valid(double per_second, int burst)
+{
+    return per_second >= 0 && per_second <= DBL_MAX && burst > 0;
+}
+
+/* Brings the bucket up to date, and adds the waiters that must be woken to `claimed`. */
+static void serve(co_rate *rate, struct task_list *claimed)
+{
+    int64_t now = clock_now();
+    if (now > rate->filled_at)
+        rate->tokens += (double)(now - rate->filled_at) * rate->per_second / SECOND;
+    rate->filled_at = now;
+    for (struct cogo_waiter *first; (first = rate->waiters);) {
+        bool served = first->flags <= rate->tokens;
+        if ((served || first != rate->timing) && wait_claim(first->task, 0))
+            task_list_push(claimed, first->task);
+        rate->timing = served ? NULL : first;
+        if (!served)
+            return;
+        rate->tokens -= first->flags;
+        waitq_remove(&rate->waiters, first);
+    }
+    if (rate->tokens > rate->burst)
+        rate->tokens = rate->burst;
+}
+
+static void unlock_and_wake(co_rate *rate, struct task_list claimed)
+{
+    spin_unlock(&rate->lock);
+    cogo_wait_wake_all(claimed);
+}
+
+/* When there will be `count` tokens, which is more than there are. */
+static int64_t due(const co_rate *rate, int count)
+{
+    if (rate->per_second <= 0)
+        return NEVER;
+    double ns = (count - rate->tokens) * SECOND / rate->per_second;
+    return ns < (double)(NEVER / 2) ? rate->filled_at + (int64_t)ns + 1 : NEVER;
+}
+
+/* Under the lock. Returns 0, -EBUSY or -EINVAL. */
+static int try_take(co_rate *rate, int count, struct task_list *claimed)
+{
+    if (count < 0 || count > rate->burst)
+        return -EINVAL;
+    serve(rate, claimed);
+    if (rate->waiters || count > rate->tokens)
+        return -EBUSY;
+    rate->tokens -= count;
+    return 0;
+}
+
+/* Called with the lock, which it drops. */
+static int await_tokens(co_rate *rate, co_task *self, int count, int64_t deadline,
+                        struct task_list claimed)
+{
+    struct cogo_waiter *waiter = wait_enqueue(self, &rate->waiters, WAIT_SEMAPHORE, rate, true);
+    waiter->flags = count;
+    for (;;) {
+        int64_t until = deadline;
+        if (rate->waiters == waiter) {
+            rate->timing = waiter;
+            until = earlier(deadline, due(rate, count));
+        }
+        unlock_and_wake(rate, claimed);
+        int error = cogo_wait_park(self, until);
+        if (error == -ETIMEDOUT && until < deadline)
+            error = 0;
+
+        claimed = (struct task_list){0};
+        spin_lock(&rate->lock);
+        if (error != -ECANCELED)
+            serve(rate, &claimed);
+        if (!waiter->next) {
+            unlock_and_wake(rate, claimed);
+            return 0;
+        }
+        if (error) {
+            waitq_remove(&rate->waiters, waiter);
+            if (rate->timing == waiter)
+                rate->timing = NULL;
+            serve(rate, &claimed);
+            unlock_and_wake(rate, claimed);
+            return error;
+        }
+        wait_begin(self, WAIT_SEMAPHORE, rate, true);
+    }
+}
+
+int co_rate_acquire(co_rate *rate, int count, co_deadline deadline)
+{
+    if (!rate)
+        return -EINVAL;
+    co_task *self = wait_gate();
+    if (!self)
+        return -ECANCELED;
+    int64_t until = wait_deadline(self, deadline);
+    struct task_list claimed = {0};
+    spin_lock(&rate->lock);
+    int error = try_take(rate, count, &claimed);
+    if (error == -EBUSY && until > rate->filled_at)
+        return await_tokens(rate, self, count, until, claimed);
+    unlock_and_wake(rate, claimed);
+    return error == -EBUSY ? -ETIMEDOUT : error;
+}
+
+int co_rate_tryacquire(co_rate *rate, int count)
+{
+    if (!rate)
+        return -EINVAL;
+    struct task_list claimed = {0};
+    spin_lock(&rate->lock);
+    int error = try_take(rate, count, &claimed);
+    unlock_and_wake(rate, claimed);
+    return error;
+}
+
+int co_rate_set(co_rate *rate, double per_second, int burst)
+{
+    if (!rate || !is_valid(per_second, burst))
+        return -EINVAL;
+    struct task_list claimed = {0};
+    spin_lock(&rate->lock);
+    serve(rate, &claimed);
+    rate->per_second = per_second;
+    rate->burst = burst;
+    rate->timing = NULL;
+    serve(rate, &claimed);
+    unlock_and_wake(rate, claimed);
+    return 0;
+}
+
+int co_rate_new(co_rate **rate, double per_second, int burst)
+{
+    if (!rate || !is_valid(per_second, burst))
+        return -EINVAL;
+    *rate = cogo_alloc(sizeof **rate);
+    if (!*rate)
+        return -ENOMEM;
+    **rate = (co_rate){
+        .per_second = per_second, .burst = burst, .tokens = burst, .filled_at = clock_now()};
+    return 0;
+}
+
+void co_rate_free(co_rate *rate)
+{
+    if (rate && rate->waiters)
+        cogo_fatal(wait_self(), "a rate limiter was freed while it is waited on");
+    cogo_free(rate);
+}
