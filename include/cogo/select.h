@@ -76,9 +76,9 @@ static inline co_case co_case_writable(int fd)
 
 /** Ready once the task has ended. `result`, unless NULL, receives what it returned. Unlike co_join
  * this keeps the handle, so the case stays ready. A NULL task is never ready. */
-static inline co_case co_case_ended(co_task *task, void **result)
+static inline co_case co_case_ended(co_task *joinable, void **result)
 {
-    co_case made = {CO_CASE_ENDED, -1, task, result, 0, 0};
+    co_case made = {CO_CASE_ENDED, -1, joinable, result, 0, 0};
     return made;
 }
 
