@@ -10,6 +10,7 @@
 #include "sched/local_executor.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 _Atomic bool cogo_low_water_is_used, cogo_adopted_sockets_are_patient;
 
@@ -25,14 +26,7 @@ static int64_t socket_patience(struct descriptor *entry, enum direction directio
     spin_lock(&entry->turns[WRITING]);
     long mode = sys(SYS_fcntl, entry->fd, F_GETFL);
     spin_unlock(&entry->turns[WRITING]);
-    if (mode & O_NONBLOCK)
-        return NO_PATIENCE;
-    struct timeval timeout = {0};
-    socklen_t size = sizeof timeout;
-    sys(SYS_getsockopt, entry->fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO,
-        &timeout, &size);
-    int64_t ns = timespec_ns(&(struct timespec){timeout.tv_sec, timeout.tv_usec * MICROSECOND});
-    return ns ? ns : NEVER;
+    return mode & O_NONBLOCK ? NO_PATIENCE : cogo_socket_timeout(entry->fd, direction);
 }
 
 static int64_t tcp_patience(struct libc_call *call, bool afresh)
@@ -120,25 +114,35 @@ static COLD int give_way_if_due(struct libc_call *call)
     return due ? cogo_guest_give_way(call->io.self) : 0;
 }
 
-int cogo_call_begin(struct libc_call *call, int fd, enum direction direction)
+ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direction)
 {
-    int error = cogo_io_begin(&call->io, fd, direction, CO_FOREVER);
+    call->caller = cogo_hook_caller;
+    int error = cogo_io_open(&call->io, fd, direction, CO_FOREVER);
     call->io.would_block = obey_mode;
-    call->limit = error ? NEVER : call->io.deadline;
+    call->limit = call->io.deadline;
     call->knows_mode = call->mode_is_remembered = false;
     call->has_timeout = call->zero_on_timeout = call->connects = false;
-    if (!error && direction == READING && unlikely(load_relaxed(&call->io.watch.entry->adopted)))
+    if (error)
+        return error;
+    struct descriptor *entry = call->io.watch.entry;
+    if (stream_is_broken(entry))
+        return -ECONNRESET;
+    if (direction == WRITING)
+        store_relaxed(&entry->written, true);
+    else if (unlikely(load_relaxed(&entry->adopted)))
         return give_way_if_due(call);
-    return error;
+    return 0;
 }
 
-long cogo_call_result(const struct libc_call *call, long result)
+int cogo_call_open(struct libc_call *call, int fd, enum direction direction)
 {
-    if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
-        return call->zero_on_timeout ? 0 : call->io.unfinished;
-    if (result == -EINTR) /* libco's co_resume has ended the wait */
-        return call->io.unfinished;
-    return result == NOTHING_MORE ? 0 : result;
+    return open_call(call, fd, direction);
+}
+
+int cogo_call_begin(struct libc_call *call, int fd, enum direction direction)
+{
+    int error = open_call(call, fd, direction);
+    return error ? error : call_admit(call);
 }
 
 static long refuse_to_wait(struct io_call *io)
@@ -149,6 +153,45 @@ static long refuse_to_wait(struct io_call *io)
 void cogo_call_never_wait(struct libc_call *call)
 {
     call->io.would_block = refuse_to_wait;
+}
+
+/* Of the files that are neither devices nor pipes, that is the one that is written to. */
+static bool is_eventfd(int fd)
+{
+    struct statx status = {0};
+    return !sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
+           !S_ISCHR(status.stx_mode) && !S_ISFIFO(status.stx_mode);
+}
+
+static bool has_nothing_to_wait_for(struct libc_call *call)
+{
+    enum descriptor_kind kind = call_kind(call);
+    enum direction direction = io_direction(&call->io);
+    return call->io.would_block == refuse_to_wait || kind == KIND_FILE || kind == KIND_UNKNOWN ||
+           socket_patience(call->io.watch.entry, direction) == NO_PATIENCE ||
+           (kind == KIND_STREAM && direction == WRITING && is_eventfd(io_fd(&call->io)));
+}
+
+int cogo_call_admit_cancelled(struct libc_call *call)
+{
+    if (has_nothing_to_wait_for(call) || cogo_interruption_lets_try(call->io.self, call->caller))
+        return 0;
+    /* A pipe that takes what is written may be a log, or carry wake-ups, and is left whole. */
+    if (call_kind(call) != KIND_STREAM || io_direction(&call->io) == READING)
+        cogo_call_result(call, -ECANCELED);
+    return -ECANCELED;
+}
+
+long cogo_call_result(const struct libc_call *call, long result)
+{
+    if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
+        return call->zero_on_timeout ? 0 : call->io.unfinished;
+    if (result == -EINTR) /* libco's co_resume has ended the wait */
+        return call->io.unfinished;
+    if (unlikely(is_interruption(call->io.self, result)) &&
+        cogo_interruption_breaks(call->io.self, call->caller))
+        cogo_stream_break(&call->io.watch);
+    return result == NOTHING_MORE ? 0 : result;
 }
 
 long cogo_attempt_plainly(struct io_call *call, void *plain_attempt)

@@ -4,6 +4,7 @@
 
 #include "hooks/hook.h"
 
+#include "hooks/interruption.h"
 #include "io/retry.h"
 
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 
 struct libc_call {
     struct io_call io;
+    const void *caller; /* of the hook */
     int64_t limit;
     bool knows_mode;
     bool mode_is_remembered; /* rather than read from the kernel during this call */
@@ -19,10 +21,23 @@ struct libc_call {
     bool connects; /* and so has no default timeout */
 };
 
-/* Returns as cogo_io_begin does. */
+/* Returns as cogo_io_open does, or -ECONNRESET for a stream that an interruption has broken. */
+int cogo_call_open(struct libc_call *call, int fd, enum direction direction);
+
+COLD int cogo_call_admit_cancelled(struct libc_call *call);
+
+/* Returns 0 if the call may be tried, or -ECANCELED. One that has nothing to wait for always may.
+ */
+static inline int call_admit(struct libc_call *call)
+{
+    return unlikely(wait_is_cancelled(call->io.self)) ? cogo_call_admit_cancelled(call) : 0;
+}
+
+/* Opens the call, and admits it. The hook has begun with hook_begin_interruptible. */
 int cogo_call_begin(struct libc_call *call, int fd, enum direction direction);
 
-/* Turns what the retry loop returned into what the kernel would have. */
+/* Turns what the retry loop returned into what the kernel would have. Every failed wait must pass
+ * through here, as this also breaks the connection of a library that has been interrupted. */
 long cogo_call_result(const struct libc_call *call, long result);
 
 /* For a call that is told not to wait, whatever the descriptor's mode. */

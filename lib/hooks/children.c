@@ -4,6 +4,7 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
+#include "hooks/interruption.h"
 #include "hooks/tracking.h"
 #include "offload/inheritance.h"
 #include "offload/offload.h"
@@ -57,7 +58,7 @@ static long reap(co_task *self, pid_t pid, int *status, int options, struct rusa
         children.type = pid == -1 ? P_ALL : P_PGID;
         children.id = pid ? -(id_t)pid : (id_t)getpgrp();
     }
-    long result = wait_gate() ? 0 : -ECANCELED;
+    long result = hook_gate(self, cogo_hook_caller);
     while (result == 0 && (result = sys(SYS_wait4, pid, status, options | WNOHANG, usage)) == 0)
         result = await_change(self, children);
     return result;
@@ -65,7 +66,7 @@ static long reap(co_task *self, pid_t pid, int *status, int options, struct rusa
 
 HOOK pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
 {
-    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin();
+    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
     if (!self)
         return REAL(wait4)(pid, status, options, usage);
     return (int)hook_end(self, reap(self, pid, status, options, usage));
@@ -73,7 +74,7 @@ HOOK pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
 
 HOOK pid_t wait3(int *status, int options, struct rusage *usage)
 {
-    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin();
+    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
     if (!self)
         return REAL(wait3)(status, options, usage);
     return (int)hook_end(self, reap(self, -1, status, options, usage));
@@ -81,7 +82,7 @@ HOOK pid_t wait3(int *status, int options, struct rusage *usage)
 
 HOOK pid_t waitpid(pid_t pid, int *status, int options)
 {
-    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin();
+    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
     if (!self)
         return REAL(waitpid)(pid, status, options);
     return (int)hook_end(self, reap(self, pid, status, options, NULL));
@@ -89,7 +90,7 @@ HOOK pid_t waitpid(pid_t pid, int *status, int options)
 
 HOOK pid_t wait(int *status)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(wait)(status);
     return (int)hook_end(self, reap(self, -1, status, 0, NULL));
@@ -97,13 +98,13 @@ HOOK pid_t wait(int *status)
 
 HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
 {
-    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin();
+    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
     if (!self)
         return REAL(waitid)(type, id, info, options);
     siginfo_t unwanted;
     siginfo_t *found = info ? info : &unwanted;
     found->si_pid = 0;
-    long result = wait_gate() ? 0 : -ECANCELED;
+    long result = hook_gate(self, cogo_hook_caller);
     while (result == 0 && (result = sys(SYS_waitid, type, id, found, options | WNOHANG)) == 0 &&
            !found->si_pid)
         result = await_change(self, (struct children){type, id, options});
@@ -148,7 +149,7 @@ static long system_in_task(co_task *self, const char *text)
 
 HOOK int system(const char *command)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return WITH_INHERITANCE(REAL(system)(command));
     return (int)hook_end(self, system_in_task(self, command));

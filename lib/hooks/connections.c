@@ -26,7 +26,7 @@ static int note_accepted(int fd)
 
 HOOK int accept(int fd, __SOCKADDR_ARG peer, socklen_t *size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return note_accepted(REAL(accept)(fd, peer, size));
     return (int)hook_end(self, accept_in_task(fd, peer.__sockaddr__, size, 0));
@@ -34,7 +34,7 @@ HOOK int accept(int fd, __SOCKADDR_ARG peer, socklen_t *size)
 
 HOOK int accept4(int fd, __SOCKADDR_ARG peer, socklen_t *size, int flags)
 {
-    co_task *self = flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) ? NULL : hook_begin();
+    co_task *self = flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) ? NULL : hook_begin_interruptible();
     if (!self)
         return note_accepted(REAL(accept4)(fd, peer, size, flags));
     return (int)hook_end(self, accept_in_task(fd, peer.__sockaddr__, size, flags));
@@ -42,7 +42,7 @@ HOOK int accept4(int fd, __SOCKADDR_ARG peer, socklen_t *size, int flags)
 
 HOOK int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(connect)(fd, peer, size);
     struct libc_call call;

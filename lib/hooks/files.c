@@ -28,7 +28,7 @@ static long run_flush(void *request)
 static long flush(co_task *self, long number, int fd, long a, long b, long c)
 {
     struct io_call io;
-    int error = cogo_io_begin(&io, fd, WRITING, CO_FOREVER);
+    int error = cogo_io_open(&io, fd, WRITING, CO_FOREVER);
     if (error)
         return error;
     struct flush call = {io.watch, number, a, b, c};
@@ -85,7 +85,7 @@ HOOK int flock(int fd, int operation)
     co_task *self = operation & (LOCK_NB | LOCK_UN) ? NULL : hook_begin();
     if (!self)
         return REAL(flock)(fd, operation);
-    long result = wait_is_cancelled(self) ? -ECANCELED : sys(SYS_flock, fd, operation | LOCK_NB);
+    long result = sys(SYS_flock, fd, operation | LOCK_NB);
     if (result != -EWOULDBLOCK)
         return (int)hook_end(self, result);
     struct locking locking = {fd, operation};

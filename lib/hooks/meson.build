@@ -1,6 +1,7 @@
 hook_sources += files(
   'forced_link.c',
   'call.c',
+  'caller.c',
   'children.c',
   'clocks.c',
   'closing.c',
@@ -8,6 +9,7 @@ hook_sources += files(
   'creating.c',
   'files.c',
   'hook.c',
+  'interruption.c',
   'messages.c',
   'modes.c',
   'names.c',

@@ -12,13 +12,13 @@ HOOK_FILE(messages);
 
 static int begin(struct libc_call *call, int fd, enum direction direction, int flags)
 {
-    int error = cogo_call_begin(call, fd, direction);
-    if (error || !flags)
+    int error = cogo_call_open(call, fd, direction);
+    if (error)
         return error;
     bool out_of_band = flags & MSG_ERRQUEUE || (flags & MSG_OOB && call_kind(call) == KIND_TCP);
     if (flags & MSG_DONTWAIT || (direction == READING && out_of_band))
         cogo_call_never_wait(call);
-    return 0;
+    return call_admit(call);
 }
 
 static long receive_from(int fd, void *buffer, size_t size, int flags, struct sockaddr *peer,
@@ -42,7 +42,7 @@ static long receive_from(int fd, void *buffer, size_t size, int flags, struct so
 
 HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(recv)(fd, buffer, size, flags);
     return hook_end(self, receive_from(fd, buffer, size, flags, NULL, NULL));
@@ -57,7 +57,7 @@ HOOK ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flag
 HOOK ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG peer,
                       socklen_t *peer_size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(recvfrom)(fd, buffer, size, flags, peer, peer_size);
     return hook_end(self, receive_from(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
@@ -92,7 +92,7 @@ static long receive_message(int fd, struct msghdr *message, int flags)
 
 HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-    co_task *self = message ? hook_begin() : NULL;
+    co_task *self = message ? hook_begin_interruptible() : NULL;
     if (self)
         return hook_end(self, receive_message(fd, message, flags));
     ssize_t received = REAL(recvmsg)(fd, message, flags);
@@ -142,7 +142,7 @@ static long receive_batch(int fd, struct batch batch, struct timespec *timeout)
 HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                   struct timespec *timeout)
 {
-    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin() : NULL;
+    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin_interruptible() : NULL;
     int received;
     if (self) {
         struct batch batch = {messages, count, 0, flags, deadline_after(timeout)};
@@ -191,7 +191,7 @@ static long send_to(int fd, const void *buffer, size_t size, int flags, const st
 
 HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(send)(fd, buffer, size, flags);
     return hook_end(self, send_to(fd, buffer, size, flags, NULL, 0));
@@ -200,7 +200,7 @@ HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
 HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_SOCKADDR_ARG peer,
                     socklen_t peer_size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sendto)(fd, buffer, size, flags, peer, peer_size);
     return hook_end(self, send_to(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
@@ -208,7 +208,7 @@ HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_
 
 HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sendmsg)(fd, message, flags);
     struct sending sending = {{SYS_sendmsg, {(long)message, flags | MSG_DONTWAIT}}, message};
@@ -240,7 +240,7 @@ static long send_batch(int fd, struct mmsghdr *messages, unsigned count, int fla
 
 HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-    co_task *self = count && messages ? hook_begin() : NULL;
+    co_task *self = count && messages ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(sendmmsg)(fd, messages, count, flags);
     return (int)hook_end(self, send_batch(fd, messages, count < IOV_MAX ? count : IOV_MAX, flags));

@@ -30,7 +30,7 @@ HOOK int getaddrinfo(const char *host, const char *service, const struct addrinf
                      struct addrinfo **found)
 {
     co_task *self = hooked_task();
-    if (!self || (are_numbers(host, service) && !wait_is_cancelled(self)))
+    if (!self || are_numbers(host, service))
         return REAL(getaddrinfo)(host, service, hints, found);
     hook_pin(self);
     struct lookup_result result = cogo_getaddrinfo(self, host, service, hints, CO_FOREVER);

@@ -47,7 +47,7 @@ long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, 
 
 HOOK int poll(struct pollfd *descriptors, nfds_t count, int milliseconds)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(poll)(descriptors, count, milliseconds);
     return (int)hook_end(self, cogo_poll_in_task(self, descriptors, count, milliseconds));
@@ -62,7 +62,7 @@ HOOK int __poll_chk(struct pollfd *descriptors, nfds_t count, int milliseconds, 
 HOOK int ppoll(struct pollfd *descriptors, nfds_t count, const struct timespec *timeout,
                const sigset_t *mask)
 {
-    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin() : NULL;
+    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(ppoll)(descriptors, count, timeout, mask);
     int64_t deadline = deadline_after(timeout);
@@ -109,7 +109,7 @@ static int epoll_in_task(co_task *self, int fd, struct epoll_event *events, int 
 
 HOOK int epoll_wait(int fd, struct epoll_event *events, int room, int milliseconds)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(epoll_wait)(fd, events, room, milliseconds);
     return epoll_in_task(self, fd, events, room, deadline_after_ms(milliseconds), NULL);
@@ -118,7 +118,7 @@ HOOK int epoll_wait(int fd, struct epoll_event *events, int room, int millisecon
 HOOK int epoll_pwait(int fd, struct epoll_event *events, int room, int milliseconds,
                      const sigset_t *mask)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(epoll_pwait)(fd, events, room, milliseconds, mask);
     return epoll_in_task(self, fd, events, room, deadline_after_ms(milliseconds), mask);
@@ -128,7 +128,7 @@ HOOK int epoll_pwait(int fd, struct epoll_event *events, int room, int milliseco
 HOOK int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *timeout,
                       const sigset_t *mask)
 {
-    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin() : NULL;
+    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(epoll_pwait2)(fd, events, room, timeout, mask);
     return epoll_in_task(self, fd, events, room, deadline_after(timeout), mask);

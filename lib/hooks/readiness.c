@@ -13,6 +13,12 @@
 /* With more descriptors than this it is cheaper to look twice than to watch them in vain. */
 enum { FEW = 8 };
 
+/* Some event loops, such as Asio's, ignore a failed wait and wait again. They would spin for ever
+ * without seeing an event, so after this many failures one wait is real, for a short time. A caller
+ * that heeds failures never gets that far. */
+enum { REFUSALS_BEFORE_GRACE = 16 };
+#define GRACE (10 * MILLISECOND)
+
 /* The waiters' data is the descriptor's place in the call, or NULL for the signalfd. */
 struct watching {
     struct watch *watches;
@@ -123,11 +129,11 @@ static long sample_and_look(struct readiness *readiness, struct watching *watchi
 }
 
 static long watch_and_look(co_task *self, struct readiness *readiness, struct watching *watching,
-                           int64_t wanted)
+                           int64_t wanted, bool interruptible)
 {
     sigset_t set;
     bool needs_signals = find_signals(readiness, &set);
-    int64_t deadline = wait_deadline(self, (co_deadline){wanted});
+    int64_t deadline = interruptible ? wait_deadline(self, (co_deadline){wanted}) : wanted;
     for (bool vanished = false;;) {
         long result = sample_and_look(readiness, watching);
         if (result)
@@ -146,7 +152,7 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
                        readiness->signals ? WAIT_SIGNAL
                        : readiness->count ? WAIT_POLL
                                           : WAIT_SLEEP,
-                       NULL, true);
+                       NULL, interruptible);
             result = cogo_watch_park(self, watching->watches, watching->count, deadline);
         }
         /* A descriptor was closed unseen. It is the signalfd unless the next look reports one. */
@@ -156,11 +162,32 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
     }
 }
 
+static COLD long handle_interruption(co_task *self, struct readiness *readiness,
+                                     struct watching *watching, int64_t deadline, long error)
+{
+    if (cogo_interruption_breaks(self, readiness->caller)) {
+        size_t count = watching->count - (watching->signals != NULL);
+        enum poll_ending ending =
+            readiness->takes_events ? POLL_GOES_ON : cogo_interrupt_poll(watching->watches, count);
+        if (ending == POLL_GOES_ON)
+            return watch_and_look(self, readiness, watching, deadline, false);
+        long result = ending == POLL_REPORTS_BREAK ? sample_and_look(readiness, watching) : 0;
+        if (result)
+            return result;
+    }
+    if (task_count_refusal(self) % REFUSALS_BEFORE_GRACE != 0)
+        return error;
+    int64_t end = earlier(deadline, co_after(GRACE).ns);
+    long result = watch_and_look(self, readiness, watching, end, false);
+    return result || end == deadline ? result : error;
+}
+
 long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline)
 {
-    if (!wait_gate())
-        return -ECANCELED;
-    if (deadline <= 0 || readiness->count > FEW) {
+    readiness->caller = cogo_hook_caller;
+    wait_spend_budget();
+    bool refused = deadline > 0 && is_cancelled_at_once(self, readiness->caller);
+    if (!refused && (deadline <= 0 || readiness->count > FEW)) {
         long result = look(readiness);
         if (result || deadline <= 0)
             return result;
@@ -177,7 +204,9 @@ long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t de
         result = add_watch(&watching, place->fd, place->events, place);
     }
     if (result != -ENOMEM)
-        result = watch_and_look(self, readiness, &watching, deadline);
+        result = refused ? -ECANCELED : watch_and_look(self, readiness, &watching, deadline, true);
+    if (unlikely(is_interruption(self, result)))
+        result = handle_interruption(self, readiness, &watching, deadline, result);
     if (watching.signals && !watch_is_closed(watching.signals))
         co_close(watching.signals->entry->fd);
     cogo_free(watching.watches);

@@ -5,6 +5,7 @@
 
 #include "hooks/hook.h"
 
+#include "hooks/interruption.h"
 #include "io/watch.h"
 
 #include <signal.h>
@@ -19,6 +20,7 @@ struct readiness {
     bool takes_events;
     const sigset_t *mask;    /* the call's, or NULL: a signal that only this admits ends the wait */
     const sigset_t *signals; /* that the call itself waits for, or NULL */
+    const void *caller;      /* of the hook; cogo_await_readiness sets it */
 };
 
 /* Returns the first result of a look, or 0 at the deadline. If descriptors are closed meanwhile it

@@ -54,11 +54,14 @@ static long attempt_step(struct io_call *call, void *arg)
 static long take_step(struct libc_call *call, struct step *step)
 {
     /* A peer that keeps up would otherwise let one call hold the worker for ever. */
-    if (!wait_gate())
-        return -ECANCELED;
-    if (call_kind(call) != KIND_STREAM)
-        return cogo_io_retry(&call->io, attempt_step, step);
-    return cogo_io_transfer(&call->io, step->message.msg_iov, (int)step->message.msg_iovlen, 0);
+    wait_spend_budget();
+    long moved = call_admit(call);
+    if (moved)
+        return moved;
+    moved = call_kind(call) != KIND_STREAM ? cogo_io_retry(&call->io, attempt_step, step)
+                                           : cogo_io_transfer(&call->io, step->message.msg_iov,
+                                                              (int)step->message.msg_iovlen, 0);
+    return moved < 0 ? cogo_call_result(call, moved) : moved;
 }
 
 long cogo_send_remainder(struct libc_call *call, const struct msghdr *message, int flags, long sent)
@@ -132,7 +135,7 @@ long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size
                             flags,
                             wanted,
                             received};
-        cogo_io_retry(&call->io, attempt_peek, &peek);
+        cogo_call_result(call, cogo_io_retry(&call->io, attempt_peek, &peek));
         return peek.seen;
     }
     struct step step = {.flags = flags};

@@ -110,7 +110,7 @@ HOOK int select(int bound, fd_set *readable, fd_set *writable, fd_set *urgent,
                 struct timeval *timeout)
 {
     bool valid = bound >= 0 && (!timeout || (timeout->tv_sec >= 0 && timeout->tv_usec >= 0));
-    co_task *self = valid ? hook_begin() : NULL;
+    co_task *self = valid ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(select)(clamp(bound), readable, writable, urgent, timeout);
     /* Linux takes any number of microseconds. */
@@ -133,7 +133,8 @@ HOOK int select(int bound, fd_set *readable, fd_set *writable, fd_set *urgent,
 HOOK int pselect(int bound, fd_set *readable, fd_set *writable, fd_set *urgent,
                  const struct timespec *timeout, const sigset_t *mask)
 {
-    co_task *self = bound >= 0 && (!timeout || timespec_is_valid(timeout)) ? hook_begin() : NULL;
+    co_task *self =
+        bound >= 0 && (!timeout || timespec_is_valid(timeout)) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pselect)(clamp(bound), readable, writable, urgent, timeout, mask);
     fd_set *sets[] = {readable, writable, urgent};

@@ -35,7 +35,7 @@ static long await_signal(co_task *self, const sigset_t *set, siginfo_t *info, in
 
 HOOK int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin() : NULL;
+    co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(sigtimedwait)(set, info, timeout);
     return (int)hook_end(self, await_signal(self, set, info, deadline_after(timeout)));
@@ -43,7 +43,7 @@ HOOK int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespe
 
 HOOK int sigwaitinfo(const sigset_t *set, siginfo_t *info)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sigwaitinfo)(set, info);
     return (int)hook_end(self, await_signal(self, set, info, NEVER));
@@ -51,7 +51,7 @@ HOOK int sigwaitinfo(const sigset_t *set, siginfo_t *info)
 
 HOOK int sigwait(const sigset_t *set, int *number)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sigwait)(set, number);
     int result = (int)await_signal(self, set, NULL, NEVER);
@@ -64,7 +64,7 @@ HOOK int sigwait(const sigset_t *set, int *number)
 
 HOOK int sigsuspend(const sigset_t *mask)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sigsuspend)(mask);
     struct readiness readiness = {.look = cogo_look_by_polling, .mask = mask};
@@ -87,7 +87,7 @@ static long await_handler(void *seen)
 /* A task has no thread for the kernel to choose, so a handler on any thread ends its pause. */
 HOOK int pause(void)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(pause)();
     /* Seq_cst, twice: see announce_run. */

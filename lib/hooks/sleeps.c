@@ -21,6 +21,8 @@ static int sleep_for(const struct timespec *span, struct timespec *left)
         return -EINVAL;
     int64_t deadline = deadline_after(span);
     int result = co_sleep_until((co_deadline){deadline});
+    if (deadline == 0) /* there was nothing to wait for */
+        return 0;
     if (result < 0 && left)
         *left = time_until(deadline);
     return result;

@@ -58,7 +58,7 @@ static long move_now(const struct move *move, off_t *from_offset, off_t *to_offs
 
 static int open_end(struct end *end, enum direction direction)
 {
-    int error = cogo_call_begin(&end->call, end->fd, direction);
+    int error = cogo_call_open(&end->call, end->fd, direction);
     long mode = error ? error : sys(SYS_fcntl, end->fd, F_GETFL);
     if (mode < 0)
         return (int)mode;
@@ -70,6 +70,14 @@ static int open_end(struct end *end, enum direction direction)
         kind == KIND_STREAM && load_relaxed(&end->call.io.watch.entry->device) == DEVICE_PIPE;
     end->blocks = !end->is_file && !(mode & O_NONBLOCK);
     return 0;
+}
+
+/* Spends budget. Returns 0 if the move may go on, or -ECANCELED. */
+static int admit(struct move *move)
+{
+    wait_spend_budget();
+    int error = call_admit(&move->from.call);
+    return error ? error : call_admit(&move->to.call);
 }
 
 struct file_move {
@@ -156,7 +164,7 @@ static long move_by_copying(struct move *move)
             break;
         take_from(from, buffer, (size_t)moved);
         total += moved;
-        if ((size_t)moved < chunk.iov_len || (size_t)total == move->size || !wait_gate())
+        if ((size_t)moved < chunk.iov_len || (size_t)total == move->size || admit(move))
             break;
         cogo_call_never_wait(&from->call);
         if (move->to.call.has_timeout)
@@ -199,7 +207,7 @@ static long move_directly(struct move *move)
             move_now(move, from->offset, to->offset, move->size, move->flags | SPLICE_F_NONBLOCK);
         if (moved != -EAGAIN || (!from->blocks && !to->blocks))
             return moved;
-        if (!wait_gate())
+        if (admit(move))
             return -ECANCELED;
     }
 }
@@ -211,6 +219,7 @@ static long move_in_task(co_task *self, struct move *move)
     int error = open_end(from, READING);
     if (error || (error = open_end(to, WRITING)))
         return error;
+    to->call.caller = from->call.caller; /* opening the first may have switched tasks */
     move->size = move->size < LONGEST_MOVE ? move->size : LONGEST_MOVE;
     if (from->is_file && to->is_file)
         return move_between_files(self, move);
@@ -232,12 +241,14 @@ static long move_in_task(co_task *self, struct move *move)
         if (to->is_pipe)
             cogo_call_never_wait(&to->call);
     }
+    if (admit(move))
+        return -ECANCELED;
     return to->blocks && !to->is_pipe ? move_by_copying(move) : move_directly(move);
 }
 
 HOOK ssize_t sendfile(int to, int from, off_t *offset, size_t size)
 {
-    co_task *self = size ? hook_begin() : NULL;
+    co_task *self = size ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(sendfile)(to, from, offset, size);
     struct move move = {SYS_sendfile, {.fd = from, .offset = offset}, {.fd = to}, size, 0};
@@ -254,7 +265,7 @@ static bool are_splice_flags(unsigned flags)
 HOOK ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t size,
                     unsigned flags)
 {
-    co_task *self = size && are_splice_flags(flags) ? hook_begin() : NULL;
+    co_task *self = size && are_splice_flags(flags) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(splice)(from, from_offset, to, to_offset, size, flags);
     struct move move = {SYS_splice,
@@ -267,7 +278,7 @@ HOOK ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, 
 
 HOOK ssize_t tee(int from, int to, size_t size, unsigned flags)
 {
-    co_task *self = size && are_splice_flags(flags) ? hook_begin() : NULL;
+    co_task *self = size && are_splice_flags(flags) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(tee)(from, to, size, flags);
     return hook_end(
@@ -277,7 +288,7 @@ HOOK ssize_t tee(int from, int to, size_t size, unsigned flags)
 HOOK ssize_t copy_file_range(int from, off64_t *from_offset, int to, off64_t *to_offset,
                              size_t size, unsigned flags)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(copy_file_range)(from, from_offset, to, to_offset, size, flags);
     struct move move = {SYS_copy_file_range,
@@ -291,7 +302,7 @@ HOOK ssize_t copy_file_range(int from, off64_t *from_offset, int to, off64_t *to
 /* Only its flag keeps vmsplice from waiting, and not the pipe's mode. */
 HOOK ssize_t vmsplice(int fd, const struct iovec *vector, size_t count, unsigned flags)
 {
-    co_task *self = flags & SPLICE_F_NONBLOCK ? NULL : hook_begin();
+    co_task *self = flags & SPLICE_F_NONBLOCK ? NULL : hook_begin_interruptible();
     if (!self)
         return REAL(vmsplice)(fd, vector, count, flags);
     struct io_call call;

@@ -58,7 +58,7 @@ static bool is_vector(const struct iovec *vector, int count)
 
 HOOK ssize_t read(int fd, void *buffer, size_t size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(read)(fd, buffer, size);
     return hook_end(self, transfer_one(fd, READING, buffer, size, OWN_OFFSET));
@@ -72,7 +72,7 @@ HOOK ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
 
 HOOK ssize_t write(int fd, const void *buffer, size_t size)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(write)(fd, buffer, size);
     return hook_end(self, transfer_one(fd, WRITING, buffer, size, OWN_OFFSET));
@@ -80,7 +80,7 @@ HOOK ssize_t write(int fd, const void *buffer, size_t size)
 
 HOOK ssize_t readv(int fd, const struct iovec *vector, int count)
 {
-    co_task *self = is_vector(vector, count) ? hook_begin() : NULL;
+    co_task *self = is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(readv)(fd, vector, count);
     return hook_end(self, transfer(fd, READING, vector, count, OWN_OFFSET, 0));
@@ -88,7 +88,7 @@ HOOK ssize_t readv(int fd, const struct iovec *vector, int count)
 
 HOOK ssize_t writev(int fd, const struct iovec *vector, int count)
 {
-    co_task *self = is_vector(vector, count) ? hook_begin() : NULL;
+    co_task *self = is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(writev)(fd, vector, count);
     return hook_end(self, transfer(fd, WRITING, vector, count, OWN_OFFSET, 0));
@@ -96,7 +96,7 @@ HOOK ssize_t writev(int fd, const struct iovec *vector, int count)
 
 HOOK ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
 {
-    co_task *self = offset >= 0 ? hook_begin() : NULL;
+    co_task *self = offset >= 0 ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pread)(fd, buffer, size, offset);
     return hook_end(self, transfer_one(fd, READING, buffer, size, offset));
@@ -112,7 +112,7 @@ HOOK_ALIAS(__pread64_chk, __pread_chk);
 
 HOOK ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
 {
-    co_task *self = offset >= 0 ? hook_begin() : NULL;
+    co_task *self = offset >= 0 ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pwrite)(fd, buffer, size, offset);
     return hook_end(self, transfer_one(fd, WRITING, buffer, size, offset));
@@ -121,7 +121,7 @@ HOOK_ALIAS(pwrite64, pwrite);
 
 HOOK ssize_t preadv(int fd, const struct iovec *vector, int count, off_t offset)
 {
-    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin() : NULL;
+    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(preadv)(fd, vector, count, offset);
     return hook_end(self, transfer(fd, READING, vector, count, offset, 0));
@@ -130,7 +130,7 @@ HOOK_ALIAS(preadv64, preadv);
 
 HOOK ssize_t pwritev(int fd, const struct iovec *vector, int count, off_t offset)
 {
-    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin() : NULL;
+    co_task *self = offset >= 0 && is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pwritev)(fd, vector, count, offset);
     return hook_end(self, transfer(fd, WRITING, vector, count, offset, 0));
@@ -146,7 +146,7 @@ static bool may_wait(const struct iovec *vector, int count, off_t offset, int fl
 
 HOOK ssize_t preadv2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
-    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin() : NULL;
+    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(preadv2)(fd, vector, count, offset, flags);
     return hook_end(self, transfer(fd, READING, vector, count, offset, flags));
@@ -155,7 +155,7 @@ HOOK_ALIAS(preadv64v2, preadv2);
 
 HOOK ssize_t pwritev2(int fd, const struct iovec *vector, int count, off_t offset, int flags)
 {
-    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin() : NULL;
+    co_task *self = may_wait(vector, count, offset, flags) ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pwritev2)(fd, vector, count, offset, flags);
     return hook_end(self, transfer(fd, WRITING, vector, count, offset, flags));

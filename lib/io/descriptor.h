@@ -51,6 +51,9 @@ struct descriptor {
     int64_t patience[2]; /* by direction; 0 if unknown */
     /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
     _Atomic bool adopted, impatient[2];
+    /* For hooks/interruption.c, and forgotten with each generation. */
+    _Atomic bool written;          /* a hook has begun to write to it */
+    _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */
 };
 
 /* Set by the hooks if they see the program's descriptors come and go. */

@@ -17,6 +17,8 @@ void cogo_descriptor_forget_file(struct descriptor *entry, struct task_list *cla
     store_relaxed(&entry->adopted, false);
     store_relaxed(&entry->impatient[READING], false);
     store_relaxed(&entry->impatient[WRITING], false);
+    store_relaxed(&entry->written, false);
+    store_relaxed(&entry->broken_inode, 0);
     entry->strays = 0;
     entry->has_one_number = false;
     descriptor_forget_mode(entry);

@@ -21,13 +21,12 @@ enum {
     PTS_MAJORS = 8
 };
 
-int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
+ALWAYS_INLINE int open_call(struct io_call *call, int fd, enum direction direction,
+                            co_deadline deadline)
 {
     /* The watch opens first: spending budget may switch, and the number be reused meanwhile. */
     int error = watch_open(&call->watch, fd, direction == READING ? EPOLLIN : EPOLLOUT);
-    call->self = wait_gate();
-    if (!call->self)
-        return -ECANCELED;
+    call->self = wait_spend_budget();
     call->deadline = wait_deadline(call->self, deadline);
     call->reason = direction == READING ? WAIT_READABLE : WAIT_WRITABLE;
     call->would_block = NULL;
@@ -35,6 +34,17 @@ int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_dea
     call->unfinished = -EAGAIN;
     call->file_flags = 0;
     return error;
+}
+
+int cogo_io_open(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
+{
+    return open_call(call, fd, direction, deadline);
+}
+
+int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
+{
+    int error = open_call(call, fd, direction, deadline);
+    return wait_is_cancelled(call->self) ? -ECANCELED : error;
 }
 
 long cogo_io_wait(struct io_call *call)
@@ -129,6 +139,17 @@ int cogo_socket_option(int fd, int option)
     int value = 0;
     socklen_t size = sizeof value;
     return sys(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size) ? -1 : value;
+}
+
+int64_t cogo_socket_timeout(int fd, enum direction direction)
+{
+    struct timeval timeout = {0};
+    socklen_t size = sizeof timeout;
+    sys(SYS_getsockopt, fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
+        &size);
+    if (timeout.tv_sec >= NEVER / SECOND || (!timeout.tv_sec && !timeout.tv_usec))
+        return NEVER;
+    return timeout.tv_sec * SECOND + timeout.tv_usec * MICROSECOND;
 }
 
 static enum device character_device(int fd, unsigned major, unsigned minor)

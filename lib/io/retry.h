@@ -18,7 +18,10 @@ struct io_call {
     int file_flags; /* RWF_ flags, for a regular file */
 };
 
-/* Spends budget and opens the watch. Returns 0, -ECANCELED, -EBADF or -ENOMEM. */
+/* Spends budget and opens the watch. Returns 0, -EBADF or -ENOMEM. */
+int cogo_io_open(struct io_call *call, int fd, enum direction direction, co_deadline deadline);
+
+/* The same, but gives a cancelled caller -ECANCELED. */
 int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline);
 
 /* From an attempt: as -EAGAIN, but no event will say when to try again. No system call gives this.
@@ -61,6 +64,9 @@ static inline bool io_is_ready(const struct io_call *call)
 
 /* An option of SOL_SOCKET that is an int, or -1. */
 int cogo_socket_option(int fd, int option);
+
+/* SO_RCVTIMEO or SO_SNDTIMEO in nanoseconds. NEVER if it is not set, or `fd` is no socket. */
+int64_t cogo_socket_timeout(int fd, enum direction direction);
 
 /* Asks the kernel what kind of file it is, and remembers that. */
 enum descriptor_kind cogo_io_classify(struct descriptor *entry);

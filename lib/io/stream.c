@@ -9,7 +9,7 @@
  * - The call keeps the addresses of errno and the locale. The task is pinned. */
 #include "base/memory.h"
 #include "base/sys.h"
-#include "sched/wait.h"
+#include "io/retry.h"
 
 #include <cogo/buffered.h>
 #include <cogo/io.h>
@@ -26,6 +26,7 @@ void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *record, int execute);
 
 struct stream {
     int fd;
+    bool is_socket;
     _Atomic bool busy;
 };
 
@@ -69,20 +70,45 @@ static long end_transfer(struct stream *stream, struct _pthread_cleanup_buffer *
     return stdio_result(result);
 }
 
+/* When the socket's own timeout ends a wait that begins now. */
+static co_deadline timeout_of(const struct stream *stream, enum direction direction)
+{
+    int64_t timeout = stream->is_socket ? cogo_socket_timeout(stream->fd, direction) : NEVER;
+    return timeout == NEVER ? CO_FOREVER : co_after(timeout);
+}
+
+/* The socket's timeout gives EAGAIN, as it does under fdopen, and a limit gives ETIMEDOUT. */
+static long name_timeout(long result, co_deadline timeout)
+{
+    bool timed_out = result == -ETIMEDOUT && deadline_has_passed(timeout.ns) &&
+                     timeout.ns < wait_deadline(wait_self(), CO_FOREVER);
+    return timed_out ? -EAGAIN : result;
+}
+
 static ssize_t read_stream(void *cookie, char *buffer, size_t size)
 {
     struct stream *stream = cookie;
     struct _pthread_cleanup_buffer *cleanups = begin_transfer(stream);
-    return end_transfer(stream, cleanups, co_read(stream->fd, buffer, size, CO_FOREVER));
+    co_deadline timeout = timeout_of(stream, READING);
+    long result = name_timeout(co_read(stream->fd, buffer, size, timeout), timeout);
+    return end_transfer(stream, cleanups, result);
 }
 
-/* stdio takes a short count for an error. */
+/* stdio takes a short count for an error, so the timeout starts again if anything has moved. */
 static ssize_t write_stream(void *cookie, const char *buffer, size_t size)
 {
     struct stream *stream = cookie;
-    size_t written;
+    size_t written = 0;
+    size_t moved;
+    long result;
     struct _pthread_cleanup_buffer *cleanups = begin_transfer(stream);
-    end_transfer(stream, cleanups, co_write(stream->fd, buffer, size, &written, CO_FOREVER));
+    do {
+        co_deadline timeout = timeout_of(stream, WRITING);
+        result = co_write(stream->fd, buffer + written, size - written, &moved, timeout);
+        result = name_timeout(result, timeout);
+        written += moved;
+    } while (result == -EAGAIN && moved);
+    end_transfer(stream, cleanups, result);
     return (ssize_t)written;
 }
 
@@ -126,7 +152,7 @@ int co_fdopen(FILE **stream, int fd, const char *mode)
     struct stream *cookie = cogo_alloc(sizeof *cookie);
     if (!cookie)
         return -ENOMEM;
-    *cookie = (struct stream){.fd = fd};
+    *cookie = (struct stream){.fd = fd, .is_socket = cogo_socket_option(fd, SO_TYPE) >= 0};
     int saved = errno;
     FILE *opened =
         fopencookie(cookie, mode,

@@ -41,6 +41,29 @@ void co_pin_end(void)
     self->pins--;
 }
 
+static co_interrupt_mode exchange_mode(co_interrupt_mode mode)
+{
+    co_task *self = wait_self();
+    if ((unsigned)mode > CO_INTERRUPT_DEFER)
+        cogo_fatal(self, "co_interrupt_begin or co_interrupt_end got no co_interrupt_mode");
+    co_interrupt_mode before = self->interruption.mode;
+    self->interruption.mode = (uint8_t)mode;
+    return before;
+}
+
+co_interrupt_mode co_interrupt_begin(co_interrupt_mode mode)
+{
+    if (mode == CO_INTERRUPT_DEFER)
+        co_shield_begin();
+    return exchange_mode(mode);
+}
+
+void co_interrupt_end(co_interrupt_mode outer)
+{
+    if (exchange_mode(outer) == CO_INTERRUPT_DEFER)
+        co_shield_end();
+}
+
 bool co_hooks_enable(bool enabled)
 {
     co_task *self = co_self();
