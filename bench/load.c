@@ -1,7 +1,7 @@
 /* Starts an HTTP server on loopback, loads it from one thread, checks each reply, and reports what
  * a request cost the server.
  *
- *     load [-u UPSTREAM] [-n NUMBER] MODE CONNECTIONS MILLISECONDS SERVER [ARGUMENT...]
+ *     load [-t] [-u UPSTREAM] [-n NUMBER] MODE CONNECTIONS MILLISECONDS SERVER [ARGUMENT...]
  *
  * In these modes the load takes the last usable core and the server the others:
  *
@@ -20,7 +20,11 @@
  *             request, so that it does the same work however fast it runs
  *
  * Connecting and a warm-up are left out of the figures. UPSTREAM is a second server, for the first
- * to call. It runs on the load's core. */
+ * to call. It runs on the load's core.
+ *
+ * With -t the load takes turns with others, so that a slow spell of the machine falls on all alike.
+ * It prints an empty line whenever it is ready, and runs for MILLISECONDS for each byte that it then
+ * reads. The server is stopped in between. At the end of its input it reports on all turns. */
 #include "common/http.h"
 #include "common/measure.h"
 
@@ -61,6 +65,12 @@ static struct client *clients;
 static int client_count, poller;
 static int64_t *latencies;
 static size_t replies;
+
+/* What the measured runs have taken so far. */
+static struct {
+    int64_t time, cpu;
+    double syscalls;
+} spent;
 
 /* A ring of the clients that have no request out, for requests that come at random moments. */
 static struct client **idle;
@@ -121,7 +131,14 @@ static pid_t start_upstream(char *program)
 static void end_server(pid_t child)
 {
     kill(child, SIGTERM);
+    kill(child, SIGCONT);
     waitpid(child, NULL, 0);
+}
+
+static void stop_server(void)
+{
+    sys(kill(server, SIGSTOP), "kill");
+    sys(waitpid(server, NULL, WUNTRACED), "waitpid");
 }
 
 static void open_connection(struct client *client)
@@ -309,8 +326,7 @@ static void run_lockstep(int64_t duration)
 {
     (void)duration;
     for (int round = 0; round < number; round++) {
-        sys(kill(server, SIGSTOP), "kill");
-        sys(waitpid(server, NULL, WUNTRACED), "waitpid");
+        stop_server();
         for (int i = 0; i < client_count; i++)
             start_next(&clients[i]);
         sys(kill(server, SIGCONT), "kill");
@@ -320,9 +336,16 @@ static void run_lockstep(int64_t duration)
 
 static void run(int64_t duration)
 {
-    replies = 0;
     mode.run(duration);
     drain();
+}
+
+static void warm_up(int64_t duration)
+{
+    size_t measured = replies;
+    if (mode.run != run_lockstep)
+        run(duration / 8);
+    replies = measured;
 }
 
 /* The share of the quick requests that waited for more than half of the long one. */
@@ -339,17 +362,39 @@ static void measure(int counter, int64_t duration)
     clockid_t server_clock;
     if (clock_getcpuclockid(server, &server_clock))
         die("the server has gone");
+    warm_up(duration);
     double calls = mode.counts_syscalls ? syscalls_so_far(counter) : 0;
     int64_t cpu = clock_ns(server_clock), start = now();
     run(duration);
-    cpu = clock_ns(server_clock) - cpu;
+    spent.time += now() - start;
+    spent.cpu += clock_ns(server_clock) - cpu;
+    spent.syscalls += mode.counts_syscalls ? syscalls_so_far(counter) - calls : 0;
+}
+
+static void measure_in_turns(int counter, int64_t duration)
+{
+    for (;;) {
+        char turn;
+        stop_server();
+        sys(write(STDOUT_FILENO, "\n", 1), "write");
+        if (!sys(read(STDIN_FILENO, &turn, 1), "read"))
+            return;
+        sys(kill(server, SIGCONT), "kill");
+        measure(counter, duration);
+    }
+}
+
+static void report_all(void)
+{
+    if (!replies)
+        die("no request was measured");
     if (mode.counts_syscalls) {
-        report("syscalls", (syscalls_so_far(counter) - calls) / (double)replies, "calls");
+        report("syscalls", spent.syscalls / (double)replies, "calls");
         return;
     }
     size_t samples = replies < MOST_SAMPLES ? replies : MOST_SAMPLES;
-    report("rate", 1e9 / ns_per(start, replies), "1/s");
-    report("cpu", (double)cpu / 1e3 / (double)replies, "us");
+    report("rate", 1e9 * (double)replies / (double)spent.time, "1/s");
+    report("cpu", (double)spent.cpu / 1e3 / (double)replies, "us");
     report_percentiles("latency", latencies, samples);
     if (mode.run == run_stall)
         report_held_up(samples);
@@ -369,15 +414,18 @@ static const struct mode modes[] = {
 
 static _Noreturn void usage(void)
 {
-    die("usage: load [-u UPSTREAM] [-n NUMBER] MODE CONNECTIONS MILLISECONDS SERVER [ARGUMENT...]\n"
+    die("usage: load [-t] [-u UPSTREAM] [-n NUMBER] MODE CONNECTIONS MILLISECONDS SERVER...\n"
         "MODE is steady, counted, churn, paced, stall, light, open, capacity or lockstep");
 }
 
 int main(int argc, char **argv)
 {
     char *upstream_program = NULL;
-    for (int option; (option = getopt(argc, argv, "+u:n:")) != -1;) {
-        if (option == 'u')
+    bool takes_turns = false;
+    for (int option; (option = getopt(argc, argv, "+tu:n:")) != -1;) {
+        if (option == 't')
+            takes_turns = true;
+        else if (option == 'u')
             upstream_program = optarg;
         else if (option == 'n')
             number = parse_count(optarg, "NUMBER");
@@ -408,9 +456,9 @@ int main(int argc, char **argv)
     clients = allocate((size_t)client_count, sizeof *clients);
     latencies = allocate(MOST_SAMPLES, sizeof *latencies);
     connect_all();
-    if (mode.run != run_lockstep)
-        run(duration / 8);
-    measure(counter, duration);
+    replies = 0;
+    (takes_turns ? measure_in_turns : measure)(counter, duration);
+    report_all();
     end_server(server);
     if (upstream)
         end_server(upstream);

@@ -14,6 +14,9 @@ soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
 load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])
 epoll = executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
+executable('bench-sharing', 'instruments/cache_lines.c', 'instruments/sharing.c',
+           dependencies: [cogo_core_dep, measure], build_by_default: false)
+shared_module('step_clock', 'instruments/step_clock.c', name_prefix: '')
 
 if add_languages('cpp', native: false, required: false)
   boost = dependency('boost', modules: ['fiber', 'context'], static: true, required: false)

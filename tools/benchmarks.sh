@@ -20,6 +20,7 @@ build_cogo() {
     link_c load bench/load.c -lm
     link_c bench-epoll bench/peers/epoll.c
     link_c bench-threads bench/peers/threads.c
+    compile -shared -fPIC -o "$bin/step_clock.so" bench/instruments/step_clock.c
 }
 
 compile() {
@@ -28,6 +29,16 @@ compile() {
 
 link_c() {
     compile -o "$bin/$1" "$work/measure.o" "${@:2}"
+}
+
+# The library with a call before each memory access, which instruments/cache_lines.c answers.
+build_sharing() {
+    local flags='-fsanitize=thread -U__SANITIZE_THREAD__ -Wno-tsan'
+    CC=gcc configure bench/sharing "-Dc_args=$flags --param=tsan-instrument-func-entry-exit=0" \
+        -Dc_link_args=-fsanitize=thread -Dbacktraces=disabled
+    quietly ninja -C "$work/sharing" lib/libcogo-core.a
+    link_c bench-sharing -Iinclude bench/instruments/{sharing,cache_lines}.c \
+        "$work/sharing/lib/libcogo-core.a" -lurcu-bp
 }
 
 recent_go() {
@@ -88,7 +99,7 @@ build_peer() {
 run_suite() {
     command -v python3 >/dev/null || need python3
     local programs peer
-    programs=$(python3 bench/driver "$1" --list-programs "${@:2}")
+    programs=$(python3 -B bench/driver "$1" --list-programs "${@:2}")
     if [[ $programs != programs:* ]]; then
         printf '%s\n' "$programs" # the help text
         return
@@ -97,6 +108,37 @@ run_suite() {
     for peer in go tokio boost; do
         if [[ $programs == *"bench-$peer"* ]]; then build_peer "$peer"; fi
     done
+    if [[ $programs == *bench-sharing* ]]; then build_sharing; fi
     if [[ $programs == *valgrind* ]]; then need valgrind; fi
-    python3 bench/driver "$@"
+    python3 -B bench/driver "$@"
+}
+
+# build_commit COMMIT: builds that commit's library, and makes build/bench/other a link to it.
+build_commit() {
+    local commit
+    commit=$(git rev-parse --quiet --verify "$1^{commit}") || die "there is no commit '$1'"
+    local folder=$work/commits/$commit
+    if [[ ! -f $folder/build/lib/libcogo.so ]]; then
+        say "Building the library of $1"
+        rm -rf "$folder"
+        mkdir -p "$folder"
+        git archive "$commit" | tar -x -C "$folder"
+        quietly meson setup "$folder/build" "$folder"
+        quietly ninja -C "$folder/build"
+    fi
+    ln -sfn "$folder/build" "$work/other"
+}
+
+# count_instructions [ARGUMENT...]
+count_instructions() {
+    need python3 valgrind
+    local answer
+    answer=$(python3 -B bench/driver/instructions.py --name-commit "$@")
+    if [[ $answer != commit:* ]]; then
+        printf '%s\n' "$answer" # the help text
+        return
+    fi
+    if [[ $answer != commit: ]]; then build_commit "${answer#commit:}"; fi
+    build_cogo
+    python3 -B bench/driver/instructions.py "$@"
 }

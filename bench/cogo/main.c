@@ -19,6 +19,7 @@ static const struct entry {
     {"mpmc", bench_mpmc, 1000000, "items from each sender"},
     {"mutex", bench_mutex, 50000, "locks by each task"},
     {"timers", bench_timers, 10000, "tasks"},
+    {"sleeps", bench_sleeps, 1000000, "sleeps among 1,000 tasks"},
     {"select", bench_select, 250000, "items from each sender"},
     {"generator", bench_generator, 10000000, "items"},
     {"forkjoin", bench_forkjoin, 14, "levels"},
@@ -44,14 +45,6 @@ static const struct entry {
 enum { ENTRIES = sizeof entries / sizeof *entries };
 
 int syscall_counter = -1;
-
-co_chan *new_word_chan(size_t capacity)
-{
-    co_chan *chan = co_chan_new(sizeof(uint64_t), capacity);
-    if (!chan)
-        die("co_chan_new: out of memory");
-    return chan;
-}
 
 static void (*fan_body)(int id);
 static co_waitgroup fan_group;

@@ -154,3 +154,20 @@ void bench_timers(int tasks)
     report("timers", (double)cpu / (double)sleeps, "ns");
     free(lateness);
 }
+
+static _Atomic int sleeps_left;
+
+static void sleep_briefly(int id)
+{
+    for (uint64_t seed = (uint64_t)id + 1; sleeps_left-- > 0;)
+        must(co_sleep(CO_US(1 + next_random(&seed) % 1000)), "co_sleep");
+}
+
+/* Timers so thick that one is always due, so that no worker sleeps. */
+void bench_sleeps(int count)
+{
+    sleeps_left = count;
+    int64_t cpu = cpu_now();
+    fan_out(1000, NULL, sleep_briefly);
+    report("sleeps", (double)(cpu_now() - cpu) / count, "ns");
+}

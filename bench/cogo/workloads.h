@@ -34,7 +34,13 @@ static inline void wait_for(co_waitgroup *group)
     must(co_waitgroup_wait(group, CO_FOREVER), "co_waitgroup_wait");
 }
 
-co_chan *new_word_chan(size_t capacity);
+static inline co_chan *new_word_chan(size_t capacity)
+{
+    co_chan *chan = co_chan_new(sizeof(uint64_t), capacity);
+    if (!chan)
+        die("co_chan_new: out of memory");
+    return chan;
+}
 
 /* Runs body(0) to body(count - 1) as tasks and waits for them. One call at a time. */
 void fan_out(int count, const co_attr *attr, void (*body)(int id));
@@ -47,7 +53,7 @@ typedef void workload(int size);
 
 /* tasks.c */
 workload bench_yield2, bench_yield1000, bench_shared_switch, bench_spawn, bench_spawn_counted,
-    bench_skynet, bench_timers;
+    bench_skynet, bench_timers, bench_sleeps;
 /* parallel.c */
 workload bench_forkjoin, bench_pipeline, bench_sort;
 /* sync.c */

@@ -17,6 +17,7 @@ from model import Line, Results, Section
 from runner import Group, measure_all
 
 SUITES = {"bench": rows.SECTIONS, "scale": scale_rows.SECTIONS}
+PEER_PROGRAMS = [f"bench-{peer}" for peer in (*rows.PEERS, "epoll", "threads")]
 MOST_ROUNDS = 40
 
 
@@ -69,7 +70,7 @@ def parse(suite: str, words: list[str]) -> argparse.Namespace:
 
 def without_peers(line: Line) -> Line:
     return replace(line, cells={name: figure for name, figure in line.cells.items()
-                                if figure.run.program in ("bench-cogo", "soak")})
+                                if figure.run.program not in PEER_PROGRAMS})
 
 
 def select(suite: str, options: argparse.Namespace) -> list[Section]:

@@ -75,6 +75,17 @@ class DriverTest(unittest.TestCase):
         load.chmod(0o755)
         self.assertIn("co_read: p99 2 us 2,500 2,500 2,500", self.drive("open", "-r1"))
 
+    def test_servers_of_a_row_are_loaded_in_turn(self) -> None:
+        for runtime, figure in ("cogo", 6), ("go", 10), ("tokio", 8):
+            self.program(runtime, f"echo cpu {figure} us")
+        load = self.folder / "load"
+        load.write_text('#!/bin/sh\nwhile echo && [ -n "$(head -c1)" ]; do\n'
+                        f'echo ${{7##*-}} >>"{self.folder}/turns"; done; $7')
+        load.chmod(0o755)
+        self.assertIn("0.75 of tokio ≤ 1 met 0.60 of go ≤ 0.7 met", self.drive("proxy", "-r2"))
+        self.assertEqual((self.folder / "turns").read_text().split()[:7],
+                         ["cogo", "tokio", "go", "go", "tokio", "cogo", "cogo"])
+
     def test_publishing_replaces_only_whole_tables(self) -> None:
         page = self.folder / "page.md"
         page.write_text("".join(f"Prose.\n<!-- table: {title} -->\nold\n<!-- end of table -->\n"

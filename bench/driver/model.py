@@ -18,6 +18,7 @@ class Run:
     tasks: int = 0  # if set, count the instructions for each of this many tasks
     once: bool = False  # a count or a size, which repeats would not change
     patience: int = 120  # seconds until it counts as hung
+    turns: int = 0  # if set, the load runs this many times, in turn with the others of its group
     at_half_of: tuple[Run, ...] = ()  # the load's rate is half of the lowest that these reach
 
     def __str__(self) -> str:

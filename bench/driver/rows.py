@@ -90,31 +90,39 @@ def real_work() -> Iterator[Line]:
 
 
 def served(peers: tuple[str, ...], workload: str, workers: int, metric: str,
-           load: str) -> dict[str, Figure]:
+           load: str, turns: int = 0) -> dict[str, Figure]:
     """A peer has one server for both of cogo's interfaces, and those in C have no other."""
     def theirs(peer: str) -> str:
         return "http" if workload == "http_hooks" or peer in ("epoll", "threads") else workload
 
-    return {name: Figure(run(name, workload if name == "cogo" else theirs(name), workers,
-                             load=tuple(load.split())), metric) for name in ("cogo", *peers)}
+    return {name: Figure(Run(f"bench-{name}",
+                             (workload if name == "cogo" else theirs(name), str(workers)),
+                             tuple(load.split()), turns=turns), metric)
+            for name in ("cogo", *peers)}
+
+
+def steady(connections: int) -> tuple[str, int]:
+    """The load's arguments, and its turns. They are short, but hold a few requests a connection."""
+    milliseconds, turns = (15, 16) if connections < 1000 else (100, 3)
+    return f"steady {connections} {milliseconds}", turns
 
 
 INTERFACES = (("co_read", "http"), ("hooks", "http_hooks"))
 
 
 def http(row: str, connections: int) -> Iterator[Line]:
-    peers, load = ("epoll", "tokio", "go", "threads"), f"steady {connections} 400"
+    peers, load = ("epoll", "tokio", "go", "threads"), steady(connections)
     label = f"HTTP, {connections:,} connections"
-    line = Line(row, f"{label}, co_read", 1, "CPU us", served(peers, "http", 1, "cpu", load))
+    line = Line(row, f"{label}, co_read", 1, "CPU us", served(peers, "http", 1, "cpu", *load))
     yield replace(line, against=("epoll",), at_most=1.05, headline=label)
     yield replace(line, against=("tokio",), at_most=1)
     yield Line(row, f"{label}, deadlines", 1, "CPU us",
-               served(peers[:3], "http_deadlines", 1, "cpu", load), ("epoll",), 1.08)
-    yield Line(row, f"{label}, hooks", 1, "CPU us", served(peers, "http_hooks", 1, "cpu", load),
+               served(peers[:3], "http_deadlines", 1, "cpu", *load), ("epoll",), 1.08)
+    yield Line(row, f"{label}, hooks", 1, "CPU us", served(peers, "http_hooks", 1, "cpu", *load),
                ("epoll",), 1.15, headline=f"HTTP by read, {connections:,} conn.")
     for api, workload in INTERFACES:
         yield Line(row, f"{label}, {api}: p99", 1, "us",
-                   served(peers, workload, 1, "latency_p99", load), ("go",), 1)
+                   served(peers, workload, 1, "latency_p99", *load), ("go",), 1)
 
 
 def servers() -> Iterator[Line]:
@@ -123,16 +131,17 @@ def servers() -> Iterator[Line]:
     # A proxy has two descriptors a connection, and a limit of 20,000 a process is common.
     for row, name in ("proxy", "proxy"), ("fanout", "fan-out"):
         for connections in 256, 9900:
+            load, turns = steady(connections)
             line = Line(row, f"{name}, {connections:,} connections", 1, "CPU us",
-                        served(("tokio", "go"), row, 1, "cpu",
-                               f"-u bench-epoll steady {connections} 400"))
+                        served(("tokio", "go"), row, 1, "cpu", f"-u bench-epoll {load}",
+                               1 if (row, connections) == ("fanout", 9900) else turns))
             yield replace(line, against=("tokio",), at_most=1,
                           headline=line.label * (connections == 256))
             yield replace(line, against=("go",), at_most=0.7)
     for api, workload in INTERFACES:
         yield Line("churn", f"a connection a request, {api}", 1, "CPU us",
-                   served(("epoll", "tokio", "go", "threads"), workload, 1, "cpu", "churn 64 300"),
-                   ("go",), 1)
+                   served(("epoll", "tokio", "go", "threads"), workload, 1, "cpu", "churn 64 20",
+                          turns=6), ("go",), 1)
     for rate in 1000, 10000:
         for api, workload in INTERFACES:
             yield Line("light", f"{rate:,} requests a second, {api}", 2, "CPU us",
@@ -203,6 +212,14 @@ def work_per_task() -> Iterator[Line]:
                    {"cogo": calls(workers), "2 workers": calls(2)}, ("2 workers",))
 
 
+def cache_lines() -> Iterator[Line]:
+    for name in "spawn", "wake", "timer", "request":
+        yield Line("sharing", name, None, "writes",
+                   {f"{workers} workers": Figure(run("sharing", name, workers, once=True),
+                                                 "contended") for workers in (64, 16, 4, 2)},
+                   ("2 workers",), 0.1, by_difference=True)
+
+
 SECTIONS = [
     Section("Servers", list(servers())),
     Section("System calls", list(system_calls())),
@@ -212,4 +229,5 @@ SECTIONS = [
     Section("Other operations", list(operations())),
     Section("Memory", list(memory())),
     Section("Work per task as workers are added", list(work_per_task())),
+    Section("Contended cache lines", list(cache_lines())),
 ]

@@ -1,15 +1,17 @@
-"""Starts the benchmark programs, one at a time."""
+"""Runs the benchmark programs, one at a time."""
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from model import Figure, Results, Run
 
@@ -25,46 +27,63 @@ class Failed(Exception):
     """The run crashed, hung or computed a wrong result."""
 
 
-def execute(command: list[str], patience: int) -> subprocess.CompletedProcess[str]:
-    # The figures are those of each runtime's default configuration.
-    environment = {name: value for name, value in os.environ.items()
-                   if not name.startswith("COGO_") and name not in ("GOGC", "GODEBUG")}
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                              env=environment, timeout=patience)
-    except subprocess.TimeoutExpired:
-        raise Failed(f"no end after {patience} s") from None
-    message = done.stderr.strip().rpartition("\n")[2]
-    if done.returncode == SKIP_STATUS:
-        raise Skipped(message)
-    if done.returncode < 0:
-        raise Failed(f"{signal.strsignal(-done.returncode)}. {message}")
-    if done.returncode:
-        raise Failed(message or f"exit status {done.returncode}")
-    return done
+class Process:
+    """A benchmark program that is running."""
 
+    def __init__(self, command: list[str], patience: int) -> None:
+        # The figures are those of each runtime's default configuration.
+        environment = {name: value for name, value in os.environ.items()
+                       if not name.startswith("COGO_") and name not in ("GOGC", "GODEBUG")}
+        self.patience = patience
+        self.child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                      stderr=subprocess.PIPE, text=True, env=environment)
 
-def count_events(command: list[str], patience: int, load: list[str], profile: Path,
-                 caches: bool = False) -> dict[str, int]:
-    """Runs a command under Cachegrind, and returns its totals, of which Ir is the instructions."""
-    if not shutil.which("valgrind"):
-        raise Skipped("counting instructions needs valgrind")
-    # The sizes are fixed so that the counts do not depend on the machine.
-    simulation = (["--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=1048576,16,64"]
-                  if caches else ["--cache-sim=no"])
-    profile.unlink(missing_ok=True)
-    execute([*load, "valgrind", "-q", "--tool=cachegrind", *simulation, "--fair-sched=yes",
-             "--vgdb=no", f"--cachegrind-out-file={profile}", *command], patience)
-    text = profile.read_text() if profile.exists() else ""
-    found = re.search(r"^events: ([^\n]*).*^summary: ([^\n]*)", text, re.MULTILINE | re.DOTALL)
-    if not found:
-        raise Failed("valgrind wrote no counts")
-    return dict(zip(found[1].split(), map(int, found[2].split())))
+    def await_ready(self) -> None:
+        """For a load that takes turns. If it has died or hung instead, `finish` tells."""
+        assert self.child.stdout
+        if select.select([self.child.stdout], [], [], self.patience)[0]:
+            os.read(self.child.stdout.fileno(), 1)
+        else:
+            self.child.kill()
+
+    def take_turn(self) -> None:
+        assert self.child.stdin
+        with suppress(BrokenPipeError):
+            os.write(self.child.stdin.fileno(), b".")
+            self.await_ready()
+
+    def finish(self) -> tuple[str, str]:
+        """Returns its output and its errors."""
+        try:
+            output, errors = self.child.communicate(timeout=self.patience)
+        except subprocess.TimeoutExpired:
+            raise Failed(f"no end after {self.patience} s") from None
+        finally:
+            self.child.kill()
+            self.child.wait()
+        status, message = self.child.returncode, errors.strip().rpartition("\n")[2]
+        if status == SKIP_STATUS:
+            raise Skipped(message)
+        if status < 0:
+            raise Failed(f"{signal.strsignal(-status)}. {message}")
+        if status:
+            raise Failed(message or f"exit status {status}")
+        return output, errors
+
+    def figures(self) -> dict[str, float]:
+        return {words[0]: float(words[1])
+                for words in map(str.split, self.finish()[0].splitlines()) if words}
 
 
 def instructions(command: list[str], patience: int) -> int:
-    with TemporaryDirectory() as folder:
-        return count_events(command, patience, [], Path(folder) / "profile")["Ir"]
+    if not shutil.which("valgrind"):
+        raise Skipped("counting instructions needs valgrind")
+    _, errors = Process(["valgrind", "--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes",
+                         "--cachegrind-out-file=/dev/null", *command], patience).finish()
+    count = re.search(r"I\s+refs:\s+([\d,]+)", errors)
+    if not count:
+        raise Failed("valgrind printed no count")
+    return int(count[1].replace(",", ""))
 
 
 def half_of_capacity(runs: tuple[Run, ...], results: Results) -> list[str]:
@@ -74,20 +93,50 @@ def half_of_capacity(runs: tuple[Run, ...], results: Results) -> list[str]:
     return ["-n", f"{min(rates) / 2:.0f}"]
 
 
-def measure(run: Run, programs: Path, results: Results) -> dict[str, float]:
+def command_for(run: Run, programs: Path, results: Results) -> list[str]:
     if not (programs / run.program).exists():
         raise Skipped(f"{run.program} was not built")
     command = [str(programs / run.program), *run.arguments]
+    if not run.load:
+        return command
+    rate = half_of_capacity(run.at_half_of, results) if run.at_half_of else []
+    load = [str(programs / word) if word.startswith("bench-") else word for word in run.load]
+    return [str(programs / "load"), *["-t"] * bool(run.turns), *rate, *load, *command]
+
+
+def measure(run: Run, programs: Path, results: Results) -> dict[str, float]:
+    command = command_for(run, programs, results)
     if run.tasks:
         # The same run with a size of 1 gives the cost of starting the workers.
         idle = instructions([*command[:-1], "1"], run.patience)
         return {"instructions": (instructions(command, run.patience) - idle) / run.tasks}
-    if run.load:
-        rate = half_of_capacity(run.at_half_of, results) if run.at_half_of else []
-        load = [str(programs / word) if word.startswith("bench-") else word for word in run.load]
-        command = [str(programs / "load"), *rate, *load, *command]
-    lines = (line.split() for line in execute(command, run.patience).stdout.splitlines())
-    return {words[0]: float(words[1]) for words in lines}
+    return Process(command, run.patience).figures()
+
+
+@contextmanager
+def noting_trouble(run: Run, results: Results) -> Iterator[None]:
+    try:
+        yield
+    except Skipped as reason:
+        results.skipped[run] = str(reason)
+    except Failed as reason:
+        results.failed[run] = str(reason)
+
+
+def measure_in_turns(runs: list[Run], programs: Path, results: Results) -> None:
+    """All the servers are up at once, and one at a time is loaded."""
+    loads: dict[Run, Process] = {}
+    for run in runs:
+        with noting_trouble(run, results):
+            loads[run] = Process(command_for(run, programs, results), run.patience)
+            loads[run].await_ready()
+    for turn in range(max((run.turns for run in loads), default=0)):
+        for run in list(loads)[::-1 if turn % 2 else 1]:
+            loads[run].take_turn()
+    for run, load in loads.items():
+        with noting_trouble(run, results):
+            sample = load.figures()
+            results.samples.setdefault(run, []).append(sample)
 
 
 def show_progress(text: str) -> None:
@@ -113,17 +162,21 @@ class Group:
 
 def run_round(group: Group, programs: Path, results: Results, started: float) -> None:
     before = time.monotonic()
-    for run in group.next_round():
-        if run in results.skipped or run in results.failed:
-            continue
-        show_progress(f"[{time.monotonic() - started:.0f} s, round {group.rounds + 1}] {run}")
-        try:
-            sample = measure(run, programs, results)
-            results.samples.setdefault(run, []).append(sample)
-        except Skipped as reason:
-            results.skipped[run] = str(reason)
-        except Failed as reason:
-            results.failed[run] = str(reason)
+    runs = [run for run in group.next_round()
+            if run not in results.skipped and run not in results.failed]
+
+    def announce(run: Run, more: str = "") -> None:
+        show_progress(f"[{time.monotonic() - started:.0f} s, round {group.rounds + 1}] {run}{more}")
+
+    if together := [run for run in runs if run.turns]:
+        announce(together[0], f", in turn with {len(together) - 1} more")
+        measure_in_turns(together, programs, results)
+    for run in runs:
+        if not run.turns:
+            announce(run)
+            with noting_trouble(run, results):
+                sample = measure(run, programs, results)
+                results.samples.setdefault(run, []).append(sample)
     group.rounds += 1
     group.seconds += time.monotonic() - before
 
