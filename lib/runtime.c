@@ -201,7 +201,10 @@ static int stop(co_deadline deadline, bool forced)
         phase() == PHASE_STOPPING ? finish_stopping(wait_deadline(wait_self(), deadline)) : 0;
     if (!error)
         happens_after(&cogo_scheduler);
+    struct descriptor_table *replaced =
+        phase() == PHASE_STOPPED ? cogo_descriptor_tables_detach() : NULL;
     thread_unlock(&transitions);
+    cogo_descriptor_tables_free(replaced);
     errno = saved;
     return error;
 }
@@ -256,12 +259,11 @@ int co_worker_count(void)
 static void before_fork(void)
 {
     thread_lock(&transitions);
-    cogo_descriptors_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    cogo_descriptors_after_fork(false);
+    cogo_descriptors_share();
     thread_unlock(&transitions);
 }
 
@@ -270,7 +272,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     cogo_internal_fd_forget();
-    cogo_descriptors_after_fork(true);
+    cogo_descriptors_forget();
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);
     cogo_guests_forget(cogo_reactor_forget);

@@ -1,53 +1,88 @@
+/* The table from descriptor numbers to entries.
+ *
+ * The low numbers have a fixed array. The table for the others is read under RCU, and is replaced
+ * by a larger copy as it grows. Threads of the program read it inside liburcu's read lock. Workers
+ * do not, because liburcu would register every thread identity that their tasks use. They are
+ * covered by a quiescent state instead: a replaced table is kept until the runtime has stopped.
+ * Each table is eight times the size of the last, so those that are kept add a seventh at most.
+ *
+ * The program may use the same liburcu, so we never wait for its readers or its locks while anyone
+ * may be waiting for us, and we leave its fork protocol to the program. A child of fork may find
+ * liburcu's locks taken for good, so it does not call liburcu, and keeps all of its tables. */
 #include "io/descriptor.h"
 
 #include "base/futex.h"
 #include "base/memory.h"
 #include "base/sandbox.h"
 #include "base/sanitizer.h"
+#include "sched/operations.h"
 
 #include <fcntl.h>
 #include <urcu/urcu-bp.h>
 
-enum { FIRST_SIZE = 1024, GROWTH = 8 };
+enum { LOW_NUMBERS = 1024, GROWTH = 8 };
 
-struct table {
+typedef _Atomic(struct descriptor *) entry_slot;
+
+struct descriptor_table {
     size_t size;
-    _Atomic(struct descriptor *) entries[];
+    struct descriptor_table *replaced; /* the one before it, unless that has been detached */
+    entry_slot entries[];
 };
 
-static _Atomic(struct table *) table;
+static entry_slot low_entries[LOW_NUMBERS];
+static _Atomic(struct descriptor_table *) table;
+static _Atomic(struct descriptor *) newest_entry;
 static struct thread_lock writers;
+static bool is_forked_child;
 /* Stands for the grace period, which ThreadSanitizer cannot see. */
 static char grace_token;
 
 _Atomic bool cogo_descriptors_are_tracked;
 _Atomic size_t cogo_descriptors_end;
 
-/* liburcu locks and polls. Hooks must not switch tasks beneath it, and its locks order no tasks. */
-static void allow_switches(int change)
+/* liburcu and malloc take locks. Hooks must not switch tasks beneath them, and those locks order no
+ * tasks. */
+static void begin_foreign_code(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch -= change;
-    if (change < 0)
-        sanitizer_hide_begin();
-    else
-        sanitizer_hide_end();
+    switching_disable();
+    sanitizer_hide_begin();
+}
+
+static void end_foreign_code(void)
+{
+    sanitizer_hide_end();
+    switching_enable();
+}
+
+static struct descriptor *find_in_table(int fd)
+{
+    /* Acquire, twice: pairs with the releases that publish a table and an entry. */
+    struct descriptor_table *now = atomic_load_explicit(&table, memory_order_acquire);
+    return now && (size_t)fd < now->size
+               ? atomic_load_explicit(&now->entries[fd], memory_order_acquire)
+               : NULL;
+}
+
+static NOINLINE struct descriptor *find_under_read_lock(int fd)
+{
+    begin_foreign_code();
+    urcu_bp_read_lock();
+    struct descriptor *entry = find_in_table(fd);
+    sanitizer_release(&grace_token);
+    urcu_bp_read_unlock();
+    end_foreign_code();
+    return entry;
 }
 
 struct descriptor *cogo_descriptor_find(int fd)
 {
-    allow_switches(-1);
-    urcu_bp_read_lock();
-    /* Acquire, twice: pairs with the releases that publish a table and an entry. */
-    struct table *now = atomic_load_explicit(&table, memory_order_acquire);
-    struct descriptor *entry = now && (size_t)fd < now->size
-                                   ? atomic_load_explicit(&now->entries[fd], memory_order_acquire)
-                                   : NULL;
-    sanitizer_release(&grace_token);
-    urcu_bp_read_unlock();
-    allow_switches(1);
-    return entry;
+    /* Acquire: pairs with the release that publishes an entry. */
+    if ((unsigned)fd < LOW_NUMBERS)
+        return atomic_load_explicit(&low_entries[fd], memory_order_acquire);
+    if ((on_executor() && !on_local_executor()) || is_forked_child)
+        return find_in_table(fd);
+    return (size_t)fd < load_relaxed(&cogo_descriptors_end) ? find_under_read_lock(fd) : NULL;
 }
 
 /* Under the writers' lock. */
@@ -56,36 +91,30 @@ static int grow_to_hold(int fd)
     /* A wild number must not size the table. */
     if (sys(SYS_fcntl, fd, F_GETFD) < 0)
         return -EBADF;
-    struct table *old = load_relaxed(&table);
-    size_t size = FIRST_SIZE;
+    struct descriptor_table *old = load_relaxed(&table);
+    size_t size = LOW_NUMBERS;
     while (size <= (size_t)fd)
         size *= GROWTH;
-    struct table *grown = cogo_alloc_aligned(sizeof *grown + size * sizeof grown->entries[0]);
+    struct descriptor_table *grown = cogo_alloc_aligned(sizeof *grown + size * sizeof(entry_slot));
     if (!grown)
         return -ENOMEM;
     grown->size = size;
-    for (size_t i = 0; old && i < old->size; i++)
+    grown->replaced = old;
+    for (size_t i = LOW_NUMBERS; old && i < old->size; i++)
         store_relaxed(&grown->entries[i], load_relaxed(&old->entries[i]));
-    /* Release: pairs with cogo_descriptor_find. */
+    /* Release: pairs with find_in_table. */
     atomic_store_explicit(&table, grown, memory_order_release);
-    /* liburcu aborts if a sandbox has taken membarrier away, so the old table stays then. */
-    if (old && !lacks_membarrier()) {
-        int saved = errno;
-        urcu_bp_synchronize_rcu();
-        errno = saved;
-        sanitizer_acquire(&grace_token);
-        cogo_free(old);
-    }
     return 0;
 }
 
+/* Under the writers' lock. */
 static int add_entry(int fd, struct descriptor **entry)
 {
-    struct table *now = load_relaxed(&table);
-    int error = now && (size_t)fd < now->size ? 0 : grow_to_hold(fd);
+    struct descriptor_table *now = load_relaxed(&table);
+    int error = fd < LOW_NUMBERS || (now && (size_t)fd < now->size) ? 0 : grow_to_hold(fd);
     if (error)
         return error;
-    _Atomic(struct descriptor *) *slot = &load_relaxed(&table)->entries[fd];
+    entry_slot *slot = fd < LOW_NUMBERS ? &low_entries[fd] : &load_relaxed(&table)->entries[fd];
     *entry = load_relaxed(slot);
     if (*entry)
         return 0;
@@ -93,9 +122,11 @@ static int add_entry(int fd, struct descriptor **entry)
     if (!*entry)
         return -ENOMEM;
     (*entry)->fd = fd;
+    (*entry)->older = load_relaxed(&newest_entry);
     if ((size_t)fd >= load_relaxed(&cogo_descriptors_end))
         store_relaxed(&cogo_descriptors_end, (size_t)fd + 1);
-    /* Release: pairs with cogo_descriptor_find. */
+    /* Release, twice: pairs with cogo_descriptors_visit and with cogo_descriptor_find. */
+    atomic_store_explicit(&newest_entry, *entry, memory_order_release);
     atomic_store_explicit(slot, *entry, memory_order_release);
     return 0;
 }
@@ -107,31 +138,51 @@ int cogo_descriptor_get(int fd, struct descriptor **entry)
     *entry = cogo_descriptor_find(fd);
     if (likely(*entry))
         return 0;
-    allow_switches(-1);
+    begin_foreign_code();
     thread_lock(&writers);
     int error = add_entry(fd, entry);
     thread_unlock(&writers);
-    allow_switches(1);
+    end_foreign_code();
     return error;
 }
 
 void cogo_descriptors_visit(void (*visit)(struct descriptor *entry, void *arg), void *arg)
 {
-    thread_lock(&writers);
-    struct table *now = load_relaxed(&table);
-    for (size_t fd = 0; now && fd < now->size; fd++) {
-        struct descriptor *entry = load_relaxed(&now->entries[fd]);
-        if (entry)
-            visit(entry, arg);
-    }
-    thread_unlock(&writers);
+    /* Acquire: pairs with the release in add_entry. */
+    struct descriptor *entry = atomic_load_explicit(&newest_entry, memory_order_acquire);
+    for (; entry; entry = entry->older)
+        visit(entry, arg);
 }
 
-void cogo_descriptors_before_fork(void)
+struct descriptor_table *cogo_descriptor_tables_detach(void)
 {
-    allow_switches(-1);
+    struct descriptor_table *replaced = NULL;
     thread_lock(&writers);
-    urcu_bp_before_fork();
+    struct descriptor_table *now = load_relaxed(&table);
+    /* liburcu aborts if a sandbox has taken membarrier away. */
+    if (now && now->replaced && !is_forked_child && !lacks_membarrier()) {
+        replaced = now->replaced;
+        now->replaced = NULL;
+    }
+    thread_unlock(&writers);
+    return replaced;
+}
+
+void cogo_descriptor_tables_free(struct descriptor_table *replaced)
+{
+    if (!replaced)
+        return;
+    begin_foreign_code();
+    /* A caller that is inside a read lock of its own would wait for itself. */
+    bool is_reader = urcu_bp_read_ongoing();
+    if (!is_reader)
+        urcu_bp_synchronize_rcu();
+    sanitizer_acquire(&grace_token);
+    end_foreign_code();
+    for (struct descriptor_table *next; replaced && !is_reader; replaced = next) {
+        next = replaced->replaced;
+        cogo_free(replaced);
+    }
 }
 
 static void forget_mode(struct descriptor *entry, void *unused)
@@ -142,17 +193,18 @@ static void forget_mode(struct descriptor *entry, void *unused)
     spin_unlock(&entry->lock);
 }
 
-void cogo_descriptors_after_fork(bool in_child)
+void cogo_descriptors_share(void)
 {
-    if (in_child) {
-        urcu_bp_after_fork_child();
-        store_relaxed(&table, NULL);
-        store_relaxed(&cogo_descriptors_end, 0);
-    } else {
-        urcu_bp_after_fork_parent();
-    }
-    thread_unlock(&writers);
-    /* The child shares our descriptors' modes, and is most likely to change one as it starts. */
     cogo_descriptors_visit(forget_mode, NULL);
-    allow_switches(1);
+}
+
+void cogo_descriptors_forget(void)
+{
+    is_forked_child = true;
+    writers = (struct thread_lock){0};
+    for (size_t fd = 0; fd < LOW_NUMBERS && fd < load_relaxed(&cogo_descriptors_end); fd++)
+        store_relaxed(&low_entries[fd], NULL);
+    store_relaxed(&table, NULL);
+    store_relaxed(&newest_entry, NULL);
+    store_relaxed(&cogo_descriptors_end, 0);
 }

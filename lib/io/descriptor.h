@@ -51,6 +51,8 @@ struct descriptor {
     int64_t patience[2]; /* by direction; 0 if unknown */
     /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
     _Atomic bool adopted, impatient[2];
+
+    struct descriptor *older; /* in the list of all entries */
     /* For hooks/interruption.c, and forgotten with each generation. */
     _Atomic bool written;          /* a hook has begun to write to it */
     _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */
@@ -70,12 +72,19 @@ static inline bool descriptors_are_in_use(void)
 struct descriptor *cogo_descriptor_find(int fd);
 /* Finds or makes the entry. Returns 0, -EBADF or -ENOMEM. */
 int cogo_descriptor_get(int fd, struct descriptor **entry);
-/* Calls `visit` on every entry. */
+/* Calls `visit` on every entry. It takes no lock. */
 void cogo_descriptors_visit(void (*visit)(struct descriptor *entry, void *arg), void *arg);
 
-/* For pthread_atfork. The child starts with an empty table. */
-void cogo_descriptors_before_fork(void);
-void cogo_descriptors_after_fork(bool in_child);
+/* Freeing the tables that growth has replaced takes two steps. The first is made while there are no
+ * workers. The second waits for liburcu's readers, so its caller must hold no lock. */
+struct descriptor_table *cogo_descriptor_tables_detach(void);
+void cogo_descriptor_tables_free(struct descriptor_table *replaced);
+
+/* After a fork, in the parent. The child shares the descriptors' modes, and is most likely to
+ * change one as it starts. */
+void cogo_descriptors_share(void);
+/* In a child of fork, which starts with an empty table. */
+void cogo_descriptors_forget(void);
 
 /* Under the entry's lock. */
 static inline void descriptor_forget_mode(struct descriptor *entry)

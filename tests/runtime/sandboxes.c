@@ -32,7 +32,7 @@ static void *hog(void *unused)
     return unused;
 }
 
-/* The table of descriptors grows for a high number, and liburcu frees the old one. */
+/* The table of descriptors grows for a high number, and the old one is freed. */
 static void wait_on_a_high_number(void)
 {
     struct rlimit limit;
