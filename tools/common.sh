@@ -81,8 +81,10 @@ build() {
 }
 
 # Everything that has tests, optimised, since some faults show only then.
+TEST_BUILD=(test --buildtype=debugoptimized -Dtests=true -Dexamples=true -Dbench=true)
+
 build_tests() {
-    build test --buildtype=debugoptimized -Dtests=true -Dexamples=true -Dbench=true
+    build "${TEST_BUILD[@]}"
 }
 
 # Only the stress programs, which are all that runs under it.

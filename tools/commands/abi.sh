@@ -30,4 +30,5 @@ for library in "${libraries[@]}"; do
         status=1
     fi
 done
+if (($#)); then git rev-parse HEAD >packaging/abi/commit; fi
 exit "$status"
