@@ -23,7 +23,8 @@ typedef enum co_interrupt_mode {
     /** The call fails with ECANCELED or ETIMEDOUT, and its descriptor stays as it is. */
     CO_INTERRUPT_FAIL,
     /** A call that has to wait breaks its connection, so that no late answer can be read from it.
-     * An epoll wait goes on. Choose this around a library that is linked statically. */
+     * An epoll wait, or a wait for wake-ups alone, gives EINTR. Choose this around a library that
+     * is linked statically. */
     CO_INTERRUPT_BREAK,
     /** The interruption waits until the stretch is over. The stretch is a shield, so this holds
      * for co_* calls too, and a limit that begins inside it applies. */

@@ -8,6 +8,7 @@
 #include "hooks/tracking.h"
 #include "io/device.h"
 #include "sched/local_executor.h"
+#include "sched/operations.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -116,7 +117,6 @@ static COLD int give_way_if_due(struct libc_call *call)
 
 ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direction)
 {
-    call->caller = cogo_hook_caller;
     int error = cogo_io_open(&call->io, fd, direction, CO_FOREVER);
     call->io.would_block = obey_mode;
     call->limit = call->io.deadline;
@@ -125,7 +125,7 @@ ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direc
     if (error)
         return error;
     struct descriptor *entry = call->io.watch.entry;
-    if (stream_is_broken(entry))
+    if (is_broken(entry))
         return -ECONNRESET;
     if (direction == WRITING)
         store_relaxed(&entry->written, true);
@@ -172,25 +172,45 @@ static bool has_nothing_to_wait_for(struct libc_call *call)
            (kind == KIND_STREAM && direction == WRITING && is_eventfd(io_fd(&call->io)));
 }
 
+/* Returns the error that the caller is to see in place of an interruption's. */
+static COLD int interrupt(const struct libc_call *call, int error)
+{
+    enum caller caller = cogo_interrupted_caller(call->io.self);
+    if (caller == CALLER_PROGRAM)
+        return error;
+    return caller == CALLER_UNFAILING || cogo_break_transfer(&call->io.watch) == ONLY_WAKE_UPS
+               ? -EINTR
+               : error;
+}
+
 int cogo_call_admit_cancelled(struct libc_call *call)
 {
-    if (has_nothing_to_wait_for(call) || cogo_interruption_lets_try(call->io.self, call->caller))
+    bool writes = io_direction(&call->io) == WRITING;
+    if (has_nothing_to_wait_for(call) || cogo_interruption_lets_try(call->io.self, writes))
         return 0;
-    /* A pipe that takes what is written may be a log, or carry wake-ups, and is left whole. */
-    if (call_kind(call) != KIND_STREAM || io_direction(&call->io) == READING)
-        cogo_call_result(call, -ECANCELED);
-    return -ECANCELED;
+    return interrupt(call, -ECANCELED);
+}
+
+static COLD int interrupt_wait(const struct libc_call *call, int error)
+{
+    co_task *self = call->io.self;
+    error = interrupt(call, error);
+    int64_t moment = error == -EINTR ? cogo_eintr_moment(self, NEVER) : 0;
+    if (moment) {
+        struct io_call last = call->io;
+        cogo_io_wait_uninterrupted(&last, moment);
+    }
+    return error;
 }
 
 long cogo_call_result(const struct libc_call *call, long result)
 {
     if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
         return call->zero_on_timeout ? 0 : call->io.unfinished;
-    if (result == -EINTR) /* libco's co_resume has ended the wait */
+    if (result == -EINTR && on_local_executor()) /* libco's co_resume has ended the wait */
         return call->io.unfinished;
-    if (unlikely(is_interruption(call->io.self, result)) &&
-        cogo_interruption_breaks(call->io.self, call->caller))
-        cogo_stream_break(&call->io.watch);
+    if (unlikely(is_interruption(call->io.self, result)))
+        return interrupt_wait(call, (int)result);
     return result == NOTHING_MORE ? 0 : result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "hooks/hook.h"
 
+#include "hooks/breaking.h"
 #include "hooks/interruption.h"
 #include "io/retry.h"
 
@@ -12,7 +13,6 @@
 
 struct libc_call {
     struct io_call io;
-    const void *caller; /* of the hook */
     int64_t limit;
     bool knows_mode;
     bool mode_is_remembered; /* rather than read from the kernel during this call */
@@ -26,8 +26,7 @@ int cogo_call_open(struct libc_call *call, int fd, enum direction direction);
 
 COLD int cogo_call_admit_cancelled(struct libc_call *call);
 
-/* Returns 0 if the call may be tried, or -ECANCELED. One that has nothing to wait for always may.
- */
+/* Returns 0 if the call may be tried, or else its error. One that cannot wait always may. */
 static inline int call_admit(struct libc_call *call)
 {
     return unlikely(wait_is_cancelled(call->io.self)) ? cogo_call_admit_cancelled(call) : 0;

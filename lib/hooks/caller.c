@@ -97,33 +97,46 @@ static bool links_cogo(const struct dl_phdr_info *object)
     return false;
 }
 
-/* These keep no protocol of their own in step, and hand a failed call straight to the program: as a
- * stream's error, or as the result of event_base_dispatch. */
-static bool passes_failures_on(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    return begins_with(name, "libstdc++.") || begins_with(name, "libevent-") ||
-           begins_with(name, "libevent_core");
-}
+/* Libraries that the general rule would harm. */
+static const struct {
+    const char *name; /* how that of its file begins */
+    enum caller caller;
+} exceptions[] = {
+    /* These keep no protocol of their own in step, and hand a failed call straight to the program,
+     * as a stream's error or as the result of event_base_dispatch. */
+    {"libstdc++.", CALLER_PROGRAM},
+    {"libevent-", CALLER_PROGRAM},
+    {"libevent_core", CALLER_PROGRAM},
+    /* It also asserts that sleeps and waits for children succeed, and uses a pipe as a lock. */
+    {"libuv.", CALLER_UNFAILING},
+};
 
-enum { NOT_FOUND, OWN, LIBRARY };
+struct search {
+    uintptr_t address;
+    enum caller caller;
+};
 
-static int judge_object(struct dl_phdr_info *object, size_t size, void *address)
+static int judge_object(struct dl_phdr_info *object, size_t size, void *arg)
 {
     (void)size;
-    if (!holds(object, (uintptr_t)address))
-        return NOT_FOUND;
+    struct search *search = arg;
+    if (!holds(object, search->address))
+        return false;
     /* A task's function returns into cogo, and so does a hook that is its last call. */
-    bool own = !object->dlpi_name[0] || holds(object, (uintptr_t)judge_object) ||
-               links_cogo(object) || passes_failures_on(object->dlpi_name);
-    return own ? OWN : LIBRARY;
+    if (!object->dlpi_name[0] || holds(object, (uintptr_t)judge_object) || links_cogo(object))
+        search->caller = CALLER_PROGRAM;
+    for (size_t i = 0; i < ARRAY_LENGTH(exceptions); i++)
+        if (begins_with(basename(object->dlpi_name), exceptions[i].name))
+            search->caller = exceptions[i].caller;
+    return true;
 }
 
-bool cogo_caller_is_library(const void *address)
+enum caller cogo_caller_at(const void *address)
 {
     struct walk walk = {(uintptr_t)address, false};
     if (is_forwarder(_Unwind_FindEnclosingFunction((void *)address)))
         _Unwind_Backtrace(pass_forwarders, &walk);
-    return dl_iterate_phdr(judge_object, (void *)walk.address) != OWN;
+    struct search search = {walk.address, CALLER_LIBRARY};
+    dl_iterate_phdr(judge_object, &search);
+    return search.caller;
 }

@@ -58,10 +58,10 @@ static long reap(co_task *self, pid_t pid, int *status, int options, struct rusa
         children.type = pid == -1 ? P_ALL : P_PGID;
         children.id = pid ? -(id_t)pid : (id_t)getpgrp();
     }
-    long result = hook_gate(self, cogo_hook_caller);
+    long result = hook_is_refused(self) ? -ECANCELED : 0;
     while (result == 0 && (result = sys(SYS_wait4, pid, status, options | WNOHANG, usage)) == 0)
         result = await_change(self, children);
-    return result;
+    return needs_eintr(self, result) ? -EINTR : result;
 }
 
 HOOK pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
@@ -104,7 +104,7 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     siginfo_t unwanted;
     siginfo_t *found = info ? info : &unwanted;
     found->si_pid = 0;
-    long result = hook_gate(self, cogo_hook_caller);
+    long result = hook_is_refused(self) ? -ECANCELED : 0;
     while (result == 0 && (result = sys(SYS_waitid, type, id, found, options | WNOHANG)) == 0 &&
            !found->si_pid)
         result = await_change(self, (struct children){type, id, options});

@@ -1,5 +1,6 @@
 hook_sources += files(
   'forced_link.c',
+  'breaking.c',
   'call.c',
   'caller.c',
   'children.c',

@@ -44,7 +44,7 @@ HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(recv)(fd, buffer, size, flags);
+        return UNLESS_BROKEN(fd, REAL(recv)(fd, buffer, size, flags));
     return hook_end(self, receive_from(fd, buffer, size, flags, NULL, NULL));
 }
 
@@ -59,7 +59,7 @@ HOOK ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_A
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(recvfrom)(fd, buffer, size, flags, peer, peer_size);
+        return UNLESS_BROKEN(fd, REAL(recvfrom)(fd, buffer, size, flags, peer, peer_size));
     return hook_end(self, receive_from(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
 }
 
@@ -95,7 +95,7 @@ HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
     co_task *self = message ? hook_begin_interruptible() : NULL;
     if (self)
         return hook_end(self, receive_message(fd, message, flags));
-    ssize_t received = REAL(recvmsg)(fd, message, flags);
+    ssize_t received = UNLESS_BROKEN(fd, REAL(recvmsg)(fd, message, flags));
     if (received >= 0 && message)
         note_passed(message);
     return received;
@@ -193,7 +193,7 @@ HOOK ssize_t send(int fd, const void *buffer, size_t size, int flags)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(send)(fd, buffer, size, flags);
+        return UNLESS_BROKEN(fd, REAL(send)(fd, buffer, size, flags));
     return hook_end(self, send_to(fd, buffer, size, flags, NULL, 0));
 }
 
@@ -202,7 +202,7 @@ HOOK ssize_t sendto(int fd, const void *buffer, size_t size, int flags, __CONST_
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(sendto)(fd, buffer, size, flags, peer, peer_size);
+        return UNLESS_BROKEN(fd, REAL(sendto)(fd, buffer, size, flags, peer, peer_size));
     return hook_end(self, send_to(fd, buffer, size, flags, peer.__sockaddr__, peer_size));
 }
 
@@ -210,7 +210,7 @@ HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(sendmsg)(fd, message, flags);
+        return UNLESS_BROKEN(fd, REAL(sendmsg)(fd, message, flags));
     struct sending sending = {{SYS_sendmsg, {(long)message, flags | MSG_DONTWAIT}}, message};
     return hook_end(self, send_all(fd, &sending, flags));
 }

@@ -24,7 +24,8 @@ static long poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count
     struct readiness readiness = {
         .look = cogo_look_by_polling, .descriptors = descriptors, .count = count, .mask = mask};
     long ready = cogo_await_readiness(self, &readiness, deadline);
-    if (ready == -EINTR && !mask) /* libco's co_resume has ended the wait */
+    /* This is libco's co_resume, which has ended the wait. */
+    if (ready == -EINTR && !mask && !readiness.interrupted)
         return 0;
     if (ready != -EBADF)
         return ready;

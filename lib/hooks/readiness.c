@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "base/thread.h"
+#include "hooks/breaking.h"
 #include "io/lifetime.h"
 #include "io/sanitizer.h"
 
@@ -19,11 +20,9 @@ enum { FEW = 8 };
 enum { REFUSALS_BEFORE_GRACE = 16 };
 #define GRACE (10 * MILLISECOND)
 
-/* The waiters' data is the descriptor's place in the call, or NULL for the signalfd. */
 struct watching {
-    struct watch *watches;
-    struct cogo_waiter *waiters;
-    size_t count;
+    /* The waiters' data is the descriptor's place in the call, or NULL for the signalfd. */
+    struct watch_set *set;
     struct watch *signals; /* the last watch, or NULL */
 };
 
@@ -31,9 +30,7 @@ long cogo_look_by_polling(struct readiness *readiness)
 {
     if (!readiness->count && !readiness->mask)
         return 0;
-    struct timespec zero = {0};
-    return sys(SYS_ppoll, readiness->descriptors, readiness->count, &zero, readiness->mask,
-               KERNEL_SIGSET_SIZE);
+    return cogo_poll_now(readiness->descriptors, readiness->count, readiness->mask);
 }
 
 static long look(struct readiness *readiness)
@@ -47,22 +44,13 @@ static long look(struct readiness *readiness)
     return result;
 }
 
-static uint32_t epoll_events(int events)
+static int add_watch(struct watch_set *set, int fd, int events, struct pollfd *place)
 {
-    return (events & (POLLIN | POLLRDNORM | POLLRDBAND) ? EPOLLIN : 0) |
-           (events & (POLLOUT | POLLWRNORM | POLLWRBAND) ? EPOLLOUT : 0) |
-           (uint32_t)(events & (POLLPRI | POLLRDHUP));
-}
-
-static int add_watch(struct watching *watching, int fd, int events, struct pollfd *place)
-{
-    struct watch *watch = &watching->watches[watching->count];
-    int error = watch_open(watch, fd, epoll_events(events));
-    if (error)
-        return error;
-    watch->waiter = &watching->waiters[watching->count++];
-    *watch->waiter = (struct cogo_waiter){.data = place};
-    return 0;
+    struct cogo_waiter *waiter;
+    int error = cogo_watch_set_add(set, fd, events, &waiter);
+    if (!error)
+        waiter->data = place;
+    return error;
 }
 
 /* Returns false if no signal can end the wait. */
@@ -86,22 +74,21 @@ static int watch_signals(struct watching *watching, const sigset_t *set)
     if (fd < 0)
         return fd;
     cogo_descriptor_created(fd, KIND_UNKNOWN);
-    int error = add_watch(watching, fd, POLLIN, NULL);
+    int error = add_watch(watching->set, fd, POLLIN, NULL);
     if (error) {
         co_close(fd);
         return error;
     }
-    watching->signals = &watching->watches[watching->count - 1];
+    watching->signals = &watching->set->watches[watching->set->count - 1];
     /* No other thread sees the signals that are for this one. */
     watching->signals->on_own_thread = true;
     return 0;
 }
 
-static bool mark_closed(const struct watching *watching)
+static bool mark_closed(const struct watch_set *set)
 {
     bool any = false;
-    for (struct watch *watch = watching->watches; watch < watching->watches + watching->count;
-         watch++) {
+    for (const struct watch *watch = set->watches; watch < set->watches + set->count; watch++) {
         struct pollfd *place = watch->waiter->data;
         if (place && watch_is_closed(watch)) {
             place->revents = POLLNVAL;
@@ -113,14 +100,13 @@ static bool mark_closed(const struct watching *watching)
 
 static long sample_and_look(struct readiness *readiness, struct watching *watching)
 {
-    for (size_t i = 0; i < watching->count; i++)
-        watch_sample(&watching->watches[i]);
+    watch_set_sample(watching->set);
     if (!readiness->takes_events) {
         long result = look(readiness);
-        return mark_closed(watching) ? -EBADF : result;
+        return mark_closed(watching->set) ? -EBADF : result;
     }
-    struct watch *source = watching->watches;
-    if (!watching->count || source == watching->signals ||
+    struct watch *source = watching->set->watches;
+    if (!watching->set->count || source == watching->signals ||
         !descriptor_enter(source->entry, source->generation))
         return -EBADF;
     long result = look(readiness);
@@ -143,7 +129,7 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
         /* A program that closes every descriptor closes the signalfd too. */
         if (watching->signals && (vanished || watch_is_closed(watching->signals))) {
             watching->signals = NULL;
-            watching->count--;
+            watching->set->count--;
         }
         if (needs_signals && !watching->signals) {
             result = watch_signals(watching, &set);
@@ -153,7 +139,7 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
                        : readiness->count ? WAIT_POLL
                                           : WAIT_SLEEP,
                        NULL, interruptible);
-            result = cogo_watch_park(self, watching->watches, watching->count, deadline);
+            result = watch_set_park(self, watching->set, deadline);
         }
         /* A descriptor was closed unseen. It is the signalfd unless the next look reports one. */
         vanished = result == -EBADF;
@@ -162,46 +148,55 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
     }
 }
 
+/* Waits on, uninterrupted, until `end`. Returns `error` if that brings neither a result nor the
+ * call's own deadline. */
+static long go_on(co_task *self, struct readiness *readiness, struct watching *watching,
+                  int64_t deadline, int64_t end, long error)
+{
+    long result = end ? watch_and_look(self, readiness, watching, end, false) : 0;
+    return result || end == deadline ? result : error;
+}
+
 static COLD long handle_interruption(co_task *self, struct readiness *readiness,
                                      struct watching *watching, int64_t deadline, long error)
 {
-    if (cogo_interruption_breaks(self, readiness->caller)) {
-        size_t count = watching->count - (watching->signals != NULL);
-        enum poll_ending ending =
-            readiness->takes_events ? POLL_GOES_ON : cogo_interrupt_poll(watching->watches, count);
-        if (ending == POLL_GOES_ON)
-            return watch_and_look(self, readiness, watching, deadline, false);
-        long result = ending == POLL_REPORTS_BREAK ? sample_and_look(readiness, watching) : 0;
+    readiness->interrupted = true;
+    enum caller caller = cogo_interrupted_caller(self);
+    if (caller != CALLER_PROGRAM) {
+        size_t count = watching->set->count - (watching->signals != NULL);
+        enum breakage breakage = readiness->takes_events || caller == CALLER_UNFAILING
+                                     ? ONLY_WAKE_UPS
+                                     : cogo_break_polled(watching->set, count);
+        if (breakage == ONLY_WAKE_UPS)
+            return go_on(self, readiness, watching, deadline, cogo_eintr_moment(self, deadline),
+                         -EINTR);
+        /* A socket that has been broken is ready, and the library's next transfer finds out why. */
+        long result = breakage == BROKE_SOMETHING ? sample_and_look(readiness, watching) : 0;
         if (result)
             return result;
     }
-    if (task_count_refusal(self) % REFUSALS_BEFORE_GRACE != 0)
+    bool may_be_event_loop = caller != CALLER_PROGRAM || readiness->takes_events;
+    if (!may_be_event_loop || ++hooks_of(self)->refusals % REFUSALS_BEFORE_GRACE != 0)
         return error;
-    int64_t end = earlier(deadline, co_after(GRACE).ns);
-    long result = watch_and_look(self, readiness, watching, end, false);
-    return result || end == deadline ? result : error;
+    return go_on(self, readiness, watching, deadline, earlier(deadline, co_after(GRACE).ns), error);
 }
 
 long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline)
 {
-    readiness->caller = cogo_hook_caller;
-    wait_spend_budget();
-    bool refused = deadline > 0 && is_cancelled_at_once(self, readiness->caller);
-    if (!refused && (deadline <= 0 || readiness->count > FEW)) {
-        long result = look(readiness);
-        if (result || deadline <= 0)
-            return result;
+    if (deadline <= 0) {
+        wait_spend_budget();
+        return look(readiness);
     }
-    size_t room = readiness->count + 1;
-    struct watching watching = {
-        .watches = cogo_alloc(room * (sizeof(struct watch) + sizeof(struct cogo_waiter)))};
-    if (!watching.watches)
+    bool refused = hook_is_refused(self);
+    long result = !refused && readiness->count > FEW ? look(readiness) : 0;
+    if (result)
+        return result;
+    struct watching watching = {.set = cogo_watch_set_new(readiness->count + 1)};
+    if (!watching.set)
         return -ENOMEM;
-    watching.waiters = (struct cogo_waiter *)(watching.watches + room);
-    long result = 0;
     for (size_t i = 0; i < readiness->count && result != -ENOMEM; i++) {
         struct pollfd *place = &readiness->descriptors[i];
-        result = add_watch(&watching, place->fd, place->events, place);
+        result = add_watch(watching.set, place->fd, place->events, place);
     }
     if (result != -ENOMEM)
         result = refused ? -ECANCELED : watch_and_look(self, readiness, &watching, deadline, true);
@@ -209,6 +204,6 @@ long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t de
         result = handle_interruption(self, readiness, &watching, deadline, result);
     if (watching.signals && !watch_is_closed(watching.signals))
         co_close(watching.signals->entry->fd);
-    cogo_free(watching.watches);
+    cogo_free(watching.set);
     return result;
 }

@@ -6,7 +6,7 @@
 #include "hooks/hook.h"
 
 #include "hooks/interruption.h"
-#include "io/watch.h"
+#include "io/watch_set.h"
 
 #include <signal.h>
 
@@ -20,7 +20,7 @@ struct readiness {
     bool takes_events;
     const sigset_t *mask;    /* the call's, or NULL: a signal that only this admits ends the wait */
     const sigset_t *signals; /* that the call itself waits for, or NULL */
-    const void *caller;      /* of the hook; cogo_await_readiness sets it */
+    bool interrupted;        /* set by the wait, if a cancellation or a limit has reached it */
 };
 
 /* Returns the first result of a look, or 0 at the deadline. If descriptors are closed meanwhile it

@@ -1,6 +1,7 @@
 /* Sleeping and yielding. */
 #include "hooks/hook.h"
 
+#include "hooks/interruption.h"
 #include "hooks/probe.h"
 #include "offload/offload.h"
 
@@ -12,17 +13,29 @@ HOOK_FILE(sleeps);
 
 #define LONG_SLEEP (60 * SECOND)
 
+static int sleep_until(co_task *self, int64_t deadline)
+{
+    int result = co_sleep_until((co_deadline){deadline});
+    if (likely(!is_interruption(self, result)))
+        return result;
+    if (deadline == 0) /* there was nothing to wait for */
+        return 0;
+    if (cogo_interrupted_caller(self) != CALLER_UNFAILING)
+        return result;
+    wait_begin(self, WAIT_SLEEP, NULL, false);
+    result = cogo_wait_park(self, deadline);
+    return result == -ETIMEDOUT ? 0 : result;
+}
+
 /* `left`, unless NULL, receives the rest of a sleep that was cut short. */
-static int sleep_for(const struct timespec *span, struct timespec *left)
+static int sleep_for(co_task *self, const struct timespec *span, struct timespec *left)
 {
     if (!span)
         return -EFAULT;
     if (!timespec_is_valid(span))
         return -EINVAL;
     int64_t deadline = deadline_after(span);
-    int result = co_sleep_until((co_deadline){deadline});
-    if (deadline == 0) /* there was nothing to wait for */
-        return 0;
+    int result = sleep_until(self, deadline);
     if (result < 0 && left)
         *left = time_until(deadline);
     return result;
@@ -30,38 +43,38 @@ static int sleep_for(const struct timespec *span, struct timespec *left)
 
 HOOK int nanosleep(const struct timespec *span, struct timespec *left)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(nanosleep)(span, left);
-    return (int)hook_end(self, sleep_for(span, left));
+    return (int)hook_end(self, sleep_for(self, span, left));
 }
 
 HOOK int usleep(useconds_t microseconds)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(usleep)(microseconds);
     struct timespec span = to_timespec(microseconds * MICROSECOND);
-    return (int)hook_end(self, sleep_for(&span, NULL));
+    return (int)hook_end(self, sleep_for(self, &span, NULL));
 }
 
 HOOK unsigned sleep(unsigned seconds)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sleep)(seconds);
     struct timespec span = {.tv_sec = seconds};
-    if (hook_end(self, sleep_for(&span, &span)) == 0)
+    if (hook_end(self, sleep_for(self, &span, &span)) == 0)
         return 0;
     return (unsigned)span.tv_sec + (span.tv_nsec > 0);
 }
 
 HOOK int thrd_sleep(const struct timespec *span, struct timespec *left)
 {
-    co_task *self = hook_begin();
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(thrd_sleep)(span, left);
-    return hook_end(self, sleep_for(span, left)) == 0 ? 0 : -2; /* -1 would mean a signal */
+    return hook_end(self, sleep_for(self, span, left)) == 0 ? 0 : -2; /* -1 would mean a signal */
 }
 
 struct clock_sleep {
@@ -104,7 +117,7 @@ static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
         clock_gettime(sleep.clock, &now);
         int64_t left = timespec_ns(&sleep.time) - timespec_ns(&now);
         if (result < 0 || left <= 0)
-            return result;
+            return left <= 0 ? 0 : result;
         /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth a thread. */
         if (left > LONG_SLEEP && !clock_is_virtual())
             return sleep_on_thread(self, sleep);
@@ -119,17 +132,19 @@ static int sleep_on_clock(co_task *self, struct clock_sleep sleep, struct timesp
         sleep.clock != CLOCK_TAI)
         return sleep_on_thread(self, sleep);
     if (!(sleep.flags & TIMER_ABSTIME))
-        return sleep_for(&sleep.time, left);
+        return sleep_for(self, &sleep.time, left);
     if (!timespec_is_valid(&sleep.time))
         return -EINVAL;
-    return steady ? co_sleep_until((co_deadline){timespec_ns(&sleep.time)})
-                  : sleep_until_wall_time(self, sleep);
+    if (!steady)
+        return sleep_until_wall_time(self, sleep);
+    int64_t deadline = timespec_ns(&sleep.time);
+    return sleep_until(self, deadline_has_passed(deadline) ? 0 : deadline);
 }
 
 HOOK int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
                          struct timespec *left)
 {
-    co_task *self = time ? hook_begin() : NULL;
+    co_task *self = time ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(clock_nanosleep)(clock, flags, time, left);
     int result = sleep_on_clock(self, (struct clock_sleep){clock, flags, *time}, left);

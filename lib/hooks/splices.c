@@ -219,7 +219,6 @@ static long move_in_task(co_task *self, struct move *move)
     int error = open_end(from, READING);
     if (error || (error = open_end(to, WRITING)))
         return error;
-    to->call.caller = from->call.caller; /* opening the first may have switched tasks */
     move->size = move->size < LONGEST_MOVE ? move->size : LONGEST_MOVE;
     if (from->is_file && to->is_file)
         return move_between_files(self, move);

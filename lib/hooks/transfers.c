@@ -60,7 +60,7 @@ HOOK ssize_t read(int fd, void *buffer, size_t size)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(read)(fd, buffer, size);
+        return UNLESS_BROKEN(fd, REAL(read)(fd, buffer, size));
     return hook_end(self, transfer_one(fd, READING, buffer, size, OWN_OFFSET));
 }
 
@@ -74,7 +74,7 @@ HOOK ssize_t write(int fd, const void *buffer, size_t size)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
-        return REAL(write)(fd, buffer, size);
+        return UNLESS_BROKEN(fd, REAL(write)(fd, buffer, size));
     return hook_end(self, transfer_one(fd, WRITING, buffer, size, OWN_OFFSET));
 }
 
@@ -82,7 +82,7 @@ HOOK ssize_t readv(int fd, const struct iovec *vector, int count)
 {
     co_task *self = is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
-        return REAL(readv)(fd, vector, count);
+        return UNLESS_BROKEN(fd, REAL(readv)(fd, vector, count));
     return hook_end(self, transfer(fd, READING, vector, count, OWN_OFFSET, 0));
 }
 
@@ -90,7 +90,7 @@ HOOK ssize_t writev(int fd, const struct iovec *vector, int count)
 {
     co_task *self = is_vector(vector, count) ? hook_begin_interruptible() : NULL;
     if (!self)
-        return REAL(writev)(fd, vector, count);
+        return UNLESS_BROKEN(fd, REAL(writev)(fd, vector, count));
     return hook_end(self, transfer(fd, WRITING, vector, count, OWN_OFFSET, 0));
 }
 

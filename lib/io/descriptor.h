@@ -53,7 +53,7 @@ struct descriptor {
     _Atomic bool adopted, impatient[2];
 
     struct descriptor *older; /* in the list of all entries */
-    /* For hooks/interruption.c, and forgotten with each generation. */
+    /* For hooks/breaking.c, and forgotten with each generation. */
     _Atomic bool written;          /* a hook has begun to write to it */
     _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */
 };

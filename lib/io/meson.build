@@ -23,5 +23,6 @@ core_sources += files(
   'transfer.c',
   'vectors.c',
   'watch.c',
+  'watch_set.c',
   'writer.c',
 )

@@ -47,18 +47,27 @@ int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_dea
     return wait_is_cancelled(call->self) ? -ECANCELED : error;
 }
 
+ALWAYS_INLINE int park(struct io_call *call, int64_t deadline, bool cancellable)
+{
+    co_task *self = call->self;
+    call->watch.waiter = &self->waiter;
+    self->waiter.outcome = 0;
+    wait_begin(self, call->reason, call->watch.entry, cancellable);
+    return cogo_watch_park(self, &call->watch, 1, deadline);
+}
+
 long cogo_io_wait(struct io_call *call)
 {
     co_task *self = call->self;
     long error = call->would_block ? call->would_block(call) : 0;
     if (!error)
         error = deadline_has_passed(call->deadline) ? -ETIMEDOUT : watch_prepare(self);
-    if (error)
-        return error;
-    call->watch.waiter = &self->waiter;
-    self->waiter.outcome = 0;
-    wait_begin(self, call->reason, call->watch.entry, true);
-    return cogo_watch_park(self, &call->watch, 1, call->deadline);
+    return error ? error : park(call, call->deadline, true);
+}
+
+void cogo_io_wait_uninterrupted(struct io_call *call, int64_t deadline)
+{
+    park(call, deadline, false);
 }
 
 static COLD long attempt_sanitized(struct io_call *call, io_attempt *attempt, void *arg)

@@ -38,6 +38,9 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg);
 /* One park, after watch_sample and a failed try. Returns 0 to try again, or an error. */
 long cogo_io_wait(struct io_call *call);
 
+/* A task's wait for the descriptor that neither cancellation nor a limit ends. */
+void cogo_io_wait_uninterrupted(struct io_call *call, int64_t deadline);
+
 static inline int io_fd(const struct io_call *call)
 {
     return call->watch.entry->fd;

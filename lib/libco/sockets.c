@@ -32,7 +32,7 @@ int co_poll(stCoEpoll_t *loop, struct pollfd descriptors[], nfds_t count, int ti
     if (!self)
         return REAL(poll)(descriptors, count, timeout_ms);
     hook_pin(self);
-    cogo_hook_caller = __builtin_return_address(0);
+    hooks_of(self)->caller = __builtin_return_address(0);
     return (int)hook_end(self, cogo_poll_in_task(self, descriptors, count, timeout_ms));
 }
 

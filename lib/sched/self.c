@@ -46,8 +46,8 @@ static co_interrupt_mode exchange_mode(co_interrupt_mode mode)
     co_task *self = wait_self();
     if ((unsigned)mode > CO_INTERRUPT_DEFER)
         cogo_fatal(self, "co_interrupt_begin or co_interrupt_end got no co_interrupt_mode");
-    co_interrupt_mode before = self->interruption.mode;
-    self->interruption.mode = (uint8_t)mode;
+    co_interrupt_mode before = self->hooks.interrupt_mode;
+    self->hooks.interrupt_mode = (uint8_t)mode;
     return before;
 }
 

@@ -49,7 +49,7 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
     task->pins = task->fixed;
     task->shields = task->limit_masks = task->thread_locks = 0;
     task->limit = NEVER;
-    task->interruption.mode = task->interruption.tries = task->interruption.refusals = 0;
+    task->hooks = (struct hook_state){0};
     task->fn = request->fn;
     task->value = request->arg;
     task->saved = NULL;

@@ -14,6 +14,7 @@
 #include "arch/cpu.h"
 #include "base/log.h"
 #include "base/spinlock.h"
+#include "sched/hook_state.h"
 #include "stack/stack.h"
 
 #include <cogo/task.h>
@@ -75,13 +76,6 @@ struct task_wrapper {
     void *(*run)(struct task_wrapper *wrapper);
 };
 
-/* What the hooks know of a task that may be interrupted: see hooks/interruption.h. */
-struct task_interruption {
-    uint8_t mode;     /* a co_interrupt_mode */
-    uint8_t tries;    /* calls that libraries have begun since the cancellation; it wraps */
-    uint8_t refusals; /* polls that have failed since a limit last ended; it wraps */
-};
-
 /* Unless noted, a field belongs to the task itself while it runs, and else to whoever holds it. */
 struct co_task {
     union {
@@ -131,7 +125,7 @@ struct co_task {
     uint64_t id;
     const void *spawn_site;
     struct fiber *fiber; /* under a sanitizer: the one to resume, which may be a generator's */
-    struct task_interruption interruption;
+    struct hook_state hooks;
 
     /* Changed under `lock`, which others need to read them. */
     char *name;
@@ -162,14 +156,9 @@ ALWAYS_INLINE void task_move(co_task *task, enum task_state from, enum task_stat
     task_move_ordered(task, from, to, memory_order_relaxed);
 }
 
-static inline unsigned task_count_try(co_task *self)
+static inline struct hook_state *hooks_of(co_task *self)
 {
-    return ++self->interruption.tries;
-}
-
-static inline unsigned task_count_refusal(co_task *self)
-{
-    return ++self->interruption.refusals;
+    return &self->hooks;
 }
 
 /* Starts to fetch the frames that a queued task will resume in. A wrong address does no harm. */

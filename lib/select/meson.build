@@ -1,4 +1,4 @@
 core_sources += files(
-  'readiness.c',
+  'descriptor_cases.c',
   'select.c',
 )

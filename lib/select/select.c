@@ -8,7 +8,7 @@
  * only sends the select round again. */
 #include "base/memory.h"
 #include "sched/handle.h"
-#include "select/readiness.h"
+#include "select/descriptor_cases.h"
 #include "sync/chan.h"
 #include "sync/timer.h"
 
@@ -19,10 +19,10 @@ enum { FEW = 16 };
 struct selection {
     co_task *self;
     co_case *cases;
-    int *order;                  /* the indexes of the cases that can ever be ready */
-    size_t live;                 /* how many those are */
-    size_t objects;              /* how many of them are on channels, timers and tasks */
-    struct readiness *readiness; /* NULL without descriptors */
+    int *order;     /* the indexes of the cases that can ever be ready */
+    size_t live;    /* how many those are */
+    size_t objects; /* how many of them are on channels, timers and tasks */
+    struct descriptor_cases descriptors;
     int64_t deadline;
 };
 
@@ -113,7 +113,7 @@ ALWAYS_INLINE int try_each(struct selection *selection)
             result = try_object(each, &woken);
             spin_unlock(lock);
         } else {
-            result = cogo_readiness_try(selection->readiness, index);
+            result = cogo_descriptor_cases_try(&selection->descriptors, index);
             if (result && result != -EBADF && result != -EAGAIN)
                 return result;
         }
@@ -179,7 +179,7 @@ static int64_t enqueue_all(const struct selection *selection, const struct room 
 {
     int64_t until = selection->deadline;
     char *copy = room->copies;
-    wait_begin(selection->self, WAIT_SELECT, selection->readiness, true);
+    wait_begin(selection->self, WAIT_SELECT, selection->descriptors.set, true);
     for (size_t i = 0; i < selection->objects; i++) {
         struct cogo_waiter *waiter = &room->waiters[i];
         const co_case *each = &selection->cases[waiter->outcome];
@@ -224,8 +224,8 @@ static int withdraw_all(struct selection *selection, const struct room *room, in
 ALWAYS_INLINE int try_all_or_park(struct selection *selection, const struct room *room, bool late)
 {
     co_task *self = selection->self;
-    struct readiness *readiness = late ? NULL : selection->readiness;
-    int error = readiness ? watch_prepare(self) : 0;
+    struct watch_set *set = late ? NULL : selection->descriptors.set;
+    int error = set ? watch_prepare(self) : 0;
     if (error)
         return error;
     size_t locks = lock_all(selection, room);
@@ -238,17 +238,16 @@ ALWAYS_INLINE int try_all_or_park(struct selection *selection, const struct room
     }
     if (result != -EAGAIN || late) {
         unlock_all(room, locks);
-        if (readiness && self->kind == TASK_THREAD)
+        if (set && self->kind == TASK_THREAD)
             cogo_thread_end_polling(self);
         return result == -EAGAIN ? -ETIMEDOUT : choose(selection, index, result, woken);
     }
     int64_t until = enqueue_all(selection, room);
     unlock_all(room, locks);
-    if (likely(!readiness))
+    if (likely(!set))
         return withdraw_all(selection, room, cogo_wait_park(self, until));
-    readiness->fresh = false;
-    return withdraw_all(selection, room,
-                        cogo_watch_park(self, readiness->watches, readiness->count, until));
+    selection->descriptors.polled = false;
+    return withdraw_all(selection, room, watch_set_park(self, set, until));
 }
 
 static NOINLINE int second_step_on_stack(struct selection *selection, bool late)
@@ -323,11 +322,12 @@ ALWAYS_INLINE int select_in(int *order, co_case *cases, size_t count, co_deadlin
         return -EINVAL;
     /* Before the gate, which may switch, and a number be reused meanwhile. */
     if (selection.live > selection.objects &&
-        !(selection.readiness = cogo_readiness_open(cases, selection.live - selection.objects)))
+        !(selection.descriptors.set =
+              cogo_descriptor_cases_watch(cases, selection.live - selection.objects)))
         return -ENOMEM;
     int result = go_round(&selection, deadline);
-    if (selection.readiness)
-        cogo_free(selection.readiness);
+    if (selection.descriptors.set)
+        cogo_free(selection.descriptors.set);
     return result;
 }
 

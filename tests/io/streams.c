@@ -123,3 +123,25 @@ Test(streams, used_by_two_tasks_at_once_abort)
     const char *message = run_in_child(share_a_stream, SIGABRT);
     cr_assert(strstr(message, "second") && strstr(message, "co_fdopen"), "%s", message);
 }
+
+TEST_EVERYWHERE(streams, honour_the_timeouts_of_their_socket)
+{
+    struct ends ends = open_ends(UNIX);
+    struct timeval timeout = {0, 1000};
+    FILE *input = stream_on(ends.in, "r");
+    FILE *output = stream_on(ends.out, "w");
+    CHECK(!setsockopt(ends.in, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout));
+    CHECK(!setsockopt(ends.out, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout));
+    co_pin_begin(); /* for errno */
+    co_deadline outer = co_limit_begin(IN_TIME);
+    CHECK(fgetc(input) == EOF && errno == EAGAIN);
+    co_limit_begin(CO_NOWAIT);
+    CHECK(fgetc(input) == EOF && errno == ETIMEDOUT);
+    co_limit_end(outer);
+    clearerr(input);
+    CHECK(fwrite(pattern(), 1, PATTERN_SIZE, output) < PATTERN_SIZE && errno == EAGAIN);
+    co_pin_end();
+    CHECK_EQUAL(fgetc(input), (unsigned char)pattern()[0]);
+    (void)fclose(output);
+    CHECK_EQUAL(fclose(input), 0);
+}

@@ -1,0 +1,74 @@
+/* Compiled once for each name in calls.h, which NAME gives. */
+#include "calls.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#ifdef USES_COGO
+#include <cogo/deadline.h>
+
+/* The linker drops a library of which nothing is used. */
+int64_t (*const use_of_cogo)(void) = co_now;
+#endif
+
+static long result_of(long result)
+{
+    return result < 0 ? -errno : result;
+}
+
+static long read_byte(int fd)
+{
+    /* A size that the compiler does not know makes _FORTIFY_SOURCE call __read_chk. */
+    volatile size_t size = 1;
+    char byte;
+    return result_of(read(fd, &byte, size));
+}
+
+static long write_many(int fd, const void *bytes, size_t size)
+{
+    return result_of(write(fd, bytes, size));
+}
+
+static long write_byte(int fd)
+{
+    return write_many(fd, "x", 1);
+}
+
+static long accept_one(int fd)
+{
+    return result_of(accept(fd, NULL, NULL));
+}
+
+static long poll_all(struct pollfd *descriptors, size_t count, int milliseconds)
+{
+    return result_of(poll(descriptors, count, milliseconds));
+}
+
+static long select_one(int fd)
+{
+    fd_set readable;
+    FD_ZERO(&readable);
+    FD_SET(fd, &readable);
+    return result_of(select(fd + 1, &readable, NULL, NULL, NULL));
+}
+
+static long epoll_one(int fd, int milliseconds)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
+    long result = result_of(epoll_wait(epoll, &event, 1, milliseconds));
+    close(epoll);
+    return result;
+}
+
+static long sleep_for(int milliseconds)
+{
+    return result_of(usleep((useconds_t)milliseconds * 1000));
+}
+
+const struct calls NAME = {read_byte, write_byte, write_many, accept_one,
+                           poll_all,  select_one, epoll_one,  sleep_for};

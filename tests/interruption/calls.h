@@ -1,0 +1,21 @@
+/* The same calls, made from different objects. Each returns its result or a negative errno value.
+ */
+#pragma once
+
+#include <poll.h>
+#include <stddef.h>
+
+struct calls {
+    /* These two move one byte. */
+    long (*read)(int fd);
+    long (*write)(int fd);
+    long (*write_many)(int fd, const void *bytes, size_t size);
+    long (*accept)(int fd);
+    long (*poll)(struct pollfd *descriptors, size_t count, int milliseconds);
+    /* These two wait until one descriptor is readable. */
+    long (*select)(int fd);
+    long (*epoll)(int fd, int milliseconds);
+    long (*sleep)(int milliseconds);
+};
+
+extern const struct calls program, library, fortified_library, library_that_links_cogo;
