@@ -65,11 +65,12 @@ static int set_up(void)
     const co_config *config = &cogo_scheduler.config;
     int most = config->workers + config->spares;
     cogo_scheduler.stack_class = stack_class_for(config->stack_size);
-    if (!cogo_scheduler.poller) /* guests read it while the runtime is stopped */
-        cogo_scheduler.poller = &cogo_epoll_poller;
+    if (!cogo_scheduler.events) /* guests read it while the runtime is stopped */
+        cogo_scheduler.events = &cogo_descriptor_events;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
     cogo_hooks_start();
+    cogo_make_room_for_descriptors();
 
     cogo_asymmetric_lock_setup();
     int error = cogo_inspect_start();

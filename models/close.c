@@ -17,7 +17,7 @@ enum { FD = 3, PENDING = -4096 };
 enum { FIRST_FILE, NO_FILE, NEXT_FILE };
 
 static struct worker worker;
-static uint64_t reactor[64]; /* its type is private to reactor.c */
+static uint64_t reactor[64]; /* its type is private to the poller */
 static co_task task;
 static struct descriptor entry = {.fd = FD, .kind = KIND_TCP};
 static struct io_call call;
@@ -112,7 +112,7 @@ static void set_up(void)
 static void set_up_registered(void)
 {
     set_up();
-    cogo_reactor_register(worker.reactor, &entry, EPOLL_CTL_ADD, EPOLLIN | EPOLLRDHUP | EPOLLPRI);
+    cogo_reactor_register(worker.reactor, &entry, REGISTER_NEW, EPOLLIN | EPOLLRDHUP | EPOLLPRI);
     size_t used = ARRAY_LENGTH(reactor);
     while (used && !reactor[used - 1])
         used--;
@@ -145,8 +145,8 @@ static void close_and_reuse(void)
 
 static void report(uint32_t events)
 {
-    struct poll_batch batch = {.count = 1, .events[0] = {.events = events, .data.fd = FD}};
-    cogo_epoll_poller.dispatch(&batch);
+    struct poll_batch batch = {.count = 1, .events[0] = {.events = events, .fd = FD}};
+    cogo_descriptor_events.dispatch(&batch);
 }
 
 static void deliver(void)

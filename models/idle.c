@@ -24,7 +24,7 @@ static struct worker workers[WORKERS + 1];
 static struct reactor reactors[WORKERS];
 static co_task tasks[2];
 
-static void sleep_in(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
+void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
 {
     (void)batch;
     if (deadline != NEVER) {
@@ -36,12 +36,18 @@ static void sleep_in(struct reactor *reactor, int64_t deadline, struct poll_batc
     model_take(&reactor->doorbell);
 }
 
+bool cogo_poller_is_used(struct reactor *reactor)
+{
+    (void)reactor;
+    return false;
+}
+
 static void dispatch(const struct poll_batch *batch)
 {
     (void)batch;
 }
 
-static void ring(struct reactor *reactor)
+void cogo_poller_interrupt(struct reactor *reactor)
 {
     atomic_exchange_explicit(&reactor->doorbell, 1, memory_order_release);
 }
@@ -62,8 +68,8 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
 
 static void set_up(void)
 {
-    static const struct poller poller = {.wait = sleep_in, .dispatch = dispatch, .interrupt = ring};
-    cogo_scheduler.poller = &poller;
+    static const struct event_handler events = {.dispatch = dispatch};
+    cogo_scheduler.events = &events;
     cogo_scheduler.workers = workers;
     cogo_scheduler.worker_count = cogo_scheduler.config.workers = ARRAY_LENGTH(workers);
     cogo_scheduler.phase = PHASE_RUNNING;

@@ -128,8 +128,8 @@ static void collect_sent(struct simulation *run)
 static void poll_descriptors(struct simulation *run, int64_t deadline)
 {
     struct poll_batch batch;
-    cogo_scheduler.poller->wait(run->worker->reactor, deadline, &batch);
-    cogo_scheduler.poller->dispatch(&batch);
+    cogo_poller_wait(run->worker->reactor, deadline, &batch);
+    cogo_scheduler.events->dispatch(&batch);
 }
 
 /* Sleeps until something happens outside, or until a moment in real time. Returns false after that
@@ -164,7 +164,7 @@ static bool is_among(const struct simulation *run, size_t first, const co_task *
 static void collect_after(struct simulation *run, const co_task *task)
 {
     size_t first = run->count;
-    if (cogo_scheduler.poller->descriptor(run->worker->reactor) >= 0)
+    if (cogo_poller_is_used(run->worker->reactor))
         poll_descriptors(run, 0);
     cogo_timers_fire(run->worker, run->now);
     collect_own(run);

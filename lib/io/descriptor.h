@@ -39,7 +39,6 @@ struct descriptor {
 
     struct spinlock lock; /* guards the rest */
     uint8_t strays;       /* waits in a row on a worker other than the reactor's */
-    bool with_guest;      /* the reactor is a guest's */
     uint32_t interest;
     struct reactor *reactor;     /* where it is registered, or NULL */
     _Atomic uint64_t edges[2];   /* events so far, by direction; anyone may glance */

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "io/lifetime.h"
 #include "io/reactor.h"
-#include "sched/external.h"
+#include "sched/operations.h"
 
 /* Checks fall on multiples of this, from one to two of them after the wait began, so that many
  * idle connections cost one wake-up. */
@@ -11,16 +11,18 @@
 
 enum { QUEUED, READY, STRAYS_TO_MOVE = 3, POLLED_ON_STACK = 8 };
 
-/* Spares come and go, so their tasks use a worker's reactor. A guest's may never be polled. */
-static struct reactor *choose_reactor(struct descriptor *entry, struct worker *worker, bool pinned)
+/* Where a worker's task should have the descriptor registered. It follows a task that has settled
+ * on another worker, unless others wait for it where it is. */
+static struct reactor *choose_reactor(struct descriptor *entry, bool pinned)
 {
-    if (!entry->reactor || entry->with_guest)
-        return cogo_scheduler.workers[worker->index % cogo_scheduler.config.workers].reactor;
-    if (entry->reactor == worker->reactor || worker->spare || entry->waiters) {
+    struct reactor *home = home_reactor();
+    if (!entry->reactor || cogo_poller_is_unattended(entry->reactor))
+        return home;
+    if (entry->reactor == home || home != own_reactor() || entry->waiters) {
         entry->strays = 0;
         return entry->reactor;
     }
-    return pinned || ++entry->strays >= STRAYS_TO_MOVE ? worker->reactor : entry->reactor;
+    return pinned || ++entry->strays >= STRAYS_TO_MOVE ? home : entry->reactor;
 }
 
 /* The registration has vanished, so the number was closed and reused unseen. The caller is taken
@@ -50,34 +52,33 @@ static int register_with(struct reactor *reactor, struct watch *watch, struct ta
     if (complete && watch->trust != TRUST_EXPIRED)
         return 0;
     watch->trust = TRUST_CHECKED;
-    int error = cogo_reactor_register(reactor, entry, EPOLL_CTL_ADD, interest);
+    int error = cogo_reactor_register(reactor, entry, REGISTER_NEW, interest);
     if (!error && known)
         adopt_new_file(watch, claimed);
     if (error == -EEXIST)
-        error = complete ? 0 : cogo_reactor_register(reactor, entry, EPOLL_CTL_MOD, interest);
+        error = complete ? 0 : cogo_reactor_register(reactor, entry, REGISTER_CHANGE, interest);
     return error == -EPERM ? 0 : error;
 }
 
 static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
 {
     struct descriptor *entry = watch->entry;
-    struct worker *worker = current_worker();
-    if (likely(!worker->guest)) {
-        struct reactor *reactor =
-            watch->on_own_thread ? worker->reactor : choose_reactor(entry, worker, self->pins);
-        entry->with_guest = false;
-        return register_with(reactor, watch, claimed);
+    struct reactor *own = own_reactor();
+    if (likely(entry->reactor == own)) {
+        entry->strays = 0;
+        return register_with(own, watch, claimed);
     }
-    if (!entry->reactor || entry->reactor == worker->reactor || !entry->waiters) {
-        entry->with_guest = true;
-        return register_with(worker->reactor, watch, claimed);
-    }
+    if (!cogo_poller_is_unattended(own))
+        return register_with(watch->on_own_thread ? own
+                                                  : choose_reactor(entry, task_is_pinned(self)),
+                             watch, claimed);
+    if (!entry->reactor || !entry->waiters)
+        return register_with(own, watch, claimed);
     /* Two threads wait. Either may leave its loop, so a worker watches for both if there is one. */
-    bool moves = phase_has_workers(external_enter()) && entry->with_guest;
-    entry->with_guest &= !moves;
-    int error =
-        register_with(moves ? cogo_scheduler.workers->reactor : entry->reactor, watch, claimed);
-    external_leave();
+    struct reactor *attended = cogo_worker_reactor_hold();
+    bool moves = attended && cogo_poller_is_unattended(entry->reactor);
+    int error = register_with(moves ? attended : entry->reactor, watch, claimed);
+    cogo_worker_reactor_release();
     return error;
 }
 
@@ -133,7 +134,7 @@ static int park_task(co_task *self, struct watch *watches, size_t count, int64_t
     struct watch *doubted = watches;
     while (doubted < watches + count && doubted->trust != TRUST_FOR_NOW)
         doubted++;
-    int64_t check = (current_worker()->now / CHECK_PERIOD + 2) * CHECK_PERIOD;
+    int64_t check = (recent_time() / CHECK_PERIOD + 2) * CHECK_PERIOD;
     if (doubted == watches + count || deadline <= check)
         return cogo_wait_park(self, deadline);
     int outcome = cogo_wait_park(self, check);

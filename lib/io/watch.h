@@ -12,6 +12,8 @@
 #include "io/descriptor.h"
 #include "sched/thread_wait.h"
 
+#include <sys/epoll.h>
+
 /* An unseen close drops the registration unnoticed, so each watch checks it once. */
 enum registration_trust { TRUST_FOR_NOW, TRUST_EXPIRED, TRUST_CHECKED };
 

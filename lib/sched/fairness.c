@@ -18,12 +18,11 @@ enum { DEQUE_TURNS = 1024, SHARED_AT_ONCE = 1024 };
 
 static void collect_events(struct worker *worker)
 {
-    const struct poller *poller = cogo_scheduler.poller;
-    if (poller->descriptor(worker->reactor) < 0)
+    if (!cogo_poller_is_used(worker->reactor))
         return;
     struct poll_batch batch;
-    poller->wait(worker->reactor, 0, &batch);
-    poller->dispatch(&batch);
+    cogo_poller_wait(worker->reactor, 0, &batch);
+    cogo_scheduler.events->dispatch(&batch);
 }
 
 /* After a search of the queue that passed mostly pinned tasks. Passing them again at every

@@ -35,7 +35,7 @@ void cogo_idle_kick(struct worker *worker)
 {
     chaos_point();
     if (atomic_load(&worker->sleeping) && atomic_exchange(&worker->sleeping, false))
-        cogo_scheduler.poller->interrupt(worker->reactor);
+        cogo_poller_interrupt(worker->reactor);
 }
 
 void cogo_idle_join(struct worker *worker, bool searching)

@@ -30,7 +30,9 @@ static int make_guest(struct guest **made)
     store_relaxed(&worker->eager_wakes, 1);
     store_relaxed(&worker->timers.earliest, NEVER);
     worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
-    int error = worker->signal_stack ? cogo_scheduler.poller->open(&worker->reactor) : -ENOMEM;
+    int error = worker->signal_stack ? cogo_poller_create(&worker->reactor, true) : -ENOMEM;
+    if (!error)
+        error = cogo_poller_open(worker->reactor);
     if (error) {
         cogo_worker_close(worker);
         cogo_free(guest);
@@ -191,7 +193,7 @@ void cogo_guest_poll(struct guest *guest, int64_t deadline)
     if (atomic_load(&worker->inbox) || worker->queue.first)
         deadline = 0;
     struct poll_batch batch;
-    cogo_scheduler.poller->wait(worker->reactor, deadline, &batch);
+    cogo_poller_wait(worker->reactor, deadline, &batch);
     store_relaxed(&worker->sleeping, false);
     worker->now = clock_now();
     clock_refresh_stamp(worker->now);
@@ -199,7 +201,7 @@ void cogo_guest_poll(struct guest *guest, int64_t deadline)
     struct worker *outer = current_worker();
     cogo_thread_worker = worker;
     inbox_collect(worker);
-    cogo_scheduler.poller->dispatch(&batch);
+    cogo_scheduler.events->dispatch(&batch);
     cogo_timers_fire(worker, worker->now);
     cogo_thread_worker = outer;
     if (guest->trims_left && worker->now >= guest->next_trim)

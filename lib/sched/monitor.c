@@ -4,9 +4,7 @@
  * Meanwhile the monitor waits on that worker's reactor and timers in its stead. */
 #include "sched/monitor.h"
 
-#include "base/internal_fd.h"
 #include "base/memory.h"
-#include "base/sys.h"
 #include "base/thread.h"
 #include "sched/observer.h"
 #include "sched/rescue.h"
@@ -14,10 +12,6 @@
 #include "sched/spares.h"
 #include "sched/timers.h"
 #include "sched/trim.h"
-
-#include <poll.h>
-#include <signal.h>
-#include <sys/eventfd.h>
 
 #define PERIOD (2 * MILLISECOND)
 
@@ -33,16 +27,16 @@ struct sample {
 static struct monitor {
     pthread_t thread;
     bool running;
-    struct internal_fd doorbell;
+    struct reactor *reactor;
     struct sample *samples;
-    struct pollfd *watched; /* the doorbell, and then one for each worker */
+    struct poll_set watched;
 } monitor;
 
 _Atomic bool cogo_monitor_asleep;
 
 static void ring(void)
 {
-    cogo_internal_fd_ring(&monitor.doorbell);
+    cogo_poller_interrupt(monitor.reactor);
 }
 
 void cogo_monitor_rouse(void)
@@ -97,36 +91,30 @@ static bool sample_all(void)
     return active;
 }
 
-/* A signalfd is ready only for the thread that the signal is for, so by polling a worker's reactor
- * we may have discarded such an event. Any signal in the process makes epoll look at all signalfds
- * again. This thread blocks every signal, and its own come before those for the process. */
-static void renew_signal_events(void)
+static bool has_events(const struct poll_set *watched, struct reactor *reactor)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGURG);
-    if (!sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), SIGURG))
-        sys(SYS_rt_sigtimedwait, &set, NULL, &(struct timespec){0}, KERNEL_SIGSET_SIZE);
+    for (int i = 0; i < watched->count; i++)
+        if (watched->reactors[i] == reactor)
+            return watched->ready[i];
+    return watched->count == POLL_SET && cogo_poller_is_used(reactor);
 }
 
 /* Does the work of the workers that need it. Returns when their next timer is due. */
 static int64_t relieve_all(int64_t now)
 {
     int64_t next = NEVER;
+    struct poll_set before = monitor.watched;
+    struct poll_set *watched = &monitor.watched;
+    watched->count = 0;
     FOR_EACH_WORKER (worker) {
         struct sample *sample = &monitor.samples[worker->index];
-        struct pollfd *watch = &monitor.watched[worker->index + 1];
-        bool has_events = watch->revents;
-        bool was_watched = watch->fd >= 0;
-        *watch = (struct pollfd){.fd = -1, .events = POLLIN};
-        if (sample->relieved && load_relaxed(&worker->ticks) == sample->ticks) {
-            cogo_timers_fire(worker, now);
-            if (cogo_rescue(worker, has_events, &sample->mark))
-                watch->fd = cogo_scheduler.poller->descriptor(worker->reactor);
-            next = earlier(next, load_relaxed(&worker->timers.earliest));
-        }
-        if (was_watched && watch->fd < 0)
-            renew_signal_events();
+        if (!sample->relieved || load_relaxed(&worker->ticks) != sample->ticks)
+            continue;
+        cogo_timers_fire(worker, now);
+        cogo_rescue(worker, has_events(&before, worker->reactor), &sample->mark);
+        if (watched->count < POLL_SET && cogo_poller_is_used(worker->reactor))
+            watched->reactors[watched->count++] = worker->reactor;
+        next = earlier(next, load_relaxed(&worker->timers.earliest));
     }
     return next;
 }
@@ -141,14 +129,11 @@ static bool all_are_resting(void)
 
 static void wait_until(int64_t deadline)
 {
-    struct timespec left;
-    uint64_t rings;
-    struct held_number doorbell = internal_fd_hold(&monitor.doorbell);
-    monitor.watched[0] = (struct pollfd){.fd = doorbell.fd, .events = POLLIN};
-    sys(SYS_ppoll, monitor.watched, worker_count() + 1, time_left(deadline, &left));
-    if (monitor.watched[0].revents)
-        sys(SYS_read, doorbell.fd, &rings, sizeof rings);
-    internal_fd_release(&monitor.doorbell, doorbell);
+    struct poll_batch batch;
+    if (monitor.watched.count)
+        cogo_poller_wait_any(monitor.reactor, &monitor.watched, deadline, &batch);
+    else
+        cogo_poller_wait(monitor.reactor, deadline, &batch);
 }
 
 static void *monitor_main(void *unused)
@@ -184,13 +169,9 @@ int cogo_monitor_start(void)
 {
     size_t most = (size_t)cogo_scheduler.config.workers + (size_t)cogo_scheduler.config.spares;
     monitor.samples = cogo_alloc_aligned(most * sizeof *monitor.samples);
-    monitor.watched = cogo_alloc_aligned((most + 1) * sizeof *monitor.watched);
-    if (!monitor.samples || !monitor.watched)
-        return -ENOMEM;
-    for (size_t i = 0; i <= most; i++)
-        monitor.watched[i].fd = -1;
-    long doorbell = sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int error = cogo_internal_fd_open(&monitor.doorbell, doorbell, &monitor.doorbell);
+    int error = monitor.samples ? cogo_poller_create(&monitor.reactor, false) : -ENOMEM;
+    if (!error)
+        error = cogo_poller_open(monitor.reactor);
     if (!error)
         error = cogo_thread_start(&monitor.thread, monitor_main, NULL);
     monitor.running = !error;
@@ -207,9 +188,9 @@ void cogo_monitor_stop(void)
 
 void cogo_monitor_free(void)
 {
-    cogo_internal_fd_close(&monitor.doorbell);
+    if (monitor.reactor)
+        cogo_poller_free(monitor.reactor);
     cogo_free(monitor.samples);
-    cogo_free(monitor.watched);
     monitor = (struct monitor){0};
     store_relaxed(&cogo_monitor_asleep, false);
 }

@@ -82,3 +82,24 @@ static inline int64_t recent_time(void)
 {
     return current_worker()->now;
 }
+
+/* The reactor that the calling task's thread waits in. */
+static inline struct reactor *own_reactor(void)
+{
+    return current_worker()->reactor;
+}
+
+/* Where a worker's task registers a new descriptor. Spares come and go, so their tasks use the
+ * reactor of a regular worker. */
+static inline struct reactor *home_reactor(void)
+{
+    struct worker *worker = current_worker();
+    return worker->spare
+               ? cogo_scheduler.workers[worker->index % cogo_scheduler.config.workers].reactor
+               : worker->reactor;
+}
+
+/* For a thread that is no worker: the reactor of a worker, or NULL if the runtime is not running.
+ * It stays valid until the release, which must follow in either case. */
+struct reactor *cogo_worker_reactor_hold(void);
+void cogo_worker_reactor_release(void);

@@ -28,29 +28,39 @@ static void empty_deque(struct worker *worker)
     cogo_global_push_all(tasks);
 }
 
+/* The worker may have gone to sleep meanwhile, and an interrupt that we collect is then its due. */
+static void steal_events(struct worker *worker)
+{
+    struct poll_batch batch;
+    cogo_poller_steal(worker->reactor, &batch);
+    if (batch.interrupted && atomic_load(&worker->resting))
+        cogo_poller_interrupt(worker->reactor);
+    cogo_scheduler.events->dispatch(&batch);
+}
+
 bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mark)
 {
     if (load_relaxed(&worker->stuck) && cogo_global_length() < STOLEN_PER_VISIT)
         empty_deque(worker);
-    if (!has_events && !load_relaxed(&worker->run_next) && !load_relaxed(&worker->inbox) &&
+    if (has_events)
+        steal_events(worker);
+    if (!load_relaxed(&worker->run_next) && !load_relaxed(&worker->inbox) &&
         (!queue_length(worker) || load_relaxed(&worker->queued) == mark->queued))
         return true;
     if (!begin_visit(worker))
         return false;
     struct task_list tasks = {0};
-    struct poll_batch batch;
-    batch.count = 0;
+
     run_next_demote(worker);
     inbox_collect(worker);
     uint64_t queued = load_relaxed(&worker->queued);
     bool mark_remains = (uint64_t)queue_length(worker) > queued - mark->queued;
     cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, &tasks);
     *mark = (struct rescue_mark){queued, worker->queue.last};
-    if (has_events)
-        cogo_scheduler.poller->wait(worker->reactor, 0, &batch);
+
     remote_unlock(&worker->queue_lock);
     cogo_global_push_all(tasks);
-    cogo_scheduler.poller->dispatch(&batch);
+
     return true;
 }
 

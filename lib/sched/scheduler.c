@@ -99,7 +99,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     until = sleeps ? earlier(until, next_timer(worker, search)) : 0;
     count_up(&worker->sleeps, 1);
     struct poll_batch batch;
-    cogo_scheduler.poller->wait(worker->reactor, until, &batch);
+    cogo_poller_wait(worker->reactor, until, &batch);
     store_relaxed(&worker->sleeping, false);
     if (listed)
         search->counted = cogo_idle_leave(worker);
@@ -112,7 +112,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     int64_t now = worker->now = clock_now();
     clock_refresh_stamp(now);
     search->fairness.polled_at = search->fairness.busy_since = now;
-    cogo_scheduler.poller->dispatch(&batch);
+    cogo_scheduler.events->dispatch(&batch);
     int fired = cogo_timers_fire(worker, now);
     search->timers_paused_until = now + earlier(fired * PAUSE_PER_TIMER, LONGEST_TIMER_PAUSE);
 }

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "sched/external.h"
 #include "sched/observer.h"
+#include "sched/operations.h"
 #include "sched/scheduler.h"
 #include "sched/shared_stack.h"
 
@@ -37,8 +38,10 @@ int cogo_worker_open(struct worker *worker)
     cogo_asymmetric_lock_init(&worker->queue_lock);
     worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
     int error = worker->signal_stack && cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
-                    ? cogo_scheduler.poller->open(&worker->reactor)
+                    ? cogo_poller_create(&worker->reactor, false)
                     : -ENOMEM;
+    if (!error && !worker->spare)
+        error = cogo_poller_open(worker->reactor);
     if (error)
         cogo_worker_close(worker);
     return error;
@@ -47,7 +50,7 @@ int cogo_worker_open(struct worker *worker)
 void cogo_worker_close(struct worker *worker)
 {
     if (worker->reactor)
-        cogo_scheduler.poller->close(worker->reactor);
+        cogo_scheduler.events->close(worker->reactor);
     if (worker->signal_stack)
         cogo_unmap(worker->signal_stack, SIGNAL_STACK_SIZE);
     cogo_deque_destroy(&worker->deque);
@@ -55,6 +58,16 @@ void cogo_worker_close(struct worker *worker)
     worker_release_vacated(worker);
     cogo_stack_cache_flush(&worker->caches.stacks);
     *worker = (struct worker){.index = 0};
+}
+
+struct reactor *cogo_worker_reactor_hold(void)
+{
+    return phase_has_workers(external_enter()) ? cogo_scheduler.workers->reactor : NULL;
+}
+
+void cogo_worker_reactor_release(void)
+{
+    external_leave();
 }
 
 static void bind_to_core(const struct worker *worker)

@@ -4,9 +4,9 @@
 
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
+#include "base/poller.h"
 #include "sched/blocks.h"
 #include "sched/deque.h"
-#include "sched/poller.h"
 #include "sched/records.h"
 #include "sched/timer_heap.h"
 
@@ -112,7 +112,7 @@ struct scheduler {
     /* Fixed while the runtime runs. In `config` every default is filled in. */
     co_config config;
     unsigned stack_class;
-    const struct poller *poller;
+    const struct event_handler *events;
     sigset_t signal_mask;
     cpu_set_t cores;
     struct worker *workers; /* config.workers of them, and then room for the spares */
