@@ -22,6 +22,7 @@
 #include <cogo/once.h>
 #include <cogo/pool.h>
 #include <cogo/process.h>
+#include <cogo/profile.h>
 #include <cogo/rate.h>
 #include <cogo/runtime.h>
 #include <cogo/rwlock.h>

@@ -19,6 +19,7 @@ stress_programs = {
   'scope': cogo_core_dep,
   'select': cogo_core_dep,
   'semaphore': cogo_core_dep,
+  'service': cogo_core_dep,
   'stacks': cogo_core_dep,
   'timer': cogo_core_dep,
   'waitgroup': cogo_core_dep,

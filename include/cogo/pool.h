@@ -41,7 +41,8 @@ typedef struct co_pool_config {
     uint64_t reserved[6]; /**< must be zero */
 } co_pool_config;
 
-/** Makes an empty pool. The configuration is copied. Returns 0, -EINVAL or -ENOMEM.
+/** Makes an empty pool. The configuration is copied, and a few words are set aside for each
+ * resource up to the cap, so that a release never needs memory. Returns 0, -EINVAL or -ENOMEM.
  *
  * While a pool with an idle timeout has unused resources, it has a task of its own, which co_drain
  * waits for. Close the pool first. */

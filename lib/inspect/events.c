@@ -1,5 +1,6 @@
 #include "inspect/events.h"
 
+#include "inspect/cpu_time.h"
 #include "inspect/reasons.h"
 #include "inspect/stack_use.h"
 #include "inspect/trace.h"
@@ -80,10 +81,13 @@ static void resuming(struct worker *worker, co_task *task)
                        reason_of(task));
     store_relaxed(&task->since, 0);
     call_back(ON_RESUME, task, CO_WAIT_NONE);
+    if (is_on(LISTENER_CPU_TIME))
+        cogo_cpu_time_begin_turn(task, load_relaxed(&worker->thread_id));
 }
 
 static void suspending(struct worker *worker, co_task *task)
 {
+    cogo_cpu_time_end_turn(task);
     if (is_on(LISTENER_STACKS) && task->kind == TASK_SHARED)
         cogo_stack_use_measure(worker, task, false);
     call_back(ON_SUSPEND, task, reason_of(task));
@@ -93,6 +97,7 @@ static void suspending(struct worker *worker, co_task *task)
 
 static void ending(struct worker *worker, co_task *task)
 {
+    cogo_cpu_time_end_turn(task);
     if (is_on(LISTENER_STACKS))
         cogo_stack_use_measure(worker, task, true);
     call_back(ON_EXIT, task, CO_WAIT_NONE);

@@ -1,13 +1,17 @@
 #include "inspect/inspect.h"
 
 #include "base/environment.h"
+#include "inspect/cpu_time.h"
 #include "inspect/dump.h"
 #include "inspect/events.h"
+#include "inspect/profile.h"
 #include "inspect/simulation.h"
 #include "inspect/stack_use.h"
 #include "inspect/trace.h"
 #include "inspect/watcher.h"
 #include "sched/observer.h"
+
+#include <cogo/profile.h>
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -74,30 +78,70 @@ bool cogo_inspect_settings(co_config *config)
             cogo_environment_flag("COGO_REPORT_STACKS", &config->report_stacks));
 }
 
+/* The file name in a variable, without the spaces around it. Its length is 0 if there is none. */
+struct file_name {
+    const char *text;
+    size_t length;
+};
+
+static struct file_name file_named_by(const char *variable)
+{
+    /* A program that has gained privileges must not write where its caller says. */
+    const char *text = secure_getenv(variable);
+    while (text && isspace((unsigned char)*text))
+        text++;
+    size_t length = text ? strlen(text) : 0;
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    return (struct file_name){text, length};
+}
+
+static int reject_file(const char *variable, int error)
+{
+    char cause[128];
+    (void)snprintf(cause, sizeof cause, "cannot be written: %s", strerrordesc_np(-error));
+    cogo_environment_reject(variable, cause);
+    return -EINVAL;
+}
+
 /* Returns 1 if there is a trace, 0 if none is wanted, or a negative errno value. */
 static int trace_as_asked(void)
 {
-    /* A program that has gained privileges must not write where its caller says. */
-    const char *text = secure_getenv("COGO_TRACE");
-    while (text && isspace((unsigned char)*text))
-        text++;
-    if (!text || !*text)
+    struct file_name name = file_named_by("COGO_TRACE");
+    if (!name.length)
         return 0;
     uint64_t limit = 0;
     if (!cogo_environment_size("COGO_TRACE_LIMIT", TRACE_LEAST_LIMIT, TRACE_MOST_LIMIT, &limit))
         return -EINVAL;
-    size_t length = strlen(text);
-    while (isspace((unsigned char)text[length - 1]))
-        length--;
-    char *path = strndup(text, length);
+    char *path = strndup(name.text, name.length);
     int error = path ? cogo_trace_open(path, limit) : -ENOMEM;
     free(path);
-    if (!error)
-        return 1;
-    char cause[128];
-    (void)snprintf(cause, sizeof cause, "cannot be written: %s", strerrordesc_np(-error));
-    cogo_environment_reject("COGO_TRACE", cause);
-    return -EINVAL;
+    return error ? reject_file("COGO_TRACE", error) : 1;
+}
+
+static int profile_as_asked(void)
+{
+    bool counting = false;
+    if (!cogo_environment_flag("COGO_CPU_TIME", &counting))
+        return -EINVAL;
+    if (counting)
+        co_cpu_time_enable(true);
+    struct file_name name = file_named_by("COGO_PROFILE");
+    if (!name.length)
+        return 0;
+    uint64_t rate = 0;
+    if (!cogo_environment_number("COGO_PROFILE_RATE", 1, PROFILE_MOST_RATE, &rate))
+        return -EINVAL;
+    /* The workers are yet to start, so they can take the signal even if the program blocks it. */
+    sigdelset(&cogo_scheduler.signal_mask, SIGPROF);
+    if (!cogo_profile_has_signal()) {
+        cogo_environment_reject("COGO_PROFILE", "needs SIGPROF, which the program handles itself");
+        return -EINVAL;
+    }
+    char *path = strndup(name.text, name.length);
+    int error = path ? cogo_profile_open(path, (int)rate) : -ENOMEM;
+    free(path);
+    return error ? reject_file("COGO_PROFILE", error) : 0;
 }
 
 int cogo_inspect_start(void)
@@ -106,6 +150,9 @@ int cogo_inspect_start(void)
     cogo_driver = cogo_simulation_driver();
     clock_refresh_stamp(clock_now());
     cogo_stack_use_enable(config->report_stacks);
+    int error = profile_as_asked();
+    if (error)
+        return error;
     int tracing = trace_as_asked();
     if (tracing < 0)
         return tracing;
@@ -116,6 +163,7 @@ void cogo_inspect_stop(void)
 {
     cogo_watcher_stop();
     cogo_trace_close();
+    cogo_profile_close();
     cogo_stack_use_enable(false);
     cogo_driver = NULL;
 }
@@ -127,6 +175,8 @@ void cogo_inspect_forget(void)
     cogo_listeners_forget();
     cogo_watcher_forget();
     cogo_trace_forget();
+    cogo_profile_forget();
+    cogo_cpu_time_forget();
     cogo_dump_forget();
     cogo_stack_use_forget();
     cogo_explore_forget();

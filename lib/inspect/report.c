@@ -6,8 +6,10 @@
 #include "base/sys.h"
 #include "offload/offload.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 struct report {
@@ -147,4 +149,29 @@ bool cogo_array_grow(void *array_pointer, size_t count, size_t item_size)
     if (array)
         memcpy(array_pointer, &array, sizeof array);
     return array != NULL;
+}
+
+static int open_file(const char *path)
+{
+    int fd =
+        (int)sys(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd < 0)
+        return fd;
+    if (sys(SYS_flock, fd, LOCK_EX | LOCK_NB) == -EWOULDBLOCK) {
+        sys(SYS_close, fd);
+        return -EBUSY;
+    }
+    sys(SYS_ftruncate, fd, 0);
+    return fd;
+}
+
+int cogo_output_open(const char *path)
+{
+    int fd = open_file(path);
+    char *other;
+    if (fd != -EBUSY || asprintf(&other, "%s.%ld", path, sys(SYS_getpid)) < 0)
+        return fd;
+    fd = open_file(other);
+    cogo_free(other);
+    return fd;
 }

@@ -17,6 +17,11 @@ int cogo_report_here(report_writer *writer, unsigned flags);
 /* Runs fn on a thread's stack without switching tasks, for a caller on its way to exit. */
 void cogo_run_aside_at_exit(co_fn fn);
 
+/* Opens a file for a trace or a profile, empties it, and returns its descriptor or an error. A
+ * child inherits the variable that names the file, and must not write over its parent's. So if
+ * another process has the file open, this one's id is added to the name. */
+int cogo_output_open(const char *path);
+
 /* Valid when zeroed. `bytes` ends with a zero, or is NULL, and is released with cogo_free. */
 struct text {
     char *bytes;

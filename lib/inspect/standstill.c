@@ -2,6 +2,7 @@
  * each of them blocked, and none has run in between, they were all blocked at once. */
 #include "inspect/standstill.h"
 
+#include "inspect/profile.h"
 #include "inspect/threads.h"
 #include "sched/external.h"
 
@@ -48,8 +49,9 @@ static bool all_are_blocked(struct survey *survey)
         survey->activity += load_relaxed(&worker->ticks) + load_relaxed(&worker->wakeups);
     }
     survey->activity += load_relaxed(&cogo_external.wakeups);
-    /* The monitor wakes nobody while the workers rest, and nor does ThreadSanitizer's thread. */
-    int bystanders = sanitizer_present(SANITIZER_THREAD) ? 2 : 1;
+    /* The monitor wakes nobody while the workers rest, and nor do the threads of ThreadSanitizer
+     * and of a profile. */
+    int bystanders = (sanitizer_present(SANITIZER_THREAD) ? 2 : 1) + cogo_profile_is_on();
     return cogo_threads_visit(survey_thread, survey) && survey->others == bystanders;
 }
 

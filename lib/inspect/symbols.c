@@ -111,18 +111,41 @@ uintptr_t cogo_frame_to_show(struct debug_info *info, uintptr_t pc)
     return name && public ? start : 0;
 }
 
-void cogo_print_frame(FILE *out, struct debug_info *info, uintptr_t pc)
+/* The functions at `pc`, innermost first. Returns their number, which is at least 1. */
+static int places_at(struct debug_info *info, uintptr_t pc, struct source_place *places)
 {
-    struct source_place places[MOST_INLINED] = {0};
     uintptr_t start;
     int count = 1;
     if (is_in_runtime(info, pc))
         places->function = cogo_debug_symbol(info, pc, &start);
     else
         count = cogo_debug_places(info, pc, places, MOST_INLINED);
-    for (int i = 0; i < count + !count; i++) {
+    return count + !count;
+}
+
+void cogo_print_frame(FILE *out, struct debug_info *info, uintptr_t pc)
+{
+    struct source_place places[MOST_INLINED] = {0};
+    int count = places_at(info, pc, places);
+    for (int i = 0; i < count; i++) {
         fputs("    at ", out);
         print_place(out, &places[i], pc);
         fputc('\n', out);
+    }
+}
+
+void cogo_print_functions_at(FILE *out, struct debug_info *info, uintptr_t pc)
+{
+    struct source_place places[MOST_INLINED] = {0};
+    for (int i = places_at(info, pc, places); i--;) {
+        Dl_info module;
+        fputc('\n', out);
+        if (places[i].function || !dladdr((void *)pc, &module)) {
+            print_name(out, places[i].function, pc);
+        } else {
+            fputc('[', out);
+            cogo_print_escaped(out, basename(module.dli_fname));
+            fputc(']', out);
+        }
     }
 }

@@ -18,3 +18,6 @@ bool cogo_is_same_line(struct debug_info *info, uintptr_t one, uintptr_t other);
 uintptr_t cogo_frame_to_show(struct debug_info *info, uintptr_t pc);
 /* A line for each function at such an address, inlined ones too. */
 void cogo_print_frame(FILE *out, struct debug_info *info, uintptr_t pc);
+/* Only the names of those functions, outermost first, with a line end before each. Code that has no
+ * name appears as its module, so that a profile adds it up. */
+void cogo_print_functions_at(FILE *out, struct debug_info *info, uintptr_t pc);

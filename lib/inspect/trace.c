@@ -15,10 +15,8 @@
 
 #include <cogo/trace.h>
 
-#include <fcntl.h>
 #include <stdio_ext.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 
 enum {
@@ -205,35 +203,9 @@ int cogo_trace_close(void)
     return error;
 }
 
-static int open_file(const char *path)
-{
-    int fd =
-        (int)sys(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
-    if (fd < 0)
-        return fd;
-    if (sys(SYS_flock, fd, LOCK_EX | LOCK_NB) == -EWOULDBLOCK) {
-        sys(SYS_close, fd);
-        return -EBUSY;
-    }
-    sys(SYS_ftruncate, fd, 0);
-    return fd;
-}
-
-/* A child inherits COGO_TRACE, and must not write over its parent's trace. */
-static int open_own_file(const char *path)
-{
-    int fd = open_file(path);
-    char *other;
-    if (fd != -EBUSY || asprintf(&other, "%s.%ld", path, sys(SYS_getpid)) < 0)
-        return fd;
-    fd = open_file(other);
-    cogo_free(other);
-    return fd;
-}
-
 static int open_locked(const char *path, uint64_t limit)
 {
-    int error = cogo_internal_fd_open(&trace.file, open_own_file(path), NULL);
+    int error = cogo_internal_fd_open(&trace.file, cogo_output_open(path), NULL);
     if (error)
         return error;
     trace.limit = limit;
