@@ -29,3 +29,5 @@ foreach name, example : examples
     test(name, program, args: example.get('arguments', []), suite: 'examples', timeout: 120)
   endif
 endforeach
+
+subdir('service')
