@@ -1,12 +1,13 @@
 #include "hooks/breaking.h"
 
 #include "base/sys.h"
+#include "hooks/interruption.h"
 #include "io/retry.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -118,6 +119,33 @@ static bool leads_to_another_process(int fd)
     return !found;
 }
 
+/* A server may have many addresses, but has one port. All unix sockets count as one more port. */
+static uint16_t port_of(const struct sockaddr *address, socklen_t size)
+{
+    if (size <= sizeof(sa_family_t))
+        return 0;
+    if (address->sa_family == AF_INET || address->sa_family == AF_INET6)
+        return size < sizeof(struct sockaddr_in) ? 0 : ((struct sockaddr_in *)address)->sin_port;
+    return address->sa_family == AF_UNIX ? UINT16_MAX : 0;
+}
+
+static void remember_peer(int fd)
+{
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    if (!sys(SYS_getpeername, fd, &peer, &size))
+        hooks_of(wait_self())->broken_port = port_of((struct sockaddr *)&peer, size);
+}
+
+int cogo_refuse_reconnection(co_task *self, const struct sockaddr *peer, socklen_t size)
+{
+    int error = pending_interruption(self);
+    return error && peer && port_of(peer, size) == hooks_of(self)->broken_port &&
+                   cogo_interrupted_caller(self) == CALLER_LIBRARY
+               ? error
+               : 0;
+}
+
 /* Connecting to no address resets a TCP connection. That drops what has been received, and neither
  * end can take the break for the orderly end of a message, as it could after a shutdown alone. The
  * shutdown then makes the socket poll as readable, and ends other kinds of socket. */
@@ -128,6 +156,7 @@ static enum breakage break_connection(struct descriptor *entry)
     /* Relaxed, twice: whoever uses the handle next has been handed it by this task. */
     store_relaxed(&cogo_anything_was_broken, true);
     store_relaxed(&entry->broken_inode, inode_mark(entry->fd));
+    remember_peer(entry->fd);
     if (cogo_io_classify(entry) == KIND_TCP) {
         struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
         sys(SYS_connect, entry->fd, &nowhere, sizeof nowhere);

@@ -7,6 +7,8 @@
 
 #include "io/watch_set.h"
 
+#include <sys/socket.h>
+
 /* What an interruption has made of a library's wait. */
 enum breakage {
     BROKE_SOMETHING,
@@ -19,6 +21,16 @@ COLD enum breakage cogo_break_transfer(const struct watch *watch);
 
 /* For a poll or a select, on the first `count` descriptors of the set. */
 COLD enum breakage cogo_break_polled(const struct watch_set *set, size_t count);
+
+COLD int cogo_refuse_reconnection(co_task *self, const struct sockaddr *peer, socklen_t size);
+
+/* Some libraries, such as libcurl, answer a broken connection by sending the request again on a new
+ * one, and the server would then act on it twice. So while the interruption lasts, a library cannot
+ * connect to the same port again. Returns 0, or the error for this connect. */
+static inline int admit_connection(co_task *self, const struct sockaddr *peer, socklen_t size)
+{
+    return unlikely(hooks_of(self)->broken_port) ? cogo_refuse_reconnection(self, peer, size) : 0;
+}
 
 COLD bool cogo_is_still_broken(struct descriptor *entry);
 

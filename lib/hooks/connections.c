@@ -49,6 +49,8 @@ HOOK int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t size)
     long result = cogo_call_begin(&call, fd, WRITING);
     call.connects = true;
     if (!result)
+        result = admit_connection(self, peer.__sockaddr__, size);
+    if (!result)
         result = cogo_call_result(&call, cogo_io_connect(&call.io, peer.__sockaddr__, size));
     return (int)hook_end(self, result);
 }

@@ -32,6 +32,14 @@ static inline bool is_interruption(const co_task *self, long result)
            (result == -ETIMEDOUT && deadline_has_passed(wait_deadline(self, CO_FOREVER)));
 }
 
+/* -ECANCELED or -ETIMEDOUT if a wait that began now would be interrupted, and otherwise 0. */
+static inline int pending_interruption(const co_task *self)
+{
+    return wait_is_cancelled(self)             ? -ECANCELED
+           : is_interruption(self, -ETIMEDOUT) ? -ETIMEDOUT
+                                               : 0;
+}
+
 /* Whose treatment the hooked call that the task is in gets. */
 COLD enum caller cogo_interrupted_caller(co_task *self);
 

@@ -83,7 +83,7 @@ co_deadline co_limit_begin(co_deadline limit)
 void co_limit_end(co_deadline outer)
 {
     co_task *self = wait_self();
-    self->hooks.refusals = 0;
+    hook_state_end_limit(&self->hooks);
     bool brings_back = unlikely(self->shields) && !self->limit_masks && outer.ns >= FAR_OFF;
     struct masked_limit *masked = brings_back && outer.ns == NEVER ? newest_masked(self) : NULL;
     if (masked) {

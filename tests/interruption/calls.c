@@ -42,6 +42,14 @@ static long accept_one(int fd)
     return result_of(accept(fd, NULL, NULL));
 }
 
+static long connect_once(const struct sockaddr_in *address)
+{
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    long result = result_of(connect(fd, (const struct sockaddr *)address, sizeof *address));
+    close(fd);
+    return result == -EINPROGRESS ? 0 : result;
+}
+
 static long poll_all(struct pollfd *descriptors, size_t count, int milliseconds)
 {
     return result_of(poll(descriptors, count, milliseconds));
@@ -70,5 +78,5 @@ static long sleep_for(int milliseconds)
     return result_of(usleep((useconds_t)milliseconds * 1000));
 }
 
-const struct calls NAME = {read_byte, write_byte, write_many, accept_one,
+const struct calls NAME = {read_byte, write_byte, write_many, accept_one, connect_once,
                            poll_all,  select_one, epoll_one,  sleep_for};

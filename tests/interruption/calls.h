@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <stddef.h>
 
@@ -11,6 +12,8 @@ struct calls {
     long (*write)(int fd);
     long (*write_many)(int fd, const void *bytes, size_t size);
     long (*accept)(int fd);
+    /* Connects a new socket, without waiting, and closes it. */
+    long (*connect)(const struct sockaddr_in *address);
     long (*poll)(struct pollfd *descriptors, size_t count, int milliseconds);
     /* These two wait until one descriptor is readable. */
     long (*select)(int fd);

@@ -264,6 +264,27 @@ TEST_IN_TASKS(a_library, keeps_its_listener)
     CHECK(!close((int)library.accept(listener)) && !close(client) && !close(listener));
 }
 
+TEST_IN_TASKS(a_library, cannot_reconnect_to_send_its_request_again)
+{
+    struct sockaddr_in server, another;
+    int listeners[] = {tcp_listener(&server), tcp_listener(&another)};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK_EQUAL(connect(fd, (struct sockaddr *)&server, sizeof server), 0);
+    co_deadline outer = co_limit_begin(CO_NOWAIT);
+    CHECK_EQUAL(library.connect(&server), 0);
+    CHECK_EQUAL(library.read(fd), -ETIMEDOUT);
+    CHECK_EQUAL(library.connect(&server), -ETIMEDOUT);
+    CHECK(!library.connect(&another) && !program.connect(&server));
+    co_shield_begin();
+    CHECK_EQUAL(library.connect(&server), 0);
+    co_shield_end();
+    co_limit_end(outer);
+    outer = co_limit_begin(CO_NOWAIT);
+    CHECK_EQUAL(library.connect(&server), 0);
+    co_limit_end(outer);
+    CHECK(!close(fd) && !close(listeners[0]) && !close(listeners[1]));
+}
+
 TEST_ON_ONE_WORKER(a_library, that_is_cancelled_may_wake_others_but_its_loops_end)
 {
     struct ends ends = blocking_ends(PIPE);
