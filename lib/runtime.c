@@ -14,8 +14,10 @@
 #include "sched/external.h"
 #include "sched/local_executor.h"
 #include "sched/monitor.h"
+#include "sched/observer.h"
 #include "sched/overflow.h"
 #include "sched/run_queue.h"
+#include "sched/task_identity.h"
 #include "settings.h"
 
 #include <limits.h>
@@ -40,6 +42,7 @@ static void tear_down(void)
         cogo_idle_kick(worker);
     FOR_EACH_WORKER (worker)
         cogo_worker_join(worker);
+    cogo_identities_drain();
     cogo_inspect_stop();
     cogo_pool_drain();
     cogo_monitor_free();
@@ -69,13 +72,15 @@ static int set_up(void)
         cogo_scheduler.events = &cogo_descriptor_events;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
-    cogo_hooks_start();
     cogo_make_room_for_descriptors();
+    bool hooked = cogo_hooks_start();
 
     cogo_asymmetric_lock_setup();
     int error = cogo_inspect_start();
     if (error)
         return error;
+    cogo_task_identities_start(config->thread_identity == CO_IDENTITY_TASK && hooked &&
+                               !cogo_driver);
     cogo_scheduler.workers = cogo_alloc_aligned((size_t)most * sizeof(struct worker));
     error =
         cogo_scheduler.workers ? cogo_shared_stacks_map(most, config->shared_stack_size) : -ENOMEM;
@@ -272,6 +277,8 @@ static void after_fork_in_parent(void)
  * stacks are abandoned rather than freed: other threads were changing them at the fork. */
 static void after_fork_in_child(void)
 {
+    struct worker *own = current_worker();
+    cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_descriptors_forget();
     FOR_EACH_WORKER (worker)

@@ -47,6 +47,20 @@ static bool resolve_size(const char *field, const char *variable, size_t fallbac
     return valid;
 }
 
+/* A program that has turned spares off has asked for a fixed set of threads. */
+static bool resolve_thread_identity(co_config *config)
+{
+    static const char *const words[] = {
+        [CO_IDENTITY_TASK] = "task", [CO_IDENTITY_WORKER] = "worker"};
+    if (config->thread_identity)
+        return (unsigned)config->thread_identity <= CO_IDENTITY_WORKER ||
+               reject("thread_identity", " is out of range: it must be from 0 to ",
+                      CO_IDENTITY_WORKER);
+    config->thread_identity = config->spares ? CO_IDENTITY_TASK : CO_IDENTITY_WORKER;
+    return cogo_environment_word("COGO_THREAD_IDENTITY", words, ARRAY_LENGTH(words),
+                                 "is neither task nor worker", &config->thread_identity);
+}
+
 bool cogo_settings_resolve(const co_config *given, int cores, co_config *config)
 {
     *config = given ? *given : (co_config){0};
@@ -61,6 +75,7 @@ bool cogo_settings_resolve(const co_config *given, int cores, co_config *config)
                          &config->workers) &&
            (no_spares ||
             resolve_count("spares", "COGO_SPARES", 0, DEFAULT_SPARES, &config->spares)) &&
+           resolve_thread_identity(config) &&
            resolve_count("pool_threads", "COGO_POOL_THREADS", 0, 0, &config->pool_threads) &&
            resolve_size("stack_size", "COGO_STACK_SIZE", DEFAULT_STACK_SIZE, &config->stack_size) &&
            resolve_size("shared_stack_size", "COGO_SHARED_STACK_SIZE", DEFAULT_SHARED_STACK_SIZE,

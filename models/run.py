@@ -45,7 +45,8 @@ class Build:
     def __init__(self, directory: Path, pool: ThreadPoolExecutor, checks: list[str]) -> None:
         self.directory = directory
         self.archive = directory / "library.a"
-        self.library = [source for room in ("base", "stack", "sched", "offload", "sync", "io")
+        rooms = ("base", "identity", "stack", "sched", "offload", "sync", "io")
+        self.library = [source for room in rooms
                         for source in sorted(Path("lib", room).glob("*.c"))]
         own = [Path("models", f"{name}.c") for name in ("explorer", "platform", *checks)]
         shutil.rmtree(directory, ignore_errors=True)

@@ -7,6 +7,13 @@
 /** For co_config.spares: never start a spare thread. */
 #define CO_NO_SPARES (-1)
 
+/** For co_config.thread_identity: whose thread-local data a task has in a hooked call. */
+typedef enum co_thread_identity {
+    CO_IDENTITY_DEFAULT, /**< CO_IDENTITY_TASK, unless spares are turned off */
+    CO_IDENTITY_TASK,    /**< its own, which goes with it to any worker */
+    CO_IDENTITY_WORKER   /**< its worker's, so that it stays on that worker meanwhile */
+} co_thread_identity;
+
 /** Settings for co_start. A zero field takes its environment variable, or else its default. */
 typedef struct co_config {
     int workers;              /**< COGO_WORKERS; by default one per usable core */
@@ -19,7 +26,8 @@ typedef struct co_config {
     bool abort_on_deadlock;   /**< COGO_ABORT_ON_DEADLOCK: dump and abort if nothing can wake */
     int dump_signal;  /**< COGO_DUMP_SIGNAL: the signal that prints a dump; by default none */
     int pool_threads; /**< COGO_POOL_THREADS: most threads at work in the blocking pool; no cap */
-    uint64_t reserved[11]; /**< must be zero */
+    uint64_t reserved[10]; /**< must be zero */
+    int thread_identity;   /**< COGO_THREAD_IDENTITY, `task` or `worker`: a co_thread_identity */
 } co_config;
 
 /** Starts the runtime; NULL means all defaults. The call is optional, as the first spawn makes it.

@@ -66,7 +66,12 @@ typedef struct co_stats {
     uint64_t pool_threads;       /**< total: threads for blocking calls */
     uint64_t spare_threads;      /**< threads standing in for stuck workers */
     uint64_t stuck_workers;      /**< workers that a task is holding up */
-    uint64_t reserved[12];
+    uint64_t identities;         /**< total: thread identities that exist, in use or free */
+
+    /* Since the runtime started, and only in the total. */
+    uint64_t identities_made;
+    uint64_t identity_fallbacks; /**< times that a task was pinned as no identity could be had */
+    uint64_t reserved[9];
 } co_stats;
 
 /** Reads the statistics of one worker, or CO_ALL_WORKERS. Nothing is stopped meanwhile, so the

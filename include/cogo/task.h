@@ -20,12 +20,15 @@ typedef struct co_attr {
     /** Run on the worker's shared stack, and keep only the live bytes while parked. The task never
      * leaves its first worker, and nothing else may use an address in its stack. */
     bool shared_stack;
-    /** Let the task change thread inside hooked calls. Only for code compiled with <cogo.h>. */
+    /** Hold no thread identity inside hooked calls. Only for code compiled with <cogo.h>. */
     bool migrate_in_hooks;
     int worker;           /**< CO_WORKER(index) pins the task to that worker for life */
     uint64_t reserved[4]; /**< must be zero */
     /** Set no stack aside at the spawn, for a task that will wait with <cogo/stackless.h>. */
     bool stackless;
+    /** Give the task a fresh thread identity for life: its own errno, `__thread` data and
+     * pthread_self, across co_* waits too. Its thread_local destructors run as it ends. */
+    bool own_identity;
 } co_attr;
 
 /** Runs fn(arg) in a new detached task. Callable from a task or any thread; never switches.
@@ -75,7 +78,8 @@ CO_API void co_gosched(void);
  * limit. */
 CO_API int co_checkpoint(void);
 
-/** Keeps the calling task on its thread until the matching co_pin_end. Pins nest. */
+/** Keeps the calling task on its thread, and on its thread identity, until the matching co_pin_end.
+ * Pins nest. */
 CO_API void co_pin_begin(void);
 
 /** Ends the innermost pin. */

@@ -104,18 +104,29 @@ bool cogo_environment_size(const char *variable, uint64_t least, uint64_t most, 
     return cogo_environment_reject(variable, "is not a size such as 65536, 64k or 1MiB");
 }
 
+bool cogo_environment_word(const char *variable, const char *const *words, size_t count,
+                           const char *cause, int *index)
+{
+    const char *text = setting(variable);
+    if (!text)
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] && is_word(text, words[i])) {
+            *index = (int)i;
+            return true;
+        }
+    }
+    return cogo_environment_reject(variable, cause);
+}
+
 bool cogo_environment_flag(const char *variable, bool *value)
 {
     static const char *const words[] = {"0",  "1",     "no",   "yes", "off",
                                         "on", "false", "true", "n",   "y"};
-    const char *text = setting(variable);
-    if (!text)
-        return true;
-    for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
-        if (is_word(text, words[i])) {
-            *value = i % 2;
-            return true;
-        }
-    }
-    return cogo_environment_reject(variable, "is neither on (1, yes, true) nor off (0, no, false)");
+    int index = *value;
+    bool valid =
+        cogo_environment_word(variable, words, ARRAY_LENGTH(words),
+                              "is neither on (1, yes, true) nor off (0, no, false)", &index);
+    *value = index % 2;
+    return valid;
 }

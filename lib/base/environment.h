@@ -6,11 +6,16 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 bool cogo_environment_number(const char *variable, uint64_t least, uint64_t most, uint64_t *value);
 bool cogo_environment_size(const char *variable, uint64_t least, uint64_t most, uint64_t *value);
 bool cogo_environment_flag(const char *variable, bool *value);
+/* Stores the index of the word that the variable holds. NULL entries are passed over. `cause` is as
+ * for cogo_environment_reject. */
+bool cogo_environment_word(const char *variable, const char *const *words, size_t count,
+                           const char *cause, int *index);
 
 /* Prints that the variable's value `cause` ("is not a signal"), and returns false. */
 bool cogo_environment_reject(const char *variable, const char *cause);

@@ -65,15 +65,15 @@ bool co_hooks_available(void)
     return cogo_yield_was_hooked;
 }
 
-void cogo_hooks_start(void)
+bool cogo_hooks_start(void)
 {
     static bool started;
     if (started)
-        return;
+        return load_relaxed(&cogo_descriptors_are_tracked);
     started = true;
     if (co_hooks_available()) {
         store_relaxed(&cogo_descriptors_are_tracked, true);
-        return;
+        return true;
     }
     struct log_buffer line;
     cogo_log_begin(&line);
@@ -82,4 +82,5 @@ void cogo_hooks_start(void)
         "the hooks are not in effect, as libc was loaded first, so blocking calls "
         "block their worker; link the program itself with cogo, preload it, or use cogo-core");
     cogo_log_print(&line);
+    return false;
 }

@@ -12,6 +12,7 @@
 
 #include "hooks/real.h"
 
+#include "sched/operations.h"
 #include "sched/switch.h"
 #include "sched/wait.h"
 
@@ -51,22 +52,25 @@ ALWAYS_INLINE co_task *hooked_task(void)
     return likely(!current_worker()) ? NULL : cogo_hooked_task(__builtin_return_address(0));
 }
 
-/* Compiled libraries keep the address of errno, and of other thread-local data, across a call. */
-static inline void hook_pin(co_task *self)
+/* Compiled libraries keep the address of errno, and of other thread-local data, across a call. So
+ * between these two the task holds its thread identity. */
+ALWAYS_INLINE void hook_pin(co_task *self)
 {
-    self->pins += !self->migrate_in_hooks;
+    if (likely(!self->migrate_in_hooks))
+        task_enter_hook(self);
 }
 
-static inline void hook_unpin(co_task *self)
+ALWAYS_INLINE void hook_unpin(co_task *self)
 {
-    self->pins -= !self->migrate_in_hooks;
+    if (likely(!self->migrate_in_hooks))
+        task_leave_hook(self);
     if (unlikely(self->exit_pending)) {
         self->exit_pending = false;
         cogo_task_exit(NULL);
     }
 }
 
-/* As hooked_task, and keeps the task on its thread until hook_end or hook_unpin. */
+/* As hooked_task, and holds the task's thread identity until hook_end or hook_unpin. */
 ALWAYS_INLINE co_task *hook_begin(void)
 {
     co_task *self = hooked_task();

@@ -38,6 +38,13 @@ static const struct metric {
      .only_total = true},
     {"pool_threads", FIELD(pool_threads), .help = "Threads for blocking calls.",
      .only_total = true},
+    {"identities", FIELD(identities), .help = "Thread identities, in use or free.",
+     .only_total = true},
+    {"identities_made_total", FIELD(identities_made), .help = "Thread identities made.",
+     .only_total = true},
+    {"identity_fallbacks_total", FIELD(identity_fallbacks),
+     .help = "Times that a task was pinned as no thread identity could be had.",
+     .only_total = true},
     {"spare_threads", FIELD(spare_threads), .help = "Threads standing in for stuck workers."},
     {"stuck_workers", FIELD(stuck_workers), .help = "Workers that a task is holding up."},
 };

@@ -5,6 +5,7 @@
 #include "offload/pool.h"
 #include "sched/external.h"
 #include "sched/run_queue.h"
+#include "sched/task_identity.h"
 
 struct census {
     co_stats *total, *workers;
@@ -70,6 +71,7 @@ static void add_worker(co_stats *stats, struct worker *worker)
 
 void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count)
 {
+    struct task_identity_counts identities = cogo_task_identity_counts();
     *total = (co_stats){
         .spawns = load_relaxed(&cogo_external.caches.spawns),
         .wakeups = load_relaxed(&cogo_external.wakeups),
@@ -77,6 +79,9 @@ void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count
         .mapped_stack_bytes =
             load_relaxed(&cogo_stack_bytes_mapped) + load_relaxed(&cogo_shared_region.size),
         .pool_threads = (uint64_t)cogo_pool_threads(),
+        .identities = identities.live,
+        .identities_made = identities.made,
+        .identity_fallbacks = identities.fallbacks,
     };
     FOR_EACH_WORKER (worker)
         add_worker(total, worker);

@@ -2,5 +2,7 @@
  * the other. */
 #pragma once
 
-/* As the runtime starts, under its lock. */
-void cogo_hooks_start(void);
+#include <stdbool.h>
+
+/* As the runtime starts, under its lock. Returns whether the hooks are in effect. */
+bool cogo_hooks_start(void);

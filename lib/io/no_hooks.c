@@ -3,10 +3,11 @@
 
 #include <cogo/hooks.h>
 
-void cogo_hooks_start(void)
+bool cogo_hooks_start(void)
 {
     /* No setsockopt is seen. */
     store_relaxed(&cogo_linger_may_be_set, true);
+    return false;
 }
 
 bool co_hooks_available(void)

@@ -1,5 +1,6 @@
 #include "libco/coroutine.h"
 
+#include "sched/operations.h"
 #include "sched/timers.h"
 
 #include <cogo/hooks.h>
@@ -228,9 +229,7 @@ void co_yield(stCoRoutine_t *co)
 static bool can_exit_from_hook(const stCoRoutine_t *co)
 {
     unsigned reason = load_relaxed(&co->task->reason);
-    /* One pin is for life, and one for its locks. */
-    bool in_hook = co->task->pins > 1 + (co->task->thread_locks != 0);
-    return in_hook &&
+    return task_is_in_hook(co->task) &&
            (ends_early(co) || reason == WAIT_POOL || reason == WAIT_SIGNAL || reason == WAIT_CHILD);
 }
 

@@ -1,6 +1,7 @@
 #include "sched/handle.h"
 
 #include "base/memory.h"
+#include "sched/task_identity.h"
 #include "sched/wait.h"
 
 /* In a joiner's flags. Code written for threads may keep the address of errno across a join, and
@@ -102,7 +103,12 @@ int co_join(co_task *task, void **result, co_deadline deadline)
         return -ECANCELED;
     if (self == task)
         return -EDEADLK;
+    bool holds = self->uses_hooks && !self->migrate_in_hooks && task_has_own_identity(self);
+    if (holds)
+        task_hold_identity(self);
     int error = await_end(self, task, wait_deadline(self, deadline));
+    if (holds)
+        task_release_identity(self);
     if (error)
         return error;
     happens_after(progress_token(task));

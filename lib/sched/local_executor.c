@@ -5,6 +5,7 @@
 #include "sched/observer.h"
 #include "sched/run_queue.h"
 #include "sched/switch.h"
+#include "sched/task_identity.h"
 #include "sched/timers.h"
 #include "sched/wait.h"
 
@@ -106,6 +107,7 @@ co_task *cogo_guest_create(struct guest *guest, const struct spawn_request *requ
     if (task) {
         store_relaxed(&task->worker, &guest->worker);
         store_relaxed(&task->references, 2);
+        identity_share_home(&guest->worker, task);
         task->pins = 1;
         task->fixed = task->hooks_off = true;
         guest->tasks_made++;
@@ -125,6 +127,8 @@ void cogo_guest_destroy(struct guest *guest, co_task *task)
         stack_unreserve(&guests.caches.stacks, task->stack_class);
     guest->tasks_dropped++;
     thread_unlock(&guests.lock);
+    task->identity = NULL;
+    task->identity_holds = 0;
     task_move(task, TASK_NEW, TASK_DONE);
     cogo_record_release_uncached(task);
 }

@@ -2,7 +2,7 @@
  * They use these operations, and neither read nor write a worker's fields. */
 #pragma once
 
-#include "sched/worker.h"
+#include "sched/task_identity.h"
 
 /* The calling task, or NULL on a plain thread and between tasks. */
 static inline co_task *current_task(void)

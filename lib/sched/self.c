@@ -1,4 +1,5 @@
 /* What a task asks about itself, and sets for itself: pins and hooks. */
+#include "sched/task_identity.h"
 #include "sched/wait.h"
 
 #include <cogo/hooks.h>
@@ -12,7 +13,10 @@ co_task *co_self(void)
 int co_worker_index(void)
 {
     struct worker *worker = current_worker();
-    return worker ? worker->index : -1;
+    if (!worker)
+        return -1;
+    task_knows_its_thread(worker);
+    return worker->index;
 }
 
 bool co_cancelled(void)
@@ -31,6 +35,7 @@ void co_pin_begin(void)
     if (self->pins >= INT16_MAX)
         cogo_fatal(self, "pins are nested too deeply");
     self->pins++;
+    task_hold_identity(self);
 }
 
 void co_pin_end(void)
@@ -39,6 +44,7 @@ void co_pin_end(void)
     if (self->pins <= self->fixed)
         cogo_fatal(self, "co_pin_end without co_pin_begin");
     self->pins--;
+    task_release_identity(self);
 }
 
 static co_interrupt_mode exchange_mode(co_interrupt_mode mode)

@@ -6,6 +6,7 @@
 #include "sched/observer.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
+#include "sched/task_identity.h"
 #include "sched/wait.h"
 
 #include <string.h>
@@ -16,7 +17,7 @@ static bool attr_is_valid(const co_attr *attr)
     for (size_t i = 0; i < ARRAY_LENGTH(attr->reserved); i++)
         if (attr->reserved[i])
             return false;
-    if (attr->stackless && attr->shared_stack)
+    if (attr->stackless && (attr->shared_stack || attr->own_identity))
         return false;
     return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
            attr->worker >= 0 && attr->worker <= config->workers;
@@ -74,6 +75,7 @@ static void launch(struct worker *worker, co_task *task, const co_attr *attr)
     if (attr && attr->worker) {
         struct worker *target = &cogo_scheduler.workers[attr->worker - 1];
         store_relaxed(&task->worker, target);
+        identity_share_home(target, task);
         resident_add(task);
         cogo_inbox_send(target, task);
     } else if (worker) {
@@ -126,10 +128,13 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     co_task *task;
     struct attachment *inheritance = NULL;
     bool inherits = unlikely(load_relaxed(&cogo_inheritance_in_use)) && !request->internal;
-    int error = inherits && !cogo_inheritance_prepare(&inheritance)
+    bool own_identity = attr && attr->own_identity;
+    struct attachment *lifetime = own_identity ? cogo_identity_lifetime_new() : NULL;
+    int error = (own_identity && !lifetime) || (inherits && !cogo_inheritance_prepare(&inheritance))
                     ? -ENOMEM
                     : create_on(worker, request, &task);
     if (error) {
+        cogo_free(lifetime);
         cogo_free(inheritance);
         cogo_free(name);
         return error;
@@ -146,6 +151,8 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         request->adopt(task, request->adopter);
     if (inheritance)
         cogo_inheritance_grant(task, inheritance);
+    if (lifetime)
+        cogo_task_give_identity(task, lifetime);
     OBSERVE(spawned, task);
     launch(worker, task, attr);
     return 0;

@@ -19,7 +19,7 @@ static inline bool stackless_is_possible(co_fn next)
     if (!next || !worker || worker->guest)
         return false;
     const co_task *self = running_task(worker);
-    return self->kind == TASK_PRIVATE && !self->nested;
+    return self->kind == TASK_PRIVATE && !self->nested && !worker->signals.task_has_mask;
 }
 
 /* A waker reads these fields, so they change before the wait can be claimed. */

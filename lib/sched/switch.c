@@ -14,7 +14,9 @@
 #include "sched/observer.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
+#include "sched/signal_mask.h"
 #include "sched/stackless.h"
+#include "sched/task_identity.h"
 #include "sched/thread_wait.h"
 #include "sched/timers.h"
 #include "sched/wait.h"
@@ -64,6 +66,7 @@ ALWAYS_INLINE void make_current(struct worker *worker, co_task *task, enum task_
             cogo_resident_remove(task);
         store_relaxed(&task->worker, worker);
     }
+    identity_prepare_for(worker, task);
     task_move(task, from, TASK_RUNNING);
     store_relaxed(&task->on_stack, true);
     store_relaxed(&worker->current, task);
@@ -89,12 +92,14 @@ ALWAYS_INLINE bool fits_vacated(const struct worker *worker, const co_task *task
 /* Makes a NEW task current, and gives it a stack. */
 ALWAYS_INLINE void prepare_start(struct worker *worker, co_task *task)
 {
-    make_current(worker, task, TASK_NEW);
     if (unlikely(task->kind == TASK_SHARED)) {
+        identity_share_home(worker, task);
+        make_current(worker, task, TASK_NEW);
         task->pins = 1;
         task->fixed = true;
         return;
     }
+    make_current(worker, task, TASK_NEW);
     owner_lock(&worker->queue_lock);
     if (fits_vacated(worker, task)) {
         stack_unreserve(&worker->caches.stacks, task->stack_class);
@@ -118,6 +123,7 @@ static NOINLINE int start(struct worker *worker, co_task *self, context *save, c
 ALWAYS_INLINE struct context_exit prepare_resume(struct worker *worker, co_task *task)
 {
     if (unlikely(!task)) {
+        identity_leave_task(worker);
         store_relaxed(&worker->current, NULL);
         return (struct context_exit){worker->scheduler, 0};
     }
@@ -169,8 +175,8 @@ static COLD void switch_sanitized(struct worker *worker, co_task *self, context 
 }
 
 /* For the scheduler, for a task that has ended (`self` is NULL for both), and for a task that has
- * C++ exceptions, an observer or a sanitizer to look after. No exceptions are on record during a
- * switch. */
+ * C++ exceptions, a signal mask, an observer or a sanitizer to look after. No exceptions are on
+ * record during a switch. */
 static NOINLINE int switch_carefully(struct worker *worker, co_task *self, context *save,
                                      co_task *next)
 {
@@ -178,6 +184,10 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
         worker->observer->suspending(worker, self);
     struct exception_state exceptions = *worker->exceptions;
     *worker->exceptions = (struct exception_state){0};
+    struct suspended_signals signals;
+    bool has_mask = worker->signals.task_has_mask;
+    if (has_mask)
+        cogo_signals_suspend(worker, &signals);
     if (sanitizer_active()) {
         switch_sanitized(worker, self, save, next);
     } else if (next && is_new(next)) {
@@ -189,6 +199,8 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
     worker = current_worker();
     arrive(worker);
     *worker->exceptions = exceptions;
+    if (has_mask)
+        cogo_signals_resume(worker, &signals);
     return self ? self->outcome : 0;
 }
 
@@ -212,7 +224,8 @@ ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *nex
     self->error = *worker->errno_location;
     cpu_probe_stack();
     const struct exception_state *exceptions = worker->exceptions;
-    if (unlikely(exceptions->words[0] | exceptions->words[1] | (uintptr_t)worker->observer) ||
+    if (unlikely(exceptions->words[0] | exceptions->words[1] | (uintptr_t)worker->observer |
+                 worker->signals.task_has_mask) ||
         sanitizer_active())
         return switch_carefully(worker, self, &self->context, next);
     if (next && is_new(next))
@@ -252,6 +265,15 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
     switch_carefully(worker, NULL, &worker->scheduler, task);
 }
 
+/* A task with a signal mask of its own holds its identity too. */
+static NOINLINE void let_go_of_thread(struct worker *worker, co_task *self)
+{
+    if (worker->signals.task_has_mask)
+        cogo_signals_discard(worker, self);
+    if (self->identity)
+        cogo_identity_task_ends(worker, self);
+}
+
 /* Ends the calling task, and returns the worker with the next task in `chosen` and the stack that
  * we are still on in `vacated`. */
 ALWAYS_INLINE struct worker *finish(void *result, bool sanitized)
@@ -267,6 +289,8 @@ ALWAYS_INLINE struct worker *finish(void *result, bool sanitized)
         if (likely(!self->attachments))
             break;
     }
+    if (unlikely(self->identity))
+        let_go_of_thread(worker, self);
     if (unlikely(worker->observer))
         worker->observer->ending(worker, self);
     if (unlikely(self->resident))
@@ -427,6 +451,7 @@ void cogo_stackless_park(co_task *self, int64_t deadline, wait_conclusion *concl
         worker->ended = cogo_fiber_end();
         happens_before(resumption_token(self));
     }
+    identity_leave_task(worker);
     store_relaxed(&worker->current, NULL);
     owner_lock(&worker->queue_lock);
     worker_release_vacated(worker);

@@ -106,6 +106,11 @@ struct co_task {
     int outcome;           /* written by whoever claims the wait */
     int error;             /* its errno while it is not running */
     int64_t limit;
+    struct identity *identity; /* the one that it holds, or NULL: see task_identity.h */
+    /* These three are zero in a free record, as is `identity`. */
+    uint16_t identity_holds;
+    uint8_t hook_depth;
+    bool pinned_in_hook;           /* until the outermost one returns */
     _Atomic uint16_t timer_worker; /* that heap's number; 0 with no timer */
     struct spinlock lock;          /* never reinitialised */
     _Atomic uint32_t references;

@@ -16,7 +16,7 @@ struct thread_task {
 };
 
 static THREAD_LOCAL struct thread_task this_thread = {
-    .task = {.kind = TASK_THREAD, .state = TASK_RUNNING, .limit = NEVER}};
+    .task = {.kind = TASK_THREAD, .state = TASK_RUNNING, .limit = NEVER, .identity_holds = 1}};
 
 co_task *cogo_thread_task(void)
 {

@@ -28,7 +28,7 @@ static void flush_caches(void)
 /* Stacks that parked tasks took long ago reach a cache, and then the pool, when those end. */
 static bool has_memory_to_give(void)
 {
-    return caches_may_be_full() || cogo_stacks_hold_memory();
+    return caches_may_be_full() || cogo_stacks_hold_memory() || cogo_identities_are_free();
 }
 
 int64_t cogo_trim(struct trimmer *trimmer, int64_t now, bool active)
@@ -41,6 +41,7 @@ int64_t cogo_trim(struct trimmer *trimmer, int64_t now, bool active)
         trimmer->unfinished = has_memory_to_give();
         if (trimmer->unfinished)
             flush_caches();
+        cogo_identities_trim(idle);
         cogo_stacks_age();
         if (idle)
             cogo_stacks_age();

@@ -10,6 +10,7 @@
 #include "sched/operations.h"
 #include "sched/scheduler.h"
 #include "sched/shared_stack.h"
+#include "sched/task_identity.h"
 
 #include <stdio.h>
 
@@ -88,6 +89,7 @@ void cogo_worker_meet_thread(struct worker *worker, struct exception_state *with
 {
     worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : without_cxx;
     worker->errno_location = &errno;
+    cogo_worker_identities_open(worker);
 }
 
 static void *worker_main(void *arg)
@@ -120,6 +122,7 @@ static void *worker_main(void *arg)
     if (cogo_driver)
         cogo_driver->run(worker);
     cogo_scheduler_run(worker);
+    cogo_worker_identities_close(worker);
     store_relaxed(&worker->thread_id, 0);
     cogo_thread_worker = NULL;
     if (sanitizer_active())

@@ -5,6 +5,7 @@
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
 #include "base/poller.h"
+#include "identity/identity.h"
 #include "sched/blocks.h"
 #include "sched/deque.h"
 #include "sched/records.h"
@@ -36,6 +37,24 @@ struct exception_state {
     uintptr_t words[2];
 };
 
+/* The owner's. See task_identity.h. */
+struct worker_identities {
+    struct identity *held; /* by the running task; NULL if that holds none */
+    struct identity *in_use;
+    struct identity *free;
+    int free_count;
+    uint64_t thread_known_in; /* the turn in which a task last learnt its kernel thread */
+    struct identity home;
+};
+
+/* The owner's. See signal_mask.h. */
+struct worker_signals {
+    uintptr_t task_has_mask; /* a whole word, so that a switch tests it together with others */
+    uint64_t task_mask;
+    uint64_t awaited;     /* blocked for the tasks that wait for them here */
+    uint32_t waiters[64]; /* how many do, for each */
+};
+
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
 enum worker_role {
@@ -59,7 +78,8 @@ struct worker {
     _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
     struct budget switches, calls;
     uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
-    int no_switch;        /* above 0 while hooks must not switch tasks */
+    struct worker_identities identities;
+    int no_switch; /* above 0 while hooks must not switch tasks */
 
     /* The owner under the queue lock, or the monitor on a visit. So are the cached stacks. */
     struct asymmetric_lock queue_lock;
@@ -103,6 +123,7 @@ struct worker {
     CACHE_ALIGNED struct timer_heap timers;
     struct deque deque;
     CACHE_ALIGNED struct caches caches;
+    struct worker_signals signals;
     struct block_cache blocks; /* the owner */
 };
 

@@ -58,10 +58,10 @@ HOOK int pthread_barrier_wait(pthread_barrier_t *barrier)
         return (int)(self ? cogo_offload(self, wait_in_libc, &barrier, sizeof barrier, false)
                           : wait_in_libc(&barrier));
     self = self ? self : cogo_thread_task();
-    self->pins++;
+    task_enter_hook(self);
     happens_before(barrier);
     int result = meet(self, barrier);
     happens_after(barrier);
-    self->pins--;
+    task_leave_hook(self);
     return result;
 }

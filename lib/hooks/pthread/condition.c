@@ -100,12 +100,12 @@ static int wait_in_lot(co_task *self, pthread_cond_t *condition, pthread_mutex_t
 static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
                         struct moment until)
 {
-    self->pins++;
+    task_enter_hook(self);
     int result = has_flag(condition, CONDITION_SHARED)
                      ? wait_by_stand_in(self, condition, mutex, until)
                      : wait_in_lot(self, condition, mutex, until);
     int error = result == EPERM ? 0 : cogo_mutex_relock(self, mutex);
-    self->pins--;
+    task_leave_hook(self);
     return error ? error : result;
 }
 

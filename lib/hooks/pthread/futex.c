@@ -71,10 +71,10 @@ static long await(co_task *self, struct futex_call call, const void *caller)
         return wait_in_kernel(&call);
     if (!in_lot && call.until.ns == NEVER)
         check_object_wait(call.word, "a futex");
-    self->pins++;
+    task_enter_hook(self);
     long result = in_lot ? wait_in_lot(self, &call)
                          : cogo_offload(self, wait_in_kernel, &call, sizeof call, false);
-    self->pins--;
+    task_leave_hook(self);
     return result;
 }
 

@@ -1,4 +1,4 @@
-/* Tasks that hold libc's locks. libc knows only the thread, so a holder stays on it. */
+/* Tasks that hold libc's locks. libc knows only the thread identity, so a holder keeps that. */
 #pragma once
 
 #include "hooks/hook.h"
@@ -10,18 +10,18 @@ static inline co_task *present_task(void)
     return likely(!worker) ? NULL : running_task(worker);
 }
 
-/* All of a task's locks share one pin. The count sticks at its limit, which only a task whose locks
- * are unlocked by others can reach. */
+/* All of a task's locks share one hold. The count sticks at its limit, which only a task whose
+ * locks are unlocked by others can reach. */
 static inline void holder_gains(co_task *self)
 {
     if (self->thread_locks < UINT16_MAX && !self->thread_locks++)
-        self->pins++;
+        task_hold_identity(self);
 }
 
 static inline void holder_loses(co_task *self)
 {
     if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks)
-        self->pins--;
+        task_release_identity(self);
 }
 
 /* Counts the lock if `result` says that a task has taken it, and returns `result`. */

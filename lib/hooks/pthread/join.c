@@ -29,9 +29,9 @@ static int await_end(co_task *self, pthread_t thread, void **result, struct mome
     struct join join = {.thread = thread, .until = until};
     int error = pthread_tryjoin_np(thread, &join.result);
     if (error == EBUSY) {
-        self->pins++;
+        task_enter_hook(self);
         error = (int)cogo_offload(self, join_in_libc, &join, sizeof join, false);
-        self->pins--;
+        task_leave_hook(self);
     }
     if (!error && result)
         *result = join.result;

@@ -282,7 +282,7 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
                    void *object)
 {
     wait.flags = LOT_RETRIES | LOT_COMPETES;
-    self->pins++;
+    task_enter_hook(self);
     int result;
     for (;;) {
         bool late = cogo_moment_has_passed(wait.until);
@@ -297,6 +297,6 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
         cogo_lot_queue(bucket, self, &wait);
         cogo_lot_park(self, &wait);
     }
-    self->pins--;
+    task_leave_hook(self);
     return result == EBUSY ? ETIMEDOUT : result;
 }

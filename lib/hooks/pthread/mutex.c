@@ -212,9 +212,9 @@ static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct mo
         return result;
     if (until.ns < 0)
         return EINVAL;
-    self->pins++;
+    task_enter_hook(self);
     result = await(self, mutex, until, may_park || owned);
-    self->pins--;
+    task_leave_hook(self);
     return result;
 }
 

@@ -39,7 +39,7 @@ static long wait_in_libc(void *request)
 
 static int take(co_task *self, sem_t *semaphore, struct moment until)
 {
-    self->pins++;
+    task_enter_hook(self);
     wait_spend_budget();
     int error = attempt(semaphore);
     if (error == EBUSY && ((struct libc_semaphore *)semaphore)->shared) {
@@ -52,7 +52,7 @@ static int take(co_task *self, sem_t *semaphore, struct moment until)
         struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, .until = until};
         error = cogo_lot_await(self, wait, false, attempt, semaphore);
     }
-    self->pins--;
+    task_leave_hook(self);
     return (int)libc_result(-error);
 }
 

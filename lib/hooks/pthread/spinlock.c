@@ -14,7 +14,7 @@ static NOINLINE void spin(co_task *self, pthread_spinlock_t *lock)
     struct patience patience = {0};
     bool may_yield = false;
     int64_t slice_end = clock_now() + patience_slice(&patience);
-    self->pins++;
+    task_enter_hook(self);
     for (unsigned attempts = 0; REAL(pthread_spin_trylock)(lock); cogo_backoff(&attempts)) {
         if (may_yield) {
             co_gosched();
@@ -23,7 +23,7 @@ static NOINLINE void spin(co_task *self, pthread_spinlock_t *lock)
             slice_end = clock_now() + patience_slice(&patience);
         }
     }
-    self->pins--;
+    task_leave_hook(self);
 }
 
 HOOK int pthread_spin_lock(pthread_spinlock_t *lock)

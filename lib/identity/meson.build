@@ -1,0 +1,1 @@
+core_sources += files('glibc.c', 'pool.c', 'slab.c')

@@ -1,0 +1,49 @@
+/* A task's own signal mask.
+ *
+ * The kernel has one mask for each thread. While a task that has changed it runs, the worker is
+ * marked. Such a task puts the workers' mask back as it leaves its worker, and sets its own again
+ * wherever it resumes. Other tasks pay nothing. Sets are the kernel's: bit 0 is signal 1. */
+#pragma once
+
+#include "sched/worker.h"
+
+/* What a suspended task keeps on its stack. */
+struct suspended_signals {
+    uint64_t mask;
+    struct pending_signal *pending; /* those that were sent to it while it blocked them */
+};
+
+static inline uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+static inline uint64_t kernel_set(const sigset_t *set)
+{
+    uint64_t bits;
+    __builtin_memcpy(&bits, set, sizeof bits);
+    return bits;
+}
+
+/* As pthread_sigmask, for the calling task. `set` and `old` are optional. */
+int cogo_task_sigmask(co_task *self, int how, const uint64_t *set, uint64_t *old);
+/* After libc may have changed the calling task's mask by some other call. */
+void cogo_task_sigmask_changed(co_task *self);
+
+/* Around a switch away from a marked task. */
+void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved);
+void cogo_signals_resume(struct worker *worker, struct suspended_signals *saved);
+/* For a marked task that ends. */
+void cogo_signals_discard(struct worker *worker, co_task *self);
+
+/* Around a wait for the signals in `set`. The task stays on its worker meanwhile, which keeps those
+ * blocked that the task has blocked. The second takes the result of the first. */
+uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set);
+void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked);
+
+/* Sends a signal to an identity, from any thread or handler. If it is blocked there, it waits in
+ * the identity until the task that has it looks for signals or unblocks them. Returns 0 or a
+ * negative errno value. */
+int cogo_identity_signal(struct identity *identity, int number);
+/* Makes the signals that wait in the caller's identity pending on its kernel thread. */
+void cogo_signals_collect(void);

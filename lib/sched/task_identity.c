@@ -1,0 +1,254 @@
+#include "sched/task_identity.h"
+
+#include "base/memory.h"
+#include "sched/observer.h"
+
+#include <locale.h>
+
+enum { CACHED_IDENTITIES = 8 };
+
+/* Fixed while the runtime runs. */
+static bool identities_are_wanted, identities_are_automatic;
+static uint64_t made_before_start;
+static _Atomic uint64_t fallbacks;
+
+/* Present when the program uses C++. */
+extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); // NOLINT
+
+void cogo_task_identities_start(bool wanted)
+{
+    identities_are_wanted = wanted;
+    identities_are_automatic = wanted && cogo_identities_are_possible();
+    made_before_start = cogo_identity_counts().made;
+    store_relaxed(&fallbacks, 0);
+}
+
+struct task_identity_counts cogo_task_identity_counts(void)
+{
+    struct identity_counts counts = cogo_identity_counts();
+    return (struct task_identity_counts){counts.live, counts.made - made_before_start,
+                                         load_relaxed(&fallbacks)};
+}
+
+/* Where current_worker looks in an identity. The offset is the same in all of them. */
+static NOINLINE _Atomic(struct worker *) *worker_slot(const struct identity *identity)
+{
+    ptrdiff_t offset = (char *)&cogo_thread_worker - thread_pointer_get();
+    return (_Atomic(struct worker *) *)(identity->thread_pointer + offset);
+}
+
+struct worker *cogo_identity_worker(const struct identity *identity)
+{
+    return load_relaxed(worker_slot(identity));
+}
+
+/* What a new thread's start does for it. Not inlined, as the thread pointer has just changed. */
+static NOINLINE void use_for_first_time(struct worker *worker, struct identity *identity)
+{
+    static THREAD_LOCAL struct exception_state without_cxx;
+    uselocale(LC_GLOBAL_LOCALE);
+    identity->exceptions = __cxa_get_globals ? __cxa_get_globals() : &without_cxx;
+    worker->exceptions = identity->exceptions;
+}
+
+static void use(struct worker *worker, struct identity *identity)
+{
+    if (identity == worker->identities.in_use)
+        return;
+    /* First, so that a signal handler finds the worker in either identity. */
+    store_relaxed(worker_slot(identity), worker);
+    identity_switch(identity->thread_pointer);
+    worker->identities.in_use = identity;
+    worker->errno_location = identity->errno_location;
+    worker->exceptions = identity->exceptions;
+    if (unlikely(!identity->exceptions))
+        use_for_first_time(worker, identity);
+}
+
+/* malloc may reach a hook, which must find no task here. */
+static COLD struct identity *take_free_identity(struct worker *worker)
+{
+    use(worker, &worker->identities.home);
+    co_task *running = running_task(worker);
+    store_relaxed(&worker->current, NULL);
+    struct identity *identity = cogo_identity_take(false);
+    store_relaxed(&worker->current, running);
+    worker->identities.free = identity;
+    worker->identities.free_count = identity != NULL;
+    return identity;
+}
+
+/* None of those that go is in use. */
+static COLD void spill(struct worker *worker, int keep)
+{
+    struct identity **link = &worker->identities.free;
+    for (int i = 0; i < keep; i++)
+        link = &(*link)->next;
+    struct identity *list = *link;
+    *link = NULL;
+    worker->identities.free_count = keep;
+    for (struct identity *each = list; each; each = each->next)
+        store_relaxed(worker_slot(each), NULL);
+    cogo_identities_give(list);
+}
+
+/* A task that was to have an identity of its own, and has none, stays where it first runs. */
+static struct identity none_to_be_had;
+
+static COLD void pin_for_life(struct worker *worker, co_task *task)
+{
+    task->pins += !task->fixed;
+    task->fixed = true;
+    task->identity = &worker->identities.home;
+}
+
+void cogo_identity_change(struct worker *worker, co_task *task)
+{
+    struct worker_identities *identities = &worker->identities;
+    if (task && unlikely(task->identity == &none_to_be_had))
+        pin_for_life(worker, task);
+    struct identity *wanted = identities->held = task ? task->identity : &identities->home;
+    if (!wanted)
+        wanted = identities->free;
+    if (unlikely(!wanted) && identities_are_automatic)
+        wanted = take_free_identity(worker);
+    use(worker, wanted ? wanted : &identities->home);
+    if (unlikely(identities->free_count > CACHED_IDENTITIES))
+        spill(worker, CACHED_IDENTITIES / 2);
+}
+
+void cogo_identity_hold_home(struct worker *worker, co_task *self)
+{
+    worker->identities.held = self->identity = &worker->identities.home;
+    self->pins++;
+    if (identities_are_wanted)
+        atomic_fetch_add_explicit(&fallbacks, 1, memory_order_relaxed);
+}
+
+void cogo_identity_task_ends(struct worker *worker, co_task *self)
+{
+    self->hook_depth = 0;
+    self->pinned_in_hook = false;
+    self->identity_holds = 1;
+    if (!self->identity->is_home) {
+        task_release_identity(self);
+        return;
+    }
+    self->identity = NULL;
+    self->identity_holds = 0;
+    worker->identities.held = &worker->identities.home;
+}
+
+/* The rest of the task's end, such as older attachments' destructors, runs on another identity. */
+static void end_lifetime(co_task *self, struct attachment *attachment)
+{
+    cogo_identity_run_destructors();
+    cogo_task_detach(self, attachment);
+    cogo_free(attachment);
+    struct worker *worker = current_worker();
+    if (!worker) /* a destructor has forked */
+        return;
+    struct identity *identity = self->identity;
+    uint16_t other_holds = self->identity_holds - 1;
+    self->identity = NULL;
+    self->identity_holds = 0;
+    if (self->fixed)
+        identity_share_home(worker, self);
+    cogo_identity_change(worker, self);
+    if (other_holds) {
+        task_hold_identity(self);
+        self->identity_holds = other_holds;
+    }
+    worker->no_switch++;
+    cogo_identity_recycle(identity);
+    worker->no_switch--;
+}
+
+static const struct attachment_kind lifetime_kind = {.finish = end_lifetime};
+
+struct attachment *cogo_identity_lifetime_new(void)
+{
+    struct attachment *attachment = cogo_alloc(sizeof *attachment);
+    if (attachment)
+        *attachment = (struct attachment){.kind = &lifetime_kind};
+    return attachment;
+}
+
+void cogo_task_give_identity(co_task *task, struct attachment *record)
+{
+    struct worker *worker = current_worker();
+    int saved = errno;
+    if (worker)
+        worker->no_switch++;
+    task->identity =
+        cogo_identities_are_possible() && !cogo_driver ? cogo_identity_take(true) : NULL;
+    if (worker)
+        worker->no_switch--;
+    errno = saved;
+    task->identity_holds = 1;
+    if (task->identity) {
+        cogo_task_attach(task, record);
+        return;
+    }
+    task->identity = &none_to_be_had;
+    atomic_fetch_add_explicit(&fallbacks, 1, memory_order_relaxed);
+    cogo_free(record);
+}
+
+bool cogo_task_owns_identity(const co_task *self)
+{
+    return self->identity && task_attachment(self, &lifetime_kind);
+}
+
+bool cogo_task_adopt_identity(co_task *self)
+{
+    if (cogo_task_owns_identity(self))
+        return true;
+    struct attachment *record = task_has_own_identity(self) ? cogo_identity_lifetime_new() : NULL;
+    if (!record)
+        return false;
+    task_hold_identity(self);
+    cogo_task_attach(self, record);
+    return true;
+}
+
+UNSANITIZED NOINLINE struct identity_visit cogo_home_identity_begin(void)
+{
+    struct worker *worker = current_worker();
+    char *present = thread_pointer_get();
+    if (!worker || present == worker->identities.home.thread_pointer)
+        return (struct identity_visit){0};
+    const struct identity *home = &worker->identities.home;
+    int *errno_location = (int *)(present + ((char *)home->errno_location - home->thread_pointer));
+    *home->errno_location = *errno_location;
+    identity_switch(home->thread_pointer);
+    return (struct identity_visit){present, errno_location};
+}
+
+UNSANITIZED NOINLINE void cogo_home_identity_end(struct identity_visit visit)
+{
+    if (!visit.thread_pointer)
+        return;
+    *visit.errno_location = errno;
+    identity_switch(visit.thread_pointer);
+}
+
+void cogo_worker_identities_open(struct worker *worker)
+{
+    struct worker_identities *identities = &worker->identities;
+    *identities = (struct worker_identities){
+        .held = &identities->home,
+        .in_use = &identities->home,
+        .thread_known_in = UINT64_MAX,
+        .home = {.thread_pointer = thread_pointer_get(),
+                 .errno_location = worker->errno_location,
+                 .exceptions = worker->exceptions,
+                 .is_home = true},
+    };
+}
+
+void cogo_worker_identities_close(struct worker *worker)
+{
+    cogo_identity_change(worker, NULL);
+    spill(worker, 0);
+}

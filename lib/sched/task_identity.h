@@ -1,0 +1,165 @@
+/* Which thread identity a task runs on; identity/identity.h says what one is.
+ *
+ * A task holds its identity while it is in a hooked call, owns a libc lock or is in a pin, and some
+ * hold theirs for life. The identity then goes wherever the task goes, and nobody else uses it.
+ * All other tasks run on the first of their worker's free identities, so a switch between two of
+ * them changes nothing. To hold an identity is to take that one off the list, and the task puts it
+ * back, on the worker where it then is, when it lets go.
+ *
+ * A worker's home identity never leaves it. Tasks that are pinned for life share it. So does a task
+ * for which no identity could be had, which is therefore pinned for as long as it holds it.
+ *
+ * An identity passes between threads only with its task. A worker leaves it before it clears the
+ * task's `on_stack`, and the next worker enters it after it has seen that flag clear. */
+#pragma once
+
+#include "sched/worker.h"
+
+/* Makes the worker use the identity that `task` needs, or for NULL its home identity. */
+void cogo_identity_change(struct worker *worker, co_task *task);
+
+/* Before a worker runs `task`, and before it lets go of the task that it ran last. */
+ALWAYS_INLINE void identity_prepare_for(struct worker *worker, co_task *task)
+{
+    if (unlikely(task->identity != worker->identities.held))
+        cogo_identity_change(worker, task);
+}
+
+/* Instead of that, if the scheduler comes next. It can run on any identity that no task has. */
+ALWAYS_INLINE void identity_leave_task(struct worker *worker)
+{
+    if (unlikely(worker->identities.held) && worker->identities.held != &worker->identities.home)
+        cogo_identity_change(worker, NULL);
+}
+
+/* For a new task that is pinned to the worker for life. */
+static inline void identity_share_home(struct worker *worker, co_task *task)
+{
+    if (task->identity)
+        return;
+    task->identity = &worker->identities.home;
+    task->identity_holds = 1;
+}
+
+void cogo_identity_hold_home(struct worker *worker, co_task *self);
+
+/* No other task uses the caller's identity until the matching release. Holds nest. The record of a
+ * plain thread has one for life. */
+ALWAYS_INLINE void task_hold_identity(co_task *self)
+{
+    if (self->identity_holds++)
+        return;
+    struct worker *worker = current_worker();
+    struct identity *identity = worker->identities.in_use;
+    if (unlikely(identity != worker->identities.free)) {
+        cogo_identity_hold_home(worker, self);
+        return;
+    }
+    worker->identities.free = identity->next;
+    worker->identities.free_count--;
+    worker->identities.held = self->identity = identity;
+}
+
+ALWAYS_INLINE void task_release_identity(co_task *self)
+{
+    if (--self->identity_holds)
+        return;
+    struct worker *worker = current_worker();
+    struct identity *identity = self->identity;
+    worker->identities.held = self->identity = NULL;
+    if (unlikely(identity->is_home)) {
+        self->pins--;
+        return;
+    }
+    identity->next = worker->identities.free;
+    worker->identities.free = identity;
+    worker->identities.free_count++;
+}
+
+/* Whether the calling task would keep its thread-local data to itself if it held its identity. */
+static inline bool task_has_own_identity(const co_task *self)
+{
+    return self->kind == TASK_THREAD || !current_worker()->identities.in_use->is_home;
+}
+
+/* The calling task has learnt which kernel thread it is on. Its hooked calls return on that thread
+ * until it next switches outside one. */
+static inline void task_knows_its_thread(struct worker *worker)
+{
+    worker->identities.thread_known_in = load_relaxed(&worker->ticks);
+}
+
+/* Around the part of a hook that may switch. They nest. */
+ALWAYS_INLINE void task_enter_hook(co_task *self)
+{
+    if (self->hook_depth++ || self->kind == TASK_THREAD)
+        return;
+    task_hold_identity(self);
+    struct worker *worker = current_worker();
+    if (unlikely(worker->identities.thread_known_in == load_relaxed(&worker->ticks))) {
+        self->pinned_in_hook = true;
+        self->pins++;
+    }
+}
+
+ALWAYS_INLINE void task_leave_hook(co_task *self)
+{
+    if (--self->hook_depth || self->kind == TASK_THREAD)
+        return;
+    task_release_identity(self);
+    if (unlikely(self->pinned_in_hook)) {
+        self->pinned_in_hook = false;
+        self->pins--;
+        task_knows_its_thread(current_worker());
+    }
+}
+
+static inline bool task_is_in_hook(const co_task *task)
+{
+    return task->hook_depth != 0;
+}
+
+/* Gives a task that has not been launched a fresh identity for life. If there is none to be had,
+ * the task is pinned for life where it first runs. `record` is from cogo_identity_lifetime_new. */
+void cogo_task_give_identity(co_task *task, struct attachment *record);
+/* NULL if memory is short. It is freed with cogo_free unless it is given to a task. */
+struct attachment *cogo_identity_lifetime_new(void);
+
+/* Makes the calling task's identity its own for the rest of its life, and has the identity's
+ * destructors run as it ends. Returns false if the task is on a home identity or memory is short.
+ */
+bool cogo_task_adopt_identity(co_task *self);
+/* Whether either of those has happened. */
+bool cogo_task_owns_identity(const co_task *self);
+
+/* For a task that ends while it holds an identity. */
+void cogo_identity_task_ends(struct worker *worker, co_task *self);
+
+/* Between these the caller is on its kernel thread's home identity, for a libc call that gives the
+ * kernel its thread id. It must not switch tasks, and errno is carried back. They work on any
+ * thread and in a signal handler. */
+struct identity_visit {
+    char *thread_pointer; /* NULL if the caller was at home already */
+    int *errno_location;
+};
+
+struct identity_visit cogo_home_identity_begin(void);
+void cogo_home_identity_end(struct identity_visit visit);
+
+/* The worker that uses the identity or used it last; NULL if none has since it became free. */
+struct worker *cogo_identity_worker(const struct identity *identity);
+
+/* On the worker's thread, before its first task and after its last. */
+void cogo_worker_identities_open(struct worker *worker);
+void cogo_worker_identities_close(struct worker *worker);
+
+/* As the runtime starts. `wanted` says whether tasks are to take identities along. */
+void cogo_task_identities_start(bool wanted);
+
+struct task_identity_counts {
+    uint64_t live;
+    /* Since the runtime started. A fallback is a task being pinned for want of an identity. */
+    uint64_t made, fallbacks;
+};
+
+struct task_identity_counts cogo_task_identity_counts(void);
