@@ -70,6 +70,11 @@ CO_API uint64_t co_task_id(const co_task *task);
 /** The name that the task was spawned with, or "". It lasts as long as the handle. */
 CO_API const char *co_task_name(const co_task *task);
 
+/** Stores the lowest address and the size of the stack that the calling task runs on, which in a
+ * generator is the generator's. Either pointer may be NULL. Returns 0, or -EPERM on a plain thread.
+ */
+CO_API int co_stack_bounds(void **bottom, size_t *size);
+
 /** Lets other runnable tasks go first. The caller may come back on another worker. */
 CO_API void co_gosched(void);
 

@@ -20,14 +20,17 @@
     X(condition)          \
     X(connections)        \
     X(creating)           \
+    X(credentials)        \
     X(environment)        \
     X(exit)               \
     X(files)              \
     X(futex)              \
     X(handlers)           \
+    X(handles)            \
     X(hook)               \
     X(join)               \
     X(keys)               \
+    X(masks)              \
     X(messages)           \
     X(modes)              \
     X(mutex)              \

@@ -9,6 +9,8 @@
 #include "base/futex.h"
 #include "hooks/fortify.h"
 #include "hooks/handlers.h"
+#include "hooks/masks.h"
+#include "sched/signal_mask.h"
 
 #include <limits.h>
 #include <setjmp.h>
@@ -129,10 +131,20 @@ HOOK sighandler_t sysv_signal(int number, sighandler_t handler)
 /* What `signal` means in a program compiled as strict ISO C. */
 HOOK_ALIAS(__sysv_signal, sysv_signal);
 
-/* A jump is taken to leave any handler that is running. */
+/* A jump is taken to leave any handler that is running. It may bring a signal mask back, and the
+ * mask of a handler that it leaves stays in force otherwise. */
+UNSANITIZED static void prepare_jump(const sigjmp_buf target)
+{
+    bool changes_mask = target->__mask_was_saved || cogo_hook_thread.in_handler;
+    cogo_hook_thread.in_handler = false;
+    co_task *self = changes_mask ? cogo_task_with_own_mask() : NULL;
+    if (self)
+        cogo_task_sigmask_changed(self);
+}
+
 HOOK void siglongjmp(sigjmp_buf target, int value)
 {
-    cogo_hook_thread.in_handler = false;
+    prepare_jump(target);
     REAL(siglongjmp)(target, value);
     __builtin_unreachable();
 }
@@ -141,7 +153,7 @@ HOOK_ALIAS(_longjmp, siglongjmp);
 
 HOOK void __longjmp_chk(sigjmp_buf target, int value)
 {
-    cogo_hook_thread.in_handler = false;
+    prepare_jump(target);
     REAL(__longjmp_chk)(target, value);
     __builtin_unreachable();
 }

@@ -8,6 +8,7 @@ hook_sources += files(
   'closing.c',
   'connections.c',
   'creating.c',
+  'credentials.c',
   'files.c',
   'hook.c',
   'interruption.c',
@@ -29,4 +30,4 @@ hook_sources += files(
 subdir('pthread')
 
 # A sanitizer uses keys and sets handlers before it is ready to run instrumented code.
-unsanitized_hook_sources = files('handlers.c', 'real.c', 'pthread/keys.c')
+unsanitized_hook_sources = files('handlers.c', 'masks.c', 'real.c', 'pthread/keys.c')

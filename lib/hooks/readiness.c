@@ -6,6 +6,7 @@
 #include "hooks/breaking.h"
 #include "io/lifetime.h"
 #include "io/sanitizer.h"
+#include "sched/signal_mask.h"
 
 #include <cogo/io.h>
 
@@ -181,7 +182,7 @@ static COLD long handle_interruption(co_task *self, struct readiness *readiness,
     return go_on(self, readiness, watching, deadline, earlier(deadline, co_after(GRACE).ns), error);
 }
 
-long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline)
+static long await(co_task *self, struct readiness *readiness, int64_t deadline)
 {
     if (deadline <= 0) {
         wait_spend_budget();
@@ -205,5 +206,16 @@ long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t de
     if (watching.signals && !watch_is_closed(watching.signals))
         co_close(watching.signals->entry->fd);
     cogo_free(watching.set);
+    return result;
+}
+
+long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline)
+{
+    sigset_t set;
+    if (likely(!find_signals(readiness, &set)))
+        return await(self, readiness, deadline);
+    uint64_t kept_blocked = cogo_signal_wait_begin(self, kernel_set(&set));
+    long result = await(self, readiness, deadline);
+    cogo_signal_wait_end(self, kept_blocked);
     return result;
 }

@@ -15,6 +15,7 @@
 
 struct identity {
     char *thread_pointer;
+    char *home;            /* the thread pointer that its user's kernel thread was started with */
     struct identity *next; /* in a list of free ones */
     int *errno_location;
     void *exceptions; /* C++'s per-thread state; NULL until a task has used the identity */
@@ -49,8 +50,11 @@ void cogo_identity_run_destructors(void);
 /* After that, and once no thread uses it: resets its thread-local data, and frees it. */
 void cogo_identity_recycle(struct identity *identity);
 
-/* NULL for a kernel thread's own handle. */
+/* NULL for a kernel thread's own handle. For one that has been retired, it is a record with no
+ * thread pointer. */
 struct identity *cogo_identity_of(pthread_t thread);
+/* The caller's, or NULL if that is its home identity. */
+struct identity *cogo_identity_in_use(void);
 
 /* The number that glibc records as a lock's owner, for the identity that the caller uses. */
 int cogo_identity_owner_id(void);

@@ -1,1 +1,1 @@
-core_sources += files('glibc.c', 'pool.c', 'slab.c')
+core_sources += files('glibc.c', 'home.c', 'pool.c', 'slab.c')

@@ -8,6 +8,7 @@
 #include "base/spinlock.h"
 #include "base/thread.h"
 #include "identity/glibc.h"
+#include "identity/home.h"
 #include "identity/slab.h"
 
 #include <malloc.h>
@@ -47,6 +48,8 @@ bool cogo_identities_are_possible(void)
         cogo_identity_switch_is_fast = thread_pointer_has_instruction() && !cogo_under_valgrind();
         /* A sanitizer keeps its own record of each thread in that thread's identity. */
         bool possible = THREAD_POINTER_CAN_CHANGE && !sanitizer_active() && cogo_glibc_examine();
+        if (possible)
+            cogo_home_answers_for_credentials();
         atomic_store_explicit(&pool.availability, possible ? POSSIBLE : IMPOSSIBLE,
                               memory_order_release);
     }
@@ -109,9 +112,11 @@ void cogo_identity_recycle(struct identity *identity)
         cogo_identity_abandon(identity);
 }
 
-static void *end_as(void *identity)
+static void *end_as(void *arg)
 {
-    identity_switch(((struct identity *)identity)->thread_pointer);
+    struct identity *identity = arg;
+    identity->home = thread_pointer_get();
+    identity_switch(identity->thread_pointer);
     return NULL;
 }
 

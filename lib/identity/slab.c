@@ -15,7 +15,7 @@ struct identity_slab {
     char *base;
     int first_owner_id;
     uint32_t vacant, dirty; /* a bit for each place */
-    struct identity_slab *next_with_room;
+    struct identity_slab *next_with_room, *older;
 };
 
 /* What lies just below each block. */
@@ -28,6 +28,7 @@ struct place {
 static struct slabs {
     struct spinlock lock;
     struct identity_slab *with_room;
+    _Atomic(struct identity_slab *) newest;
     struct identity *abandoned;
     _Atomic uint64_t made, live;
 } slabs;
@@ -80,6 +81,9 @@ static struct place *take_place(void)
         spin_lock(&slabs.lock);
         slab->next_with_room = slabs.with_room;
         slabs.with_room = slab;
+        slab->older = load_relaxed(&slabs.newest);
+        /* Release: pairs with is_in_a_slab. */
+        atomic_store_explicit(&slabs.newest, slab, memory_order_release);
     }
     struct identity_slab *slab = slabs.with_room;
     unsigned index = (unsigned)__builtin_ctz(slab->vacant);
@@ -167,18 +171,45 @@ void cogo_identity_slabs_sweep(void)
     }
 }
 
-static int owner_id_at(const char *thread_pointer)
+UNSANITIZED static int owner_id_at(const char *thread_pointer)
 {
     return __atomic_load_n((const int *)(thread_pointer + cogo_glibc.owner_id), __ATOMIC_RELAXED);
 }
 
+static struct identity *identity_at(char *thread_pointer)
+{
+    return &((struct place *)(thread_pointer - thread_pointer_offset()))->identity;
+}
+
+static bool is_in_a_slab(const char *address)
+{
+    /* Acquire: pairs with take_place. */
+    for (const struct identity_slab *slab =
+             atomic_load_explicit(&slabs.newest, memory_order_acquire);
+         slab; slab = slab->older)
+        if ((uintptr_t)address - (uintptr_t)slab->base < slab_size())
+            return true;
+    return false;
+}
+
 struct identity *cogo_identity_of(pthread_t thread)
 {
-    char *thread_pointer = (char *)thread - cogo_glibc.descriptor;
-    if (!thread || load_relaxed(&next_owner_id) == FIRST_OWNER_ID ||
-        owner_id_at(thread_pointer) < FIRST_OWNER_ID)
+    if (!thread || load_relaxed(&next_owner_id) == FIRST_OWNER_ID)
         return NULL;
-    return &((struct place *)(thread_pointer - thread_pointer_offset()))->identity;
+    char *thread_pointer = (char *)thread - cogo_glibc.descriptor;
+    int id = owner_id_at(thread_pointer);
+    /* The id is 0 in a thread that has ended, and in a slab whose pages have been given back. */
+    return id >= FIRST_OWNER_ID || (!id && is_in_a_slab(thread_pointer))
+               ? identity_at(thread_pointer)
+               : NULL;
+}
+
+UNSANITIZED struct identity *cogo_identity_in_use(void)
+{
+    if (load_relaxed(&next_owner_id) == FIRST_OWNER_ID)
+        return NULL;
+    char *thread_pointer = thread_pointer_get();
+    return owner_id_at(thread_pointer) >= FIRST_OWNER_ID ? identity_at(thread_pointer) : NULL;
 }
 
 int cogo_identity_owner_id(void)

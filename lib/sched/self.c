@@ -1,4 +1,5 @@
 /* What a task asks about itself, and sets for itself: pins and hooks. */
+#include "sched/shared_stack.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"
 
@@ -17,6 +18,23 @@ int co_worker_index(void)
         return -1;
     task_knows_its_thread(worker);
     return worker->index;
+}
+
+int co_stack_bounds(void **bottom, size_t *size)
+{
+    co_task *self = co_self();
+    if (!self)
+        return -EPERM;
+    struct worker *worker = current_worker();
+    bool shared = self->kind == TASK_SHARED && !self->nested;
+    stack_id stack = self->nested ? self->nested->stack : self->stack;
+    char *lowest = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
+    if (bottom)
+        *bottom = lowest;
+    if (size)
+        *size =
+            shared ? shared_stack_size(worker) : stack_class_size(stack_slab(stack)->size_class);
+    return 0;
 }
 
 bool co_cancelled(void)

@@ -50,11 +50,10 @@ static int taker(struct identity *identity, int number)
     if (waiter || (workers_mask() ^ atomic_load(&identity->mask_difference)) & signal_bit(number))
         return waiter;
     struct worker *worker = cogo_identity_worker(identity);
-    int thread = worker ? load_relaxed(&worker->thread_id) : 0;
-    return thread ? thread : load_relaxed(&cogo_scheduler.workers->thread_id);
+    return worker ? load_relaxed(&worker->thread_id) : 0;
 }
 
-int cogo_identity_signal(struct identity *identity, int number)
+int cogo_identity_signal(struct identity *identity, int number, const union sigval *value)
 {
     /* Seq_cst, all: we store the signal and then read the mask and the waiter, while the task
      * stores those and then collects. Whoever clears the bit sends the signal. */
@@ -66,7 +65,14 @@ int cogo_identity_signal(struct identity *identity, int number)
         if (!thread || !(atomic_fetch_and(&identity->pending_signals, ~bit) & bit))
             return 0;
     }
-    return (int)sys(SYS_tgkill, sys(SYS_getpid), thread, number);
+    pid_t process = (pid_t)sys(SYS_getpid);
+    if (!value)
+        return (int)sys(SYS_tgkill, process, thread, number);
+    siginfo_t info = {.si_signo = number, .si_code = SI_QUEUE};
+    info.si_pid = process;
+    info.si_uid = (uid_t)sys(SYS_getuid);
+    info.si_value = *value;
+    return (int)sys(SYS_rt_tgsigqueueinfo, process, thread, number, &info);
 }
 
 /* A task with a mask of its own holds its identity, so that a sender can find that mask. */

@@ -42,8 +42,9 @@ uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set);
 void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked);
 
 /* Sends a signal to an identity, from any thread or handler. If it is blocked there, it waits in
- * the identity until the task that has it looks for signals or unblocks them. Returns 0 or a
- * negative errno value. */
-int cogo_identity_signal(struct identity *identity, int number);
+ * the identity until the task that has it looks for signals or unblocks them. Signals of one
+ * number merge there, and lose their `value`, which is optional. Returns 0 or a negative errno
+ * value. */
+int cogo_identity_signal(struct identity *identity, int number, const union sigval *value);
 /* Makes the signals that wait in the caller's identity pending on its kernel thread. */
 void cogo_signals_collect(void);

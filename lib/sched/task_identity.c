@@ -1,6 +1,7 @@
 #include "sched/task_identity.h"
 
 #include "base/memory.h"
+#include "sched/external.h"
 #include "sched/observer.h"
 
 #include <locale.h>
@@ -23,6 +24,11 @@ void cogo_task_identities_start(bool wanted)
     store_relaxed(&fallbacks, 0);
 }
 
+UNSANITIZED bool cogo_tasks_have_own_masks(void)
+{
+    return identities_are_wanted && current_worker() && !current_worker()->guest;
+}
+
 struct task_identity_counts cogo_task_identity_counts(void)
 {
     struct identity_counts counts = cogo_identity_counts();
@@ -39,7 +45,16 @@ static NOINLINE _Atomic(struct worker *) *worker_slot(const struct identity *ide
 
 struct worker *cogo_identity_worker(const struct identity *identity)
 {
-    return load_relaxed(worker_slot(identity));
+    struct worker *worker = identity->thread_pointer ? load_relaxed(worker_slot(identity)) : NULL;
+    if (worker && load_relaxed(&worker->thread_id))
+        return worker;
+    return phase_has_workers(load_relaxed(&cogo_scheduler.phase)) ? cogo_scheduler.workers : NULL;
+}
+
+pthread_t cogo_identity_thread(const struct identity *identity)
+{
+    struct worker *worker = cogo_identity_worker(identity);
+    return worker ? worker->thread : pthread_self();
 }
 
 /* What a new thread's start does for it. Not inlined, as the thread pointer has just changed. */
@@ -57,6 +72,7 @@ static void use(struct worker *worker, struct identity *identity)
         return;
     /* First, so that a signal handler finds the worker in either identity. */
     store_relaxed(worker_slot(identity), worker);
+    identity->home = worker->identities.home.thread_pointer;
     identity_switch(identity->thread_pointer);
     worker->identities.in_use = identity;
     worker->errno_location = identity->errno_location;
@@ -144,7 +160,6 @@ static void end_lifetime(co_task *self, struct attachment *attachment)
 {
     cogo_identity_run_destructors();
     cogo_task_detach(self, attachment);
-    cogo_free(attachment);
     struct worker *worker = current_worker();
     if (!worker) /* a destructor has forked */
         return;
@@ -160,6 +175,7 @@ static void end_lifetime(co_task *self, struct attachment *attachment)
         self->identity_holds = other_holds;
     }
     worker->no_switch++;
+    cogo_free(attachment);
     cogo_identity_recycle(identity);
     worker->no_switch--;
 }
@@ -210,27 +226,6 @@ bool cogo_task_adopt_identity(co_task *self)
     task_hold_identity(self);
     cogo_task_attach(self, record);
     return true;
-}
-
-UNSANITIZED NOINLINE struct identity_visit cogo_home_identity_begin(void)
-{
-    struct worker *worker = current_worker();
-    char *present = thread_pointer_get();
-    if (!worker || present == worker->identities.home.thread_pointer)
-        return (struct identity_visit){0};
-    const struct identity *home = &worker->identities.home;
-    int *errno_location = (int *)(present + ((char *)home->errno_location - home->thread_pointer));
-    *home->errno_location = *errno_location;
-    identity_switch(home->thread_pointer);
-    return (struct identity_visit){present, errno_location};
-}
-
-UNSANITIZED NOINLINE void cogo_home_identity_end(struct identity_visit visit)
-{
-    if (!visit.thread_pointer)
-        return;
-    *visit.errno_location = errno;
-    identity_switch(visit.thread_pointer);
 }
 
 void cogo_worker_identities_open(struct worker *worker)

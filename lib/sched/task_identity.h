@@ -13,6 +13,7 @@
  * task's `on_stack`, and the next worker enters it after it has seen that flag clear. */
 #pragma once
 
+#include "identity/home.h"
 #include "sched/worker.h"
 
 /* Makes the worker use the identity that `task` needs, or for NULL its home identity. */
@@ -89,6 +90,14 @@ static inline void task_knows_its_thread(struct worker *worker)
     worker->identities.thread_known_in = load_relaxed(&worker->ticks);
 }
 
+/* The same, for a caller that may be anything. */
+static inline void note_thread_is_known(void)
+{
+    struct worker *worker = current_worker();
+    if (worker)
+        task_knows_its_thread(worker);
+}
+
 /* Around the part of a hook that may switch. They nest. */
 ALWAYS_INLINE void task_enter_hook(co_task *self)
 {
@@ -135,19 +144,14 @@ bool cogo_task_owns_identity(const co_task *self);
 /* For a task that ends while it holds an identity. */
 void cogo_identity_task_ends(struct worker *worker, co_task *self);
 
-/* Between these the caller is on its kernel thread's home identity, for a libc call that gives the
- * kernel its thread id. It must not switch tasks, and errno is carried back. They work on any
- * thread and in a signal handler. */
-struct identity_visit {
-    char *thread_pointer; /* NULL if the caller was at home already */
-    int *errno_location;
-};
-
-struct identity_visit cogo_home_identity_begin(void);
-void cogo_home_identity_end(struct identity_visit visit);
-
-/* The worker that uses the identity or used it last; NULL if none has since it became free. */
+/* The worker that uses the identity or used it last. If there is none, it is the first worker, or
+ * NULL once the runtime has stopped. */
 struct worker *cogo_identity_worker(const struct identity *identity);
+/* That worker's thread, or else the caller. */
+pthread_t cogo_identity_thread(const struct identity *identity);
+
+/* Whether a task of the calling thread keeps a signal mask that it sets to itself. */
+bool cogo_tasks_have_own_masks(void);
 
 /* On the worker's thread, before its first task and after its last. */
 void cogo_worker_identities_open(struct worker *worker);

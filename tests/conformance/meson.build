@@ -39,6 +39,9 @@ foreach workers : ['1', '2', '8']
     test('cogo-@0@-@1@'.format(workers, stacks), on_cogo, suite: 'conformance', timeout: 120,
          env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'SHARED_STACKS': shared})
   endforeach
+  # Without spares the default is `worker`, which the rows above therefore use.
+  test('cogo-@0@-identities'.format(workers), on_cogo, suite: 'conformance', timeout: 120,
+       env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'COGO_THREAD_IDENTITY': 'task'})
 endforeach
 
 # An emulator takes no seccomp filter.

@@ -115,7 +115,7 @@ HOOK int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
     if (self)
         return wait_in_task(self, condition, mutex, NO_TIMEOUT);
     bool owned = cogo_mutex_lend(mutex);
-    int result = REAL(pthread_cond_wait)(condition, mutex);
+    int result = IN_LIBC(mutex, REAL(pthread_cond_wait)(condition, mutex));
     cogo_mutex_take_back(mutex, owned);
     return result;
 }
@@ -128,7 +128,7 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mute
     if (self && moment_is_valid(clock, time))
         return wait_in_task(self, condition, mutex, to_moment(clock, time));
     bool owned = cogo_mutex_lend(mutex);
-    int result = REAL(pthread_cond_timedwait)(condition, mutex, time);
+    int result = IN_LIBC(mutex, REAL(pthread_cond_timedwait)(condition, mutex, time));
     cogo_mutex_take_back(mutex, owned);
     return result;
 }
@@ -140,7 +140,7 @@ HOOK int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mute
     if (self && moment_is_valid(clock, time))
         return wait_in_task(self, condition, mutex, to_moment(clock, time));
     bool owned = cogo_mutex_lend(mutex);
-    int result = REAL(pthread_cond_clockwait)(condition, mutex, clock, time);
+    int result = IN_LIBC(mutex, REAL(pthread_cond_clockwait)(condition, mutex, clock, time));
     cogo_mutex_take_back(mutex, owned);
     return result;
 }

@@ -132,6 +132,8 @@ HOOK long cogo_syscall(long number, long a, long b, long c, long d, long e,
 
 long cogo_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
+    if (number == SYS_gettid)
+        note_thread_is_known();
     if (number != SYS_futex)
         return REAL(syscall)(number, a, b, c, d, e, f);
     return libc_result(futex((const long[]){a, b, c, d, e, f}, __builtin_return_address(0)));

@@ -41,7 +41,7 @@ static inline void holder_note_unlock(void)
 }
 
 /* Deeds record the owners of the locks that have no room for one. A thread sees only those of its
- * own tasks, which are all that libc cannot tell apart. */
+ * own tasks, which are all that libc cannot tell apart. A deed pins its owner. */
 
 co_task *cogo_deed_owner(const void *lock);
 /* Both count the lock, and nest. `abandon`, unless NULL, is called if the task ends as the owner.

@@ -1,9 +1,13 @@
-/* Keys. libc makes them, and keeps the values of threads; a task's values are kept here.
+/* Keys. libc makes them, and keeps each identity's values.
  *
- * A key stays the thread's if the allocator or liburcu made it, or if the worker has a value for it
- * that was set outside any task. Workers allocate before their first task, so that covers an
- * allocator that is part of the program, as well as sanitizers and the C++ runtime. To a libco
- * coroutine every key is the thread's. */
+ * Libraries pair a key with __thread data, which the key's destructor frees. So a task that sets a
+ * key keeps its identity for life, and that identity ends with it. A task that shares its worker's
+ * identity has its values kept here instead.
+ *
+ * A key belongs to whichever identity is in use, and not to the task, if the allocator or liburcu
+ * made it, or if the worker has a value for it that was set outside any task. Workers allocate
+ * before their first task, so that covers an allocator that is part of the program, as well as
+ * sanitizers and the C++ runtime. To a libco coroutine every key is the thread's. */
 #include "hooks/pthread/holder.h"
 
 #include "base/memory.h"
@@ -104,8 +108,9 @@ static struct values *make_room(co_task *self, size_t key)
 
 static bool belongs_to_thread(pthread_key_t key)
 {
-    if (key >= PTHREAD_KEYS_MAX || generation_of(key) % 2 == 0 || current_worker()->no_switch ||
-        current_worker()->guest || REAL(pthread_getspecific)(key))
+    if (key >= PTHREAD_KEYS_MAX || generation_of(key) % 2 == 0 || switching_is_disabled() ||
+        on_local_executor() || REAL(pthread_getspecific)(key) ||
+        ON_HOME_IDENTITY(REAL(pthread_getspecific)(key)))
         return true;
     const void *maker = load_relaxed(&keys[key].maker);
     Dl_info object;
@@ -145,7 +150,8 @@ HOOK void *pthread_getspecific(pthread_key_t key)
 HOOK int pthread_setspecific(pthread_key_t key, const void *value)
 {
     co_task *self = present_task();
-    if (!self || (!value_of(values_of(self), key) && belongs_to_thread(key)))
+    if (!self || (!value_of(values_of(self), key) &&
+                  (!value || belongs_to_thread(key) || cogo_task_adopt_identity(self))))
         return REAL(pthread_setspecific)(key, value);
     struct values *values = make_room(self, key);
     if (!values)

@@ -4,6 +4,7 @@ hook_sources += files(
   'condition.c',
   'exit.c',
   'futex.c',
+  'handles.c',
   'holder.c',
   'join.c',
   'lot.c',

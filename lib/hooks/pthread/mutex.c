@@ -18,14 +18,7 @@ HOOK_FILE(mutex);
 /* No event says that the waiter for which a mutex is reserved has got stuck behind a hog. */
 #define LONGEST_DEFERRAL (100 * MILLISECOND)
 
-/* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
-enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS_PRIORITY = 32, KIND_SHARED = 128 };
 enum { SPINS = 3 };
-
-static int kind_of(const pthread_mutex_t *mutex)
-{
-    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED);
-}
 
 static bool has_type(const pthread_mutex_t *mutex, int type)
 {
@@ -104,6 +97,8 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
         store_relaxed(&note_of(mutex)->owner, self->id);
         store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->worker)));
         holder_gains(self);
+        if (unlikely(belongs_to_kernel_thread(mutex)))
+            task_pin(self);
     }
     return result;
 }
@@ -113,7 +108,7 @@ static int attempt(const co_task *self, pthread_mutex_t *mutex)
     bool mistakable = has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || kind_of(mutex) > KIND_TYPE;
     if (unlikely(mistakable) && is_owned_by_another(mutex, self))
         return EBUSY;
-    return REAL(pthread_mutex_trylock)(mutex);
+    return IN_LIBC(mutex, REAL(pthread_mutex_trylock)(mutex));
 }
 
 static bool holder_is_parked(pthread_mutex_t *mutex)
@@ -245,20 +240,22 @@ static struct moment lock_moment(clockid_t clock, const struct timespec *time)
 HOOK int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     co_task *self = hooked_task();
-    return self ? lock_by(self, mutex, NO_TIMEOUT) : REAL(pthread_mutex_lock)(mutex);
+    return self ? lock_by(self, mutex, NO_TIMEOUT)
+                : IN_LIBC(mutex, REAL(pthread_mutex_lock)(mutex));
 }
 
 HOOK int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
     co_task *self = hooked_task();
-    return self ? own(self, mutex, attempt(self, mutex)) : REAL(pthread_mutex_trylock)(mutex);
+    return self ? own(self, mutex, attempt(self, mutex))
+                : IN_LIBC(mutex, REAL(pthread_mutex_trylock)(mutex));
 }
 
 HOOK int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
 {
     co_task *self = hooked_task();
     if (!self)
-        return REAL(pthread_mutex_timedlock)(mutex, time);
+        return IN_LIBC(mutex, REAL(pthread_mutex_timedlock)(mutex, time));
     return lock_by(self, mutex, lock_moment(CLOCK_REALTIME, time));
 }
 
@@ -267,7 +264,7 @@ HOOK int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
 {
     co_task *self = hooked_task();
     if (!self || !moment_is_valid(clock, &(struct timespec){0}))
-        return REAL(pthread_mutex_clocklock)(mutex, clock, time);
+        return IN_LIBC(mutex, REAL(pthread_mutex_clocklock)(mutex, clock, time));
     return lock_by(self, mutex, lock_moment(clock, time));
 }
 
@@ -298,6 +295,8 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
         store_relaxed(&note_of(mutex)->owner, 0);
         store_relaxed(&note_of(mutex)->place, 0);
     }
+    if (owned && unlikely(belongs_to_kernel_thread(mutex)))
+        task_unpin(self);
     if (owned)
         holder_loses(self);
     return 0;
@@ -305,7 +304,7 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
 
 ALWAYS_INLINE int release(pthread_mutex_t *mutex)
 {
-    int result = REAL(pthread_mutex_unlock)(mutex);
+    int result = IN_LIBC(mutex, REAL(pthread_mutex_unlock)(mutex));
     lot_wake(mutex, 1);
     return result;
 }

@@ -3,6 +3,30 @@
 
 #include "hooks/pthread/lot.h"
 
+/* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
+enum {
+    KIND_TYPE = 3,
+    KIND_ROBUST = 16,
+    KIND_INHERITS_PRIORITY = 32,
+    KIND_PROTECTS_PRIORITY = 64,
+    KIND_SHARED = 128,
+};
+
+static inline int kind_of(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED);
+}
+
+/* The kernel or another process knows the owner of such a mutex by its thread id. So libc is called
+ * on the worker's home identity, and the owner is pinned. */
+static inline bool belongs_to_kernel_thread(const pthread_mutex_t *mutex)
+{
+    return kind_of(mutex) & (KIND_INHERITS_PRIORITY | KIND_PROTECTS_PRIORITY | KIND_SHARED);
+}
+
+#define IN_LIBC(mutex, call) \
+    (unlikely(belongs_to_kernel_thread(mutex)) ? ON_HOME_IDENTITY(call) : (call))
+
 /* For a task that has switched already, and so is in no allocator. */
 int cogo_mutex_relock(co_task *self, pthread_mutex_t *mutex);
 

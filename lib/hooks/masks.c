@@ -1,0 +1,84 @@
+/* Signal masks, which belong to the task that sets them: see sched/signal_mask.h. */
+#include "hooks/hook.h"
+
+#include "hooks/masks.h"
+#include "sched/signal_mask.h"
+
+#include <signal.h>
+#include <string.h>
+
+HOOK_FILE(masks);
+
+/* ThreadSanitizer changes the mask through here, from the middle of the runtime's own code. */
+UNSANITIZED co_task *cogo_task_with_own_mask(void)
+{
+    return !sanitizer_present(SANITIZER_THREAD) && cogo_tasks_have_own_masks() ? hooked_task()
+                                                                               : NULL;
+}
+
+static int change_mask(co_task *self, int how, const sigset_t *set, sigset_t *old)
+{
+    uint64_t given = set ? kernel_set(set) : 0;
+    uint64_t before;
+    int error = cogo_task_sigmask(self, how, set ? &given : NULL, &before);
+    if (!error && old)
+        memcpy(old, &before, sizeof before);
+    return error;
+}
+
+UNSANITIZED HOOK int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
+{
+    co_task *self = cogo_task_with_own_mask();
+    return self ? change_mask(self, how, set, old) : REAL(pthread_sigmask)(how, set, old);
+}
+
+UNSANITIZED HOOK int sigprocmask(int how, const sigset_t *set, sigset_t *old)
+{
+    co_task *self = cogo_task_with_own_mask();
+    if (!self)
+        return REAL(sigprocmask)(how, set, old);
+    return (int)libc_result(-change_mask(self, how, set, old));
+}
+
+HOOK int sigpending(sigset_t *set)
+{
+    if (cogo_task_with_own_mask())
+        cogo_signals_collect();
+    return REAL(sigpending)(set);
+}
+
+static int change_one(int how, int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    return sigaddset(&set, number) ? -1 : sigprocmask(how, &set, NULL);
+}
+
+HOOK int sighold(int number)
+{
+    return change_one(SIG_BLOCK, number);
+}
+
+HOOK int sigrelse(int number)
+{
+    return change_one(SIG_UNBLOCK, number);
+}
+
+/* BSD's masks are the first 32 signals. */
+static int change_bsd_mask(int how, int mask)
+{
+    sigset_t set, old;
+    sigemptyset(&set);
+    memcpy(&set, &(uint64_t){(unsigned)mask}, sizeof(uint64_t));
+    return sigprocmask(how, &set, &old) ? -1 : (int)kernel_set(&old);
+}
+
+HOOK int sigblock(int mask)
+{
+    return change_bsd_mask(SIG_BLOCK, mask);
+}
+
+HOOK int sigsetmask(int mask)
+{
+    return change_bsd_mask(SIG_SETMASK, mask);
+}

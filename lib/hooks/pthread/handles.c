@@ -1,0 +1,118 @@
+/* Calls that name a thread. What pthread_self gives a task is an identity, which the kernel does
+ * not know. Here it stands for the worker that runs the task, or that ran it last. */
+#include "hooks/hook.h"
+
+#include "base/sys.h"
+#include "sched/signal_mask.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+HOOK_FILE(handles);
+
+static pthread_t kernel_thread(pthread_t thread)
+{
+    const struct identity *identity = cogo_identity_of(thread);
+    return identity ? cogo_identity_thread(identity) : thread;
+}
+
+HOOK pid_t gettid(void)
+{
+    note_thread_is_known();
+    return (pid_t)sys(SYS_gettid);
+}
+
+/* A signal that is blocked stays pending on this kernel thread, where the task will look for it. */
+HOOK int raise(int number)
+{
+    note_thread_is_known();
+    return REAL(raise)(number);
+}
+
+static bool may_be_sent(int number)
+{
+    return number > 0 && number < NSIG && (number < __SIGRTMIN || number >= SIGRTMIN);
+}
+
+HOOK int pthread_kill(pthread_t thread, int number)
+{
+    if (pthread_equal(thread, pthread_self()))
+        note_thread_is_known();
+    struct identity *identity = cogo_identity_of(thread);
+    if (!identity || pthread_equal(thread, pthread_self()))
+        return REAL(pthread_kill)(thread, number);
+    if (!may_be_sent(number))
+        return number ? EINVAL : 0;
+    return -cogo_identity_signal(identity, number, NULL);
+}
+
+HOOK int pthread_sigqueue(pthread_t thread, int number, const union sigval value)
+{
+    bool is_self = pthread_equal(thread, pthread_self());
+    if (is_self)
+        note_thread_is_known();
+    struct identity *identity = cogo_identity_of(thread);
+    if (!identity || is_self || !may_be_sent(number))
+        return REAL(pthread_sigqueue)(kernel_thread(thread), number, value);
+    return -cogo_identity_signal(identity, number, &value);
+}
+
+HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    int error = REAL(pthread_getattr_np)(kernel_thread(thread), attributes);
+    void *bottom;
+    size_t size;
+    if (error || !pthread_equal(thread, pthread_self()) || co_stack_bounds(&bottom, &size))
+        return error;
+    pthread_attr_setguardsize(attributes, STACK_GUARD);
+    /* On AArch64 a thread's smallest stack is larger than a task's, and libc takes no less. */
+    if (pthread_attr_setstack(attributes, bottom, size))
+        pthread_attr_setstack(attributes, (char *)bottom + size - PTHREAD_STACK_MIN,
+                              (size_t)PTHREAD_STACK_MIN);
+    return 0;
+}
+
+HOOK int pthread_getaffinity_np(pthread_t thread, size_t size, cpu_set_t *cores)
+{
+    return REAL(pthread_getaffinity_np)(kernel_thread(thread), size, cores);
+}
+
+HOOK int pthread_setaffinity_np(pthread_t thread, size_t size, const cpu_set_t *cores)
+{
+    return REAL(pthread_setaffinity_np)(kernel_thread(thread), size, cores);
+}
+
+HOOK int pthread_getschedparam(pthread_t thread, int *policy, struct sched_param *parameters)
+{
+    return REAL(pthread_getschedparam)(kernel_thread(thread), policy, parameters);
+}
+
+HOOK int pthread_setschedparam(pthread_t thread, int policy, const struct sched_param *parameters)
+{
+    return REAL(pthread_setschedparam)(kernel_thread(thread), policy, parameters);
+}
+
+HOOK int pthread_setschedprio(pthread_t thread, int priority)
+{
+    return REAL(pthread_setschedprio)(kernel_thread(thread), priority);
+}
+
+HOOK int pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
+{
+    if (pthread_equal(thread, pthread_self()))
+        note_thread_is_known();
+    return REAL(pthread_getcpuclockid)(kernel_thread(thread), clock);
+}
+
+/* libc needs no /proc for the name of the thread that it takes itself to be on. */
+HOOK int pthread_getname_np(pthread_t thread, char *name, size_t size)
+{
+    return REAL(pthread_getname_np)(
+        pthread_equal(thread, pthread_self()) ? thread : kernel_thread(thread), name, size);
+}
+
+HOOK int pthread_setname_np(pthread_t thread, const char *name)
+{
+    return REAL(pthread_setname_np)(
+        pthread_equal(thread, pthread_self()) ? thread : kernel_thread(thread), name);
+}
