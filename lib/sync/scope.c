@@ -44,12 +44,18 @@ static co_scope *begin(size_t max_running, bool is_race, int64_t stagger)
                         .stagger = stagger > 0 ? stagger : 0,
                         .is_race = is_race,
                         .shields = self->shields,
+                        .number = ++stack->begun,
                         .outer = stack->innermost};
     /* In this order: a canceller marks the owner, and then looks for its scopes. */
     spin_lock(&self->lock);
     if (scope->outer)
         scope->outer->inner = scope;
     stack->innermost = scope;
+    scope->intact_link = &stack->intact;
+    scope->next_intact = stack->intact;
+    if (scope->next_intact)
+        scope->next_intact->intact_link = &scope->next_intact;
+    stack->intact = scope;
     spin_unlock(&self->lock);
     cogo_scope_follow_owner(scope);
     return scope;
@@ -101,6 +107,7 @@ static void leave_stack(co_scope *scope)
         scope->inner->outer = scope->outer;
     else
         scope->stack->innermost = scope->outer;
+    scope_leave_intact(scope);
     if (scope->interrupts_owner)
         cogo_scope_end_interruption(scope);
     spin_unlock(&scope->owner->lock);

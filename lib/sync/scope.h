@@ -29,6 +29,8 @@ struct member {
 struct scope_stack {
     struct attachment attachment;
     co_scope *innermost;
+    co_scope *intact; /* those that no failure has reached yet, innermost first */
+    uint64_t begun;
     size_t interruptions; /* how many of them have `interrupts_owner` */
     enum severity passed; /* the owner's hardest cancellation that has been passed on to them */
 };
@@ -40,11 +42,13 @@ struct co_scope {
     int64_t limit;
     int64_t stagger;
     bool is_race;
+    uint64_t number;     /* scopes that were begun later have higher ones */
     uint16_t shields;    /* the owner's, at the beginning */
     co_scope *next_work; /* for whoever holds it */
 
     /* Under the owner's lock. */
     co_scope *outer, *inner;
+    co_scope *next_intact, **intact_link; /* the link is NULL once it has left that list */
     bool interrupts_owner;
 
     struct spinlock lock; /* guards the rest */
@@ -82,6 +86,17 @@ static inline void scope_unlock_and_wake(co_scope *scope, struct task_list claim
         waitq_claim_all(&scope->ender, &claimed);
     spin_unlock(&scope->lock);
     cogo_wait_wake_all(claimed);
+}
+
+/* Under the owner's lock. */
+static inline void scope_leave_intact(co_scope *scope)
+{
+    if (!scope->intact_link)
+        return;
+    *scope->intact_link = scope->next_intact;
+    if (scope->next_intact)
+        scope->next_intact->intact_link = scope->intact_link;
+    scope->intact_link = NULL;
 }
 
 static inline void member_list(struct member *member, struct member **list)

@@ -132,19 +132,23 @@ void cogo_scope_follow_owner(co_scope *scope)
     carry_out(work);
 }
 
-/* The scope is held. The scopes that the owner has begun inside it are cancelled with the owner. */
+/* The scope is held. The scopes that the owner has begun inside it are cancelled with the owner,
+ * unless a shield stands between. They leave the list, so that the next failure does not walk them.
+ */
 static void interrupt_owner(co_scope *scope, co_scope **work)
 {
     co_task *owner = scope->owner;
     spin_lock(&owner->lock);
     scope->interrupts_owner = true;
     scope->stack->interruptions++;
-    for (co_scope *inner = scope->inner; inner; inner = inner->inner) {
-        /* That one has seen to those inside it, and later ones have followed the owner. */
-        if (inner->interrupts_owner && !scope->shields && !inner->shields)
-            break;
-        if (inner->shields <= scope->shields)
+    scope_leave_intact(scope);
+    for (co_scope *inner = scope->stack->intact; inner && inner->number > scope->number;) {
+        co_scope *next = inner->next_intact;
+        if (inner->shields <= scope->shields) {
             decide(inner, (struct verdict){.severity = CANCELLED, .error = -ECANCELED}, work);
+            scope_leave_intact(inner);
+        }
+        inner = next;
     }
     happens_before(cancellation_token(owner));
     uint8_t uncancelled = 0;

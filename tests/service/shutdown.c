@@ -97,6 +97,7 @@ Test(force, stops_a_runtime_that_neither_drains_nor_stops)
 }
 
 /* At a cost that grew with the depth, each pass would take some 10^11 steps, and never end. */
+/* Any walk over the scopes for each operation would take far longer than the test is given. */
 TEST_ON_ONE_WORKER(scopes, half_a_million_can_be_nested)
 {
     enum { DEPTH = 500000 };
@@ -116,4 +117,26 @@ TEST_ON_ONE_WORKER(scopes, half_a_million_can_be_nested)
             CHECK_EQUAL(co_scope_end(scopes[pass ? DEPTH - 1 - i : i]), -ECANCELED);
         CHECK_EQUAL(co_cancelled(), pass == 2);
     }
+}
+
+TEST_ON_ONE_WORKER(scopes, half_a_million_can_fail_in_turn_inside_a_shield)
+{
+    enum { DEPTH = 500000 };
+    static co_scope *scopes[DEPTH];
+    co_shield_begin();
+    for (int i = 0; i < DEPTH; i++)
+        CHECK((scopes[i] = co_scope_begin(0)));
+    co_scope_fail(scopes[DEPTH - 1], -EIO);
+    co_scope *later = co_scope_begin(0);
+    co_shield_begin();
+    co_scope *spared = co_scope_begin(0);
+    for (int i = DEPTH; i--;)
+        co_scope_fail(scopes[i], -EIO);
+    CHECK_EQUAL(co_scope_end(spared), 0);
+    co_shield_end();
+    CHECK_EQUAL(co_scope_end(later), -ECANCELED);
+    for (int i = DEPTH; i--;)
+        CHECK_EQUAL(co_scope_end(scopes[i]), -EIO);
+    co_shield_end();
+    CHECK(!co_cancelled());
 }
