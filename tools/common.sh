@@ -9,8 +9,10 @@ set -euo pipefail
     TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev gdb)
     BOOST_PACKAGES=(libboost-fiber-dev libboost-context-dev)
     CLIENT_PACKAGES=(libhiredis-dev libpq-dev libcurl4-openssl-dev libssl-dev)
+    LIBRARY_PACKAGES=(libboost-dev libevent-dev libgrpc++-dev libmariadb-dev libprotobuf-dev
+        libpython3-dev librocksdb-dev libspdlog-dev libsqlite3-dev libuv1-dev)
     LINT_PACKAGES=("${TEST_PACKAGES[@]}" "${BOOST_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}"
-        git clang clang-format clang-tidy flake8 mypy shellcheck)
+        "${LIBRARY_PACKAGES[@]}" libomp-dev git clang clang-format clang-tidy flake8 mypy shellcheck)
 }
 
 # Without these a sanitizer's finding would leave the exit status at 0.

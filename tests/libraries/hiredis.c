@@ -1,5 +1,5 @@
-/* Each client blocks in BLPOP until Redis counts the whole crowd as blocked. */
-#include "crowd.h"
+/* hiredis, which reads and writes a blocking socket. */
+#include "harness.h"
 
 #include <hiredis.h>
 
@@ -8,46 +8,61 @@
 #include <string.h>
 #include <unistd.h>
 
+struct client {
+    redisContext *redis;
+};
+
 void prepare(void)
 {
 }
 
-static redisContext *open_connection(void)
+struct client *client_new(void)
 {
-    redisContext *redis = redisConnectWithTimeout("localhost", atoi(port), (struct timeval){60, 0});
-    expect(redis && !redis->err, "redisConnect", redis ? redis->errstr : NULL);
-    return redis;
+    return calloc(1, sizeof(struct client));
 }
 
-void visit(int index)
+/* The last to arrive waits until Redis counts all the others as blocked, and then releases them. */
+static void gather(redisContext *redis)
 {
-    redisContext *redis = open_connection();
-    redisReply *reply = redisCommand(redis, "BLPOP inbox:%d 0", index);
-    expect(reply && reply->elements == 2 && atoi(reply->element[1]->str) == index, "BLPOP",
-           redis->errstr);
-    freeReplyObject(reply);
-    redisFree(redis);
-}
-
-void release(void)
-{
-    redisContext *redis = open_connection();
-    for (int blocked = 0; blocked < CROWD; usleep(10000)) {
+    if (!is_last_to_arrive()) {
+        freeReplyObject(redisCommand(redis, "BLPOP gate 0"));
+        return;
+    }
+    for (int blocked = 0; blocked < CROWD - 1; usleep(1000)) {
         redisReply *reply = redisCommand(redis, "INFO clients");
         expect(reply && reply->str, "INFO", redis->errstr);
         const char *line = strstr(reply->str, "\nblocked_clients:");
         expect(line && sscanf(line, "\nblocked_clients:%d", &blocked) == 1, "INFO", reply->str);
         freeReplyObject(reply);
     }
-    for (int i = 0; i < CROWD; i++)
-        freeReplyObject(redisCommand(redis, "RPUSH inbox:%d %d", i, i));
-    redisFree(redis);
+    for (int i = 0; i < CROWD - 1; i++)
+        freeReplyObject(redisCommand(redis, "RPUSH gate open"));
 }
 
-bool visit_in_vain(void)
+const char *client_ask(struct client *client, const struct request *request)
 {
-    redisContext *redis = redisConnect("127.0.0.1", atoi(port));
-    bool failed = redis && (redis->err || !redisCommand(redis, "BLPOP nothing 0"));
-    redisFree(redis);
-    return failed;
+    if (!client->redis)
+        client->redis =
+            redisConnectWithTimeout("localhost", atoi(server_port()), (struct timeval){60, 0});
+    redisContext *redis = client->redis;
+    if (request->kind == GATHERED)
+        gather(redis);
+    redisReply *reply = request->kind == UNANSWERED ? redisCommand(redis, "BLPOP nothing 0")
+                                                    : redisCommand(redis, "ECHO %s", request->text);
+    if (!reply)
+        return redis->errstr;
+    expect_answer(request, reply->str, reply->len);
+    freeReplyObject(reply);
+    return NULL;
+}
+
+bool client_is_dead(struct client *client)
+{
+    return client->redis && client->redis->err;
+}
+
+void client_free(struct client *client)
+{
+    redisFree(client->redis);
+    free(client);
 }

@@ -1,49 +1,72 @@
-/* Each client fetches a page from tls_server.py. */
-#include "crowd.h"
+/* libcurl, which polls its connection together with a descriptor for wake-ups. It replaces a dead
+ * connection by itself, so its handle must always stay right. The crowd and every fourth other
+ * handle use TLS. */
+#include "echo_server.h"
 
 #include <curl/curl.h>
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+struct client {
+    CURL *curl;
+    bool has_url;
+};
+
+static int ports[2];
+static struct curl_slist *headers;
 
 void prepare(void)
 {
     expect(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK, "curl_global_init", NULL);
+    headers = curl_slist_append(NULL, "Expect:");
+    ports[false] = start_echo_server(false);
+    ports[true] = start_echo_server(true);
 }
 
-static CURLcode fetch(const char *path, FILE *body)
+struct client *client_new(void)
+{
+    struct client *client = calloc(1, sizeof *client);
+    client->curl = curl_easy_init();
+    curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(client->curl, CURLOPT_CAINFO, "certificate.pem");
+    curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
+    return client;
+}
+
+static void set_url(CURL *curl, bool with_tls)
 {
     char url[64];
-    snprintf(url, sizeof url, "https://localhost:%s%s", port, path);
-    CURL *curl = curl_easy_init();
+    snprintf(url, sizeof url, "%s://localhost:%d/", with_tls ? "https" : "http", ports[with_tls]);
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    curl_easy_setopt(curl, CURLOPT_CAINFO, certificate);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
-    CURLcode code = curl_easy_perform(curl);
-    curl_easy_cleanup(curl);
-    return code;
 }
 
-void visit(int index)
+const char *client_ask(struct client *client, const struct request *request)
 {
-    char path[32], *text;
+    if (!client->has_url)
+        set_url(client->curl, request->kind == GATHERED || request->id % 4 == 0);
+    client->has_url = true;
+    char *answer;
     size_t size;
-    snprintf(path, sizeof path, "/%d", index);
-    FILE *body = open_memstream(&text, &size);
-    CURLcode code = fetch(path, body);
-    expect(code == CURLE_OK, "curl_easy_perform", curl_easy_strerror(code));
+    FILE *body = open_memstream(&answer, &size);
+    curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, request->text);
+    curl_easy_setopt(client->curl, CURLOPT_WRITEDATA, body);
+    CURLcode code = curl_easy_perform(client->curl);
     fclose(body);
-    expect(strcmp(text, path) == 0, "the echo of the path", text);
-    free(text);
+    if (code == CURLE_OK)
+        expect_answer(request, answer, size);
+    free(answer);
+    return code == CURLE_OK ? NULL : curl_easy_strerror(code);
 }
 
-void release(void)
+bool client_is_dead(struct client *client)
 {
+    (void)client;
+    return false;
 }
 
-bool visit_in_vain(void)
+void client_free(struct client *client)
 {
-    return fetch("/never", stdout) != CURLE_OK;
+    curl_easy_cleanup(client->curl);
+    free(client);
 }

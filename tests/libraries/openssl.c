@@ -1,51 +1,86 @@
-/* Each client fetches a page from tls_server.py, through a blocking BIO. */
-#include "crowd.h"
+/* OpenSSL, through a blocking BIO. */
+#include "echo_server.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+struct client {
+    SSL *ssl;
+    bool is_lost;
+    char report[96];
+};
+
 static SSL_CTX *context;
+static char address[32];
 
 void prepare(void)
 {
+    snprintf(address, sizeof address, "localhost:%d", start_echo_server(true));
     context = SSL_CTX_new(TLS_client_method());
-    expect(context && SSL_CTX_load_verify_locations(context, certificate, NULL), "SSL_CTX",
-           certificate);
+    expect(context && SSL_CTX_load_verify_locations(context, "certificate.pem", NULL), "SSL_CTX",
+           NULL);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 }
 
-/* Reads the answer until it ends with the path, and returns whether it came to that. */
-static bool fetch(const char *path)
+struct client *client_new(void)
 {
-    char answer[1024] = "", ending[48];
-    snprintf(ending, sizeof ending, "\r\n\r\n%s", path);
-    BIO *bio = BIO_new_ssl_connect(context);
-    BIO_set_conn_hostname(bio, "localhost");
-    BIO_set_conn_port(bio, port);
-    BIO_set_conn_ip_family(bio, BIO_FAMILY_IPV4);
-    bool alive = BIO_do_connect(bio) == 1 && BIO_printf(bio, "GET %s HTTP/1.0\r\n\r\n", path) > 0;
-    for (size_t length = 0, count = 0; alive && !strstr(answer, ending); length += count)
-        alive = BIO_read_ex(bio, answer + length, sizeof answer - 1 - length, &count);
-    BIO_free_all(bio);
-    return alive;
+    struct client *client = calloc(1, sizeof *client);
+    BIO *socket = BIO_new_connect(address);
+    BIO_set_conn_ip_family(socket, BIO_FAMILY_IPV4);
+    BIO_set_conn_mode(socket, BIO_SOCK_NODELAY);
+    client->ssl = SSL_new(context);
+    SSL_set_bio(client->ssl, socket, socket);
+    SSL_set_connect_state(client->ssl);
+    return client;
 }
 
-void visit(int index)
+/* OpenSSL's manual calls these two errors fatal. Any other would invite the program to go on. */
+static const char *report(struct client *client)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/%d", index);
-    bool fetched = fetch(path);
-    expect(fetched, "the fetch", ERR_reason_error_string(ERR_get_error()));
+    int cause = errno;
+    int error = SSL_get_error(client->ssl, 0);
+    client->is_lost |= error == SSL_ERROR_SYSCALL || error == SSL_ERROR_SSL;
+    snprintf(client->report, sizeof client->report, "%s, %s",
+             error == SSL_ERROR_SYSCALL ? "SSL_ERROR_SYSCALL"
+             : error == SSL_ERROR_SSL   ? "SSL_ERROR_SSL"
+                                        : "another error",
+             strerror(cause));
+    ERR_clear_error();
+    return client->report;
 }
 
-void release(void)
+const char *client_ask(struct client *client, const struct request *request)
 {
+    size_t moved;
+    if (!SSL_write_ex(client->ssl, request->text, request->size, &moved))
+        return report(client);
+    char *answer = malloc(request->size);
+    size_t size = 0;
+    while (size < request->size &&
+           SSL_read_ex(client->ssl, answer + size, request->size - size, &moved))
+        size += moved;
+    const char *failure = size < request->size ? report(client) : NULL;
+    if (!failure)
+        expect_answer(request, answer, size);
+    free(answer);
+    return failure;
 }
 
-bool visit_in_vain(void)
+bool client_is_dead(struct client *client)
 {
-    return !fetch("/never");
+    return client->is_lost;
+}
+
+void client_free(struct client *client)
+{
+    if (!client->is_lost)
+        SSL_shutdown(client->ssl);
+    SSL_free(client->ssl);
+    ERR_clear_error();
+    free(client);
 }

@@ -23,7 +23,8 @@ check() {
 
 # Configured for clang, so that the compile commands hold no flag that only gcc knows.
 tidy() {
-    CC=clang CXX=clang++ configure lint -Dtests=true -Dexamples=true -Dbench=true &&
+    CC=clang CXX=clang++ configure lint -Dtests=true -Dlibrary_tests=true -Dexamples=true \
+        -Dbench=true &&
         quietly ninja -C build/lint build.ninja &&
         python3 tools/tidy.py build/lint "$@"
 }
