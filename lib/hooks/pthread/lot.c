@@ -147,7 +147,11 @@ static void wake(co_task *task)
     } else {
         happens_before(resumption_token(task));
         external_enter();
-        cogo_inbox_send(load_relaxed(&task->worker), task);
+        /* Only a task that is pinned there keeps a spare from retiring. */
+        struct worker *last = load_relaxed(&task->worker);
+        if (last->spare && !task_is_pinned(task))
+            last = &cogo_scheduler.workers[last->index % cogo_scheduler.config.workers];
+        cogo_inbox_send(last, task);
         external_leave();
     }
 }
