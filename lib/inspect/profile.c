@@ -52,7 +52,6 @@ static struct profile {
     struct thread_lock lock;   /* held to open and to close */
     struct analysis *analysis; /* NULL while there is no profile */
     struct internal_fd file;
-    struct sigaction previous;
     pthread_t sampler;
     int64_t period;
     int error; /* the sampler's, until it is joined */
@@ -248,11 +247,15 @@ static void *run_sampler(void *arg)
     return NULL;
 }
 
-/* Ignoring the signal drops any that is still pending, which would end the process. */
-static void restore_handler(void)
+/* The handler stays after a profile, and then does nothing. A task with a signal mask of its own
+ * takes pending signals off its thread and puts them back, so one may still arrive, and its default
+ * action would end the process. */
+static void install_handler(void)
 {
-    sigaction(SIGPROF, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    sigaction(SIGPROF, &profile.previous, NULL);
+    struct sigaction action = {.sa_sigaction = on_signal,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGPROF, &action, NULL);
 }
 
 static void release(void)
@@ -269,7 +272,8 @@ bool cogo_profile_has_signal(void)
 {
     struct sigaction action;
     sigaction(SIGPROF, NULL, &action);
-    return (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) &&
+    return (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+            action.sa_sigaction == on_signal) &&
            !sigismember(&cogo_scheduler.signal_mask, SIGPROF);
 }
 
@@ -296,14 +300,10 @@ static int open_locked(const char *path, int per_second)
     store_relaxed(&profile.closing, 0);
     store_relaxed(&profile.lost, 0);
     atomic_store(&profile.sampling, true);
-    struct sigaction action = {.sa_sigaction = on_signal,
-                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    sigfillset(&action.sa_mask);
-    sigaction(SIGPROF, &action, &profile.previous);
+    install_handler();
     error = cogo_thread_start(&profile.sampler, run_sampler, profile.analysis);
     if (error) {
         atomic_store(&profile.sampling, false);
-        restore_handler();
         release();
     }
     return error;
@@ -329,7 +329,6 @@ int cogo_profile_close(void)
         store_relaxed(&profile.closing, 1);
         futex_wake(&profile.closing, 1);
         pthread_join(profile.sampler, NULL);
-        restore_handler();
         release();
         error = profile.error;
     }
@@ -346,7 +345,6 @@ void cogo_profile_forget(void)
     if (profile.analysis) {
         abandoned = profile.analysis;
         (void)abandoned;
-        sigaction(SIGPROF, &profile.previous, NULL);
         cogo_internal_fd_close(&profile.file);
     }
     profile = (struct profile){0};

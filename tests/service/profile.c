@@ -114,7 +114,7 @@ Test(profile, labels_stacks_with_the_names_of_tasks)
     long light = samples("a,b\\x0a 1;", ";burn;burn_a_millisecond");
     CHECK(heavy > 200 && heavy < 400 && light > 50 && light < 150);
     CHECK(samples("[unnamed];", "") > 0 && samples("sleeper;", "") < 20);
-    CHECK(signal(SIGPROF, SIG_DFL) == SIG_DFL);
+    CHECK(!raise(SIGPROF) && !co_profile_start(path, 0) && !co_profile_stop());
     stop_runtime();
 }
 
@@ -123,6 +123,23 @@ static void block_signals(void)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
+}
+
+static void *burn_with_signals_blocked(void *ms)
+{
+    block_signals();
+    return burn(ms);
+}
+
+Test(profile, counts_tasks_that_have_their_own_mask_or_identity)
+{
+    CHECK_EQUAL(co_start(&(co_config){.workers = 2, .thread_identity = CO_IDENTITY_TASK}), 0);
+    CHECK_EQUAL(co_profile_start(path, 1000), 0);
+    join(spawn_with(&(co_attr){.name = "masked"}, burn_with_signals_blocked, AS_POINTER(150)));
+    join(spawn_with(&(co_attr){.name = "own", .own_identity = true}, burn, AS_POINTER(150)));
+    CHECK_EQUAL(co_profile_stop(), 0);
+    CHECK(samples("masked;", "") > 50 && samples("own;", ";burn_a_millisecond") > 50);
+    stop_runtime();
 }
 
 static void profile_until_exit(void)
