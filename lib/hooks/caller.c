@@ -4,10 +4,11 @@
 
 #include <link.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unwind.h>
 
-/* A forwarder is a function that calls a hook for somebody else: a name of _FORTIFY_SOURCE's, or a
- * sanitizer's interceptor. */
+/* A forwarder is a function that calls a hook for somebody else: a sanitizer's interceptor, a name
+ * of _FORTIFY_SOURCE's, or another hook that is built on it. */
 #define EACH_INTERCEPTED(X) \
     X(accept)               \
     X(accept4)              \
@@ -38,27 +39,16 @@ EACH_INTERCEPTED(DECLARE)
 static bool is_forwarder(const void *function)
 {
     static void *const forwarders[] = {EACH_INTERCEPTED(REFER_TO)(void *) __read_chk,
-                                       (void *)__recv_chk, (void *)__recvfrom_chk,
-                                       (void *)__poll_chk, (void *)__ppoll_chk};
+                                       (void *)__recv_chk,
+                                       (void *)__recvfrom_chk,
+                                       (void *)__poll_chk,
+                                       (void *)__ppoll_chk,
+                                       (void *)eventfd_read,
+                                       (void *)eventfd_write};
     for (size_t i = 0; function && i < ARRAY_LENGTH(forwarders); i++)
         if (forwarders[i] == function)
             return true;
     return false;
-}
-
-struct walk {
-    uintptr_t address;
-    bool reached; /* the frame of `address` */
-};
-
-static _Unwind_Reason_Code pass_forwarders(struct _Unwind_Context *frame, void *arg)
-{
-    struct walk *walk = arg;
-    walk->reached |= _Unwind_GetIP(frame) == walk->address;
-    if (!walk->reached)
-        return _URC_NO_REASON;
-    walk->address = _Unwind_GetIP(frame);
-    return is_forwarder((void *)_Unwind_GetRegionStart(frame)) ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 static bool holds(const struct dl_phdr_info *object, uintptr_t address)
@@ -97,14 +87,18 @@ static bool links_cogo(const struct dl_phdr_info *object)
     return false;
 }
 
+/* A library that only passes calls on. Whoever called it is the one that counts. */
+#define PASSES_ON ((enum caller)(-1))
+
 /* Libraries that the general rule would harm. */
 static const struct {
     const char *name; /* how that of its file begins */
     enum caller caller;
 } exceptions[] = {
-    /* These keep no protocol of their own in step, and hand a failed call straight to the program,
-     * as a stream's error or as the result of event_base_dispatch. */
-    {"libstdc++.", CALLER_PROGRAM},
+    {"libc.so", PASSES_ON},
+    {"libcogo.so", PASSES_ON},
+    {"libstdc++.", PASSES_ON},
+    /* It keeps no protocol of its own in step, and hands a failed wait straight to the program. */
     {"libevent-", CALLER_PROGRAM},
     {"libevent_core", CALLER_PROGRAM},
     /* It also asserts that sleeps and waits for children succeed, and uses a pipe as a lock. */
@@ -112,8 +106,9 @@ static const struct {
 };
 
 struct search {
-    uintptr_t address;
+    uintptr_t address; /* a return address */
     enum caller caller;
+    bool reached; /* the unwinder has come to the frame of the first address */
 };
 
 static int judge_object(struct dl_phdr_info *object, size_t size, void *arg)
@@ -122,7 +117,6 @@ static int judge_object(struct dl_phdr_info *object, size_t size, void *arg)
     struct search *search = arg;
     if (!holds(object, search->address))
         return false;
-    /* A task's function returns into cogo, and so does a hook that is its last call. */
     if (!object->dlpi_name[0] || holds(object, (uintptr_t)judge_object) || links_cogo(object))
         search->caller = CALLER_PROGRAM;
     for (size_t i = 0; i < ARRAY_LENGTH(exceptions); i++)
@@ -131,12 +125,35 @@ static int judge_object(struct dl_phdr_info *object, size_t size, void *arg)
     return true;
 }
 
+static void judge(struct search *search)
+{
+    search->caller = CALLER_LIBRARY;
+    if (is_forwarder(_Unwind_FindEnclosingFunction((void *)search->address)))
+        search->caller = PASSES_ON;
+    else
+        dl_iterate_phdr(judge_object, search);
+}
+
+static _Unwind_Reason_Code judge_frame(struct _Unwind_Context *frame, void *arg)
+{
+    struct search *search = arg;
+    uintptr_t address = _Unwind_GetIP(frame);
+    if (!search->reached) {
+        search->reached = address == search->address;
+    } else if (address) {
+        search->address = address;
+        judge(search);
+    }
+    return search->caller == PASSES_ON ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* A task's function returns into cogo, and so does a hook that is its last call. No frame is left
+ * to judge then, and the call is the program's. */
 enum caller cogo_caller_at(const void *address)
 {
-    struct walk walk = {(uintptr_t)address, false};
-    if (is_forwarder(_Unwind_FindEnclosingFunction((void *)address)))
-        _Unwind_Backtrace(pass_forwarders, &walk);
-    struct search search = {walk.address, CALLER_LIBRARY};
-    dl_iterate_phdr(judge_object, &search);
-    return search.caller;
+    struct search search = {.address = (uintptr_t)address};
+    judge(&search);
+    if (search.caller == PASSES_ON)
+        _Unwind_Backtrace(judge_frame, &search);
+    return search.caller == PASSES_ON ? CALLER_PROGRAM : search.caller;
 }

@@ -2,7 +2,10 @@
 #include "calls.h"
 
 #include <errno.h>
+#include <stdint.h>
+#include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -25,6 +28,25 @@ static long read_byte(int fd)
     volatile size_t size = 1;
     char byte;
     return result_of(read(fd, &byte, size));
+}
+
+static ssize_t read_cookie(void *fd, char *buffer, size_t size)
+{
+    return read((int)(intptr_t)fd, buffer, size);
+}
+
+static long read_through_libc(int fd)
+{
+    FILE *stream =
+        fopencookie((void *)(intptr_t)fd, "r", (cookie_io_functions_t){.read = read_cookie});
+    long result = fgetc(stream) == EOF ? -errno : 1;
+    (void)fclose(stream);
+    return result;
+}
+
+static long read_event(int fd)
+{
+    return result_of(eventfd_read(fd, &(eventfd_t){0}));
 }
 
 static long write_many(int fd, const void *bytes, size_t size)
@@ -78,5 +100,6 @@ static long sleep_for(int milliseconds)
     return result_of(usleep((useconds_t)milliseconds * 1000));
 }
 
-const struct calls NAME = {read_byte, write_byte, write_many, accept_one, connect_once,
-                           poll_all,  select_one, epoll_one,  sleep_for};
+const struct calls NAME = {read_byte,  write_byte, read_through_libc, read_event,
+                           write_many, accept_one, connect_once,      poll_all,
+                           select_one, epoll_one,  sleep_for};

@@ -10,6 +10,9 @@ struct calls {
     /* These two move one byte. */
     long (*read)(int fd);
     long (*write)(int fd);
+    /* Reads one byte by a function that libc calls back, and whose last act is the read. */
+    long (*read_through_libc)(int fd);
+    long (*read_event)(int fd);
     long (*write_many)(int fd, const void *bytes, size_t size);
     long (*accept)(int fd);
     /* Connects a new socket, without waiting, and closes it. */

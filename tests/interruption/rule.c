@@ -133,6 +133,20 @@ TEST_IN_TASKS(a_library, loses_the_connection_that_it_was_reading)
     }
 }
 
+TEST_IN_TASKS(a_call, that_libc_or_cogo_passes_on_belongs_to_their_caller)
+{
+    struct ends ends = blocking_ends(TCP);
+    CHECK_EQUAL(LIMITED(program.read_through_libc(ends.in)), -ETIMEDOUT);
+    expect_whole_and_close(ends);
+    ends = blocking_ends(TCP);
+    CHECK_EQUAL(LIMITED(library.read_through_libc(ends.in)), -ETIMEDOUT);
+    expect_dead_and_close(ends);
+
+    int event = eventfd(0, 0);
+    CHECK_EQUAL(LIMITED(program.read_event(event)), -ETIMEDOUT);
+    CHECK(LIMITED(library.read_event(event)) == -EINTR && !close(event));
+}
+
 static void *read_in_library(void *fd)
 {
     return AS_POINTER(library.read((int)AS_NUMBER(fd)));
