@@ -16,7 +16,8 @@ typedef struct co_cond {
  * the condition in a loop. A wait that gives -ETIMEDOUT or -ECANCELED has used up no signal. */
 CO_API int co_cond_wait(co_cond *cond, co_mutex *mutex, co_deadline deadline);
 
-/** Wakes the longest waiter, if there is one. The mutex need not be held. Never switches. */
+/** Wakes the longest waiter, if there is one. If that is pinned to a worker that another task holds
+ * up, the next waiter is woken too. The mutex need not be held. Never switches. */
 CO_API void co_cond_signal(co_cond *cond);
 
 /** Wakes all waiters. The mutex need not be held. Never switches. */

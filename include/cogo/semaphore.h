@@ -4,9 +4,9 @@
 
 #include <cogo/deadline.h>
 
-/** Valid when zeroed, with no permits, and needs no destructor. Waiters are served strictly in
- * order, so small requests cannot starve a large one. One that is waited on must not lie in a
- * shared stack. */
+/** Valid when zeroed, with no permits, and needs no destructor. Waiters are served in order, so
+ * small requests cannot starve a large one. Only a waiter that is pinned to a worker that another
+ * task holds up is passed over. One that is waited on must not lie in a shared stack. */
 typedef struct co_semaphore {
     uint64_t word;
     struct cogo_waiter *waiters;

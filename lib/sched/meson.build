@@ -10,6 +10,7 @@ core_sources += files(
   'limits.c',
   'local.c',
   'monitor.c',
+  'offer.c',
   'overflow.c',
   'placement.c',
   'records.c',

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "sched/observer.h"
+#include "sched/offer.h"
 #include "sched/rescue.h"
 #include "sched/run_queue.h"
 #include "sched/spares.h"
@@ -88,6 +89,8 @@ static bool sample_all(void)
         active |= take_sample(worker, any_stuck);
         any_stuck |= load_relaxed(&worker->stuck);
     }
+    if (any_stuck)
+        cogo_offers_recall();
     return active;
 }
 

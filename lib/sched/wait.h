@@ -163,6 +163,9 @@ void cogo_wait_wake(co_task *task);
 /* The same for an event that no task caused: the task queues up on the worker where it last ran. */
 void cogo_wait_wake_in_turn(co_task *task);
 void cogo_wait_wake_all(struct task_list tasks);
+/* As cogo_wait_wake, for a hook, which the runtime itself or a signal handler may have called. It
+ * takes no lock unless a task has called it, and `interrupting` is false. */
+void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting);
 
 /* Marks a task cancelled, and ends its wait if that is cancellable. Its scopes are left alone. */
 void cogo_wait_cancel(co_task *task);

@@ -147,6 +147,23 @@ static void cancel(co_task *task, uint8_t cancelled)
     interrupt(task, cancelled);
 }
 
+void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting)
+{
+    struct worker *worker = current_worker();
+    if (task->kind == TASK_THREAD ||
+        (!interrupting && worker && running_task(worker) && !worker->no_switch &&
+         !load_relaxed(&worker->queue_lock.owner_inside))) {
+        cogo_wait_wake(task);
+        return;
+    }
+    happens_before(resumption_token(task));
+    external_enter();
+    /* A spare retires without regard to the unpinned tasks that last ran on it. */
+    struct worker *home = load_relaxed(&task->worker);
+    cogo_inbox_send(task->pins || !home->spare ? home : &cogo_scheduler.workers[0], task);
+    external_leave();
+}
+
 void cogo_wait_cancel(co_task *task)
 {
     cancel(task, CANCELLED_FOR_GOOD);

@@ -30,6 +30,8 @@ int co_cond_wait(co_cond *cond, co_mutex *mutex, co_deadline deadline)
     return outcome;
 }
 
+static offer_recall recall;
+
 static void notify(co_cond *cond, bool all)
 {
     _Atomic uint64_t *word = object_word(cond, WHAT);
@@ -40,8 +42,19 @@ static void notify(co_cond *cond, bool all)
     for (struct cogo_waiter *waiter;
          (all || !claimed.first) && (waiter = waitq_claim(&cond->waiters));)
         task_list_push(&claimed, waiter->task);
+    bool others_wait = cond->waiters != NULL;
     unguard(cond, state);
-    cogo_wait_wake_all(claimed);
+    if (others_wait)
+        word_wake_all(claimed, recall);
+    else
+        cogo_wait_wake_all(claimed);
+}
+
+/* The task stays woken, since it would have missed any signal that came in the meantime. */
+static bool recall(co_task *task)
+{
+    notify(offer_object(task), false);
+    return false;
 }
 
 void co_cond_signal(co_cond *cond)

@@ -1,9 +1,10 @@
 /* A running task may take a free mutex ahead of the waiters, which saves a switch for each lock.
  * A woken waiter that loses goes back to the front. Once it has waited for a millisecond, the next
- * unlock hands the mutex to it without freeing it. */
+ * unlock hands the mutex to it without freeing it. Both the mutex and the turn to try for it are
+ * only offered to a pinned waiter (sched/offer.h). */
 #include "sync/mutex.h"
 
-#include "sched/wait.h"
+#include "sched/offer.h"
 
 #define STARVING MILLISECOND
 
@@ -83,14 +84,14 @@ static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline
             mutex->waiters = waiter;
         unguard(mutex, state);
 
-        int outcome = cogo_wait_park(self, deadline);
+        int outcome = offer_park(self, deadline);
         if (outcome < 0) {
             state = cogo_word_lock(word);
             waitq_remove(&mutex->waiters, waiter);
             unguard(mutex, state);
             return outcome;
         }
-        if (handoff)
+        if (handoff && outcome != OFFER_RECALLED)
             return 0;
     }
 }
@@ -141,19 +142,43 @@ int co_mutex_trylock(co_mutex *mutex)
     return 0;
 }
 
+static offer_recall recall;
+
+/* Wakes the oldest waiter of a free mutex unless one is on its way, and unlocks the word. */
+static void pass_on(co_mutex *mutex, uint64_t state)
+{
+    struct cogo_waiter *waiter =
+        state & (MUTEX_LOCKED | MUTEX_WOKEN) ? NULL : waitq_claim(&mutex->waiters);
+    co_task *task = waiter ? waiter->task : NULL;
+    if (waiter)
+        state = waiter->flags & WANTS_HANDOFF ? held_by(state, task) : with_woken(state);
+    unguard(mutex, state);
+    if (task) {
+        offer_make(task, recall);
+        cogo_wait_wake(task);
+    }
+}
+
+static bool recall(co_task *task)
+{
+    co_mutex *mutex = offer_object(task);
+    uint64_t state = cogo_word_lock((_Atomic uint64_t *)&mutex->word);
+    if (!(task->waiter.flags & WANTS_HANDOFF)) {
+        pass_on(mutex, state & ~(MUTEX_WOKEN | MUTEX_EPOCH));
+        return true;
+    }
+    /* Anybody may unlock a mutex, so somebody may have done so already. */
+    bool held = state == held_by(freed(state), task);
+    pass_on(mutex, held ? freed(state) : state);
+    return held;
+}
+
 static NOINLINE void unlock_slowly(co_mutex *mutex)
 {
     uint64_t state = cogo_word_lock((_Atomic uint64_t *)&mutex->word);
     if (!(state & MUTEX_LOCKED))
         cogo_fatal(wait_self(), "unlock of a mutex that is not locked");
-    state = freed(state);
-    struct cogo_waiter *waiter = state & MUTEX_WOKEN ? NULL : waitq_claim(&mutex->waiters);
-    co_task *task = waiter ? waiter->task : NULL;
-    if (waiter)
-        state = waiter->flags & WANTS_HANDOFF ? held_by(state, task) : with_woken(state);
-    unguard(mutex, state);
-    if (task)
-        cogo_wait_wake(task);
+    pass_on(mutex, freed(state));
 }
 
 static NOINLINE void unlock_in_general(co_mutex *mutex)

@@ -32,6 +32,8 @@ static int await_turn(co_once *once, _Atomic uint64_t *word, co_task *self, int6
     return word_park(self, once, &once->waiters, deadline, unguard);
 }
 
+static offer_recall recall;
+
 static void end_turn(co_once *once, _Atomic uint64_t *word, bool succeeded)
 {
     struct task_list claimed = {0};
@@ -45,7 +47,16 @@ static void end_turn(co_once *once, _Atomic uint64_t *word, bool succeeded)
             task_list_push(&claimed, heir);
     }
     word_unlock(word, succeeded ? DONE : (uintptr_t)claimed.first);
-    cogo_wait_wake_all(claimed);
+    if (succeeded)
+        cogo_wait_wake_all(claimed);
+    else
+        word_wake_all(claimed, recall);
+}
+
+static bool recall(co_task *task)
+{
+    end_turn(offer_object(task), offer_object(task), false);
+    return true;
 }
 
 int co_once_call(co_once *once, int (*fn)(void *arg), void *arg, co_deadline deadline)
@@ -61,7 +72,10 @@ int co_once_call(co_once *once, int (*fn)(void *arg), void *arg, co_deadline dea
         happens_after(once);
         return 0;
     }
-    int outcome = await_turn(once, word, self, wait_deadline(self, deadline));
+    int outcome;
+    do
+        outcome = await_turn(once, word, self, wait_deadline(self, deadline));
+    while (outcome == OFFER_RECALLED);
     if (outcome >= 0)
         happens_after(once);
     if (outcome != YOUR_TURN)

@@ -38,6 +38,8 @@ static uint64_t admit_readers(co_rwlock *lock, struct task_list *claimed)
     return holds;
 }
 
+static offer_recall recall;
+
 /* Admits whoever may go on, and unlocks the word. */
 static void admit(co_rwlock *lock, uint64_t state, bool readers_first)
 {
@@ -52,7 +54,18 @@ static void admit(co_rwlock *lock, uint64_t state, bool readers_first)
         state += admit_readers(lock, &claimed);
     }
     word_unlock_queued((_Atomic uint64_t *)lock, state, lock->readers || lock->writers);
-    cogo_wait_wake_all(claimed);
+    word_wake_all(claimed, recall);
+}
+
+/* A waiter's flags are the hold that it wants. */
+static bool recall(co_task *task)
+{
+    co_rwlock *lock = offer_object(task);
+    enum hold hold = (enum hold)task->waiter.flags;
+    uint64_t state = cogo_word_lock((_Atomic uint64_t *)lock);
+    bool held = hold == WRITER ? rwlock_writer(state) == task : is_held(state, hold);
+    admit(lock, held ? without_hold(state, hold) : state, held && hold == WRITER);
+    return held;
 }
 
 static void settle(void *lock, uint64_t state)
@@ -64,18 +77,24 @@ static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, 
                                 bool cancellable)
 {
     _Atomic uint64_t *word = (_Atomic uint64_t *)lock;
-    bool late = deadline_has_passed(deadline);
-    uint64_t state = cogo_word_lock(word);
-    bool open = is_open(state, hold);
-    if (open || late) {
-        word_unlock(word, open ? with_hold(state, hold, self) : state);
-        return open ? 0 : -ETIMEDOUT;
-    }
-    check_object_wait(lock, WHAT);
     struct cogo_waiter **queue = hold == WRITER ? &lock->writers : &lock->readers;
-    wait_enqueue(self, queue, WAIT_RWLOCK, lock, cancellable);
-    word_unlock(word, state | WORD_QUEUED);
-    return word_park(self, lock, queue, deadline, settle);
+    for (bool recalled = false;; recalled = true) {
+        bool late = deadline_has_passed(deadline);
+        uint64_t state = cogo_word_lock(word);
+        bool open = is_open(state, hold);
+        if (open || late) {
+            word_unlock(word, open ? with_hold(state, hold, self) : state);
+            return open ? 0 : -ETIMEDOUT;
+        }
+        check_object_wait(lock, WHAT);
+        wait_enqueue(self, queue, WAIT_RWLOCK, lock, cancellable)->flags = (int)hold;
+        if (recalled)
+            *queue = &self->waiter;
+        word_unlock(word, state | WORD_QUEUED);
+        int outcome = word_park(self, lock, queue, deadline, settle);
+        if (outcome != OFFER_RECALLED)
+            return outcome;
+    }
 }
 
 ALWAYS_INLINE int take_unseen(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,

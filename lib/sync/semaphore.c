@@ -18,6 +18,8 @@ static bool is_open(uint64_t state, int count)
     return !(state & WORD_CONTENDED) && state >= permits(count);
 }
 
+static offer_recall recall;
+
 /* Serves waiters from the front while the permits last, and unlocks the word. */
 static void serve(void *object, uint64_t state)
 {
@@ -32,7 +34,31 @@ static void serve(void *object, uint64_t state)
         }
     }
     word_unlock_queued(object, state, semaphore->waiters);
-    cogo_wait_wake_all(served);
+    word_wake_all(served, recall);
+}
+
+static bool recall(co_task *task)
+{
+    void *semaphore = offer_object(task);
+    serve(semaphore, cogo_word_lock(semaphore) + permits(task->waiter.flags));
+    return true;
+}
+
+/* With the word locked. A waiter whose permits were recalled keeps its place at the front. */
+static NOINLINE int await_permits(co_semaphore *semaphore, uint64_t state, int count, co_task *self,
+                                  int64_t deadline)
+{
+    check_object_wait(semaphore, WHAT);
+    for (bool recalled = false;; recalled = true) {
+        wait_enqueue(self, &semaphore->waiters, WAIT_SEMAPHORE, semaphore, true)->flags = count;
+        if (recalled)
+            semaphore->waiters = &self->waiter;
+        serve(semaphore, state);
+        int outcome = word_park(self, semaphore, &semaphore->waiters, deadline, serve);
+        if (outcome != OFFER_RECALLED)
+            return outcome;
+        state = cogo_word_lock((_Atomic uint64_t *)semaphore);
+    }
 }
 
 ALWAYS_INLINE int take(co_semaphore *semaphore, int count, co_task *self, int64_t deadline)
@@ -54,10 +80,7 @@ ALWAYS_INLINE int take(co_semaphore *semaphore, int count, co_task *self, int64_
         word_unlock(word, state);
         return error;
     }
-    check_object_wait(semaphore, WHAT);
-    wait_enqueue(self, &semaphore->waiters, WAIT_SEMAPHORE, semaphore, true)->flags = count;
-    word_unlock(word, state | WORD_QUEUED);
-    return word_park(self, semaphore, &semaphore->waiters, deadline, serve);
+    return await_permits(semaphore, state, count, self, deadline);
 }
 
 static int acquire(co_semaphore *semaphore, int count, co_task *self, int64_t deadline)

@@ -1,7 +1,7 @@
 /* What the embeddable objects share: a word of state under WORD_GUARD, and a wait queue. */
 #pragma once
 
-#include "sched/wait.h"
+#include "sched/offer.h"
 
 /* Set while there may be waiters. It keeps the lock-free paths from overtaking them. */
 enum { WORD_QUEUED = 2, WORD_CONTENDED = WORD_GUARD | WORD_QUEUED };
@@ -28,12 +28,21 @@ static inline bool word_change(_Atomic uint64_t *word, uint64_t *state, uint64_t
                                                  memory_order_relaxed);
 }
 
-/* Parks a caller that has queued its own waiter. If the wait fails, this takes the waiter off
- * again, and `settle` then gets the locked word's state and must unlock it. */
+/* Wakes claimed tasks, each of which has been given something that `recall` can take back. */
+static inline void word_wake_all(struct task_list claimed, offer_recall *recall)
+{
+    for (co_task *task; (task = task_list_pop(&claimed));) {
+        offer_make(task, recall);
+        cogo_wait_wake(task);
+    }
+}
+
+/* Parks a caller that has queued its own waiter, as offer_park does. If the wait fails, this takes
+ * the waiter off again, and `settle` then gets the locked word's state and must unlock it. */
 static inline int word_park(co_task *self, void *object, struct cogo_waiter **queue,
                             int64_t deadline, void (*settle)(void *object, uint64_t state))
 {
-    int outcome = cogo_wait_park(self, deadline);
+    int outcome = offer_park(self, deadline);
     if (outcome < 0) {
         uint64_t state = cogo_word_lock(object);
         waitq_remove(queue, &self->waiter);

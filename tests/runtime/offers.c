@@ -1,0 +1,175 @@
+/* What a release gives to a pinned waiter behind a hog goes on to the next waiter. The hog lets go
+ * only once that one has been served, so a failure is a hang. */
+#include "support.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+/* `close` makes `pass` wait, and `open` lets one waiter go on. */
+struct gate {
+    void (*close)(void), (*pass)(void), (*open)(void);
+    bool opens_for_one; /* and `pass` does not open it for the next */
+};
+
+static const struct gate *gate;
+static atomic_int passed;
+static atomic_bool hogging, may_end;
+
+static void *pass(void *unused)
+{
+    gate->pass();
+    passed++;
+    return unused;
+}
+
+static void *hog(void *unused)
+{
+    for (hogging = true; !may_end;)
+        continue;
+    return unused;
+}
+
+static co_task *start_waiter(int worker)
+{
+    co_task *task = spawn_with(&(co_attr){.worker = worker}, pass, NULL);
+    await_parked(task);
+    return task;
+}
+
+static void await_hog_report(void)
+{
+    for (co_stats stats = {0}; !stats.hogs; co_sleep(CO_MS(1)))
+        co_stats_read(0, &stats);
+}
+
+static void check_once(bool known_to_be_stuck)
+{
+    enum { PINNED = 3 };
+    passed = hogging = may_end = false;
+    start_runtime(2, 4);
+    gate->close();
+    co_task *tasks[PINNED + 2];
+    for (int i = 0; i < PINNED; i++)
+        tasks[i] = start_waiter(CO_WORKER(0));
+    tasks[PINNED] = start_waiter(0);
+    tasks[PINNED + 1] = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, hog, NULL);
+    while (!hogging)
+        co_sleep(CO_US(100));
+    if (known_to_be_stuck)
+        await_hog_report();
+    gate->open();
+    join(tasks[PINNED]);
+    cr_assert_eq(passed, 1);
+    may_end = true;
+    for (int i = 0; gate->opens_for_one && i < PINNED; i++)
+        gate->open();
+    for (int i = 0; i < PINNED; i++)
+        join(tasks[i]);
+    join(tasks[PINNED + 1]);
+    stop_runtime();
+}
+
+static void check(const struct gate *which)
+{
+    gate = which;
+    check_once(false);
+    check_once(true);
+}
+
+static void nothing(void)
+{
+}
+
+/* Defines the three functions of a gate from statements, and its test. */
+#define GATE(name, for_one, closing, passing, opening)                            \
+    static void close_##name(void)                                                \
+    {                                                                             \
+        closing;                                                                  \
+    }                                                                             \
+    static void pass_##name(void)                                                 \
+    {                                                                             \
+        passing;                                                                  \
+    }                                                                             \
+    static void open_##name(void)                                                 \
+    {                                                                             \
+        opening;                                                                  \
+    }                                                                             \
+    Test(offers, name)                                                            \
+    {                                                                             \
+        check(&(struct gate){close_##name, pass_##name, open_##name, (for_one)}); \
+    }
+
+static co_mutex mutex;
+static co_rwlock rwlock;
+static co_semaphore semaphore;
+static co_cond cond;
+static int jobs;
+
+static void take_job(void)
+{
+    co_mutex_lock(&mutex);
+    while (!jobs)
+        CHECK_EQUAL(co_cond_wait(&cond, &mutex, CO_FOREVER), 0);
+    jobs--;
+    co_mutex_unlock(&mutex);
+}
+
+static void add_job(void)
+{
+    co_mutex_lock(&mutex);
+    jobs++;
+    co_mutex_unlock(&mutex);
+    co_cond_signal(&cond);
+}
+
+GATE(a_mutex, false, co_mutex_lock(&mutex), (co_mutex_lock(&mutex), co_mutex_unlock(&mutex)),
+     co_mutex_unlock(&mutex))
+GATE(a_lock_for_writing, false, co_rwlock_rdlock(&rwlock),
+     (co_rwlock_wrlock(&rwlock), co_rwlock_wrunlock(&rwlock)), co_rwlock_rdunlock(&rwlock))
+GATE(a_permit, true, nothing(), CHECK(!co_semaphore_acquire(&semaphore, 1, CO_FOREVER)),
+     co_semaphore_release(&semaphore, 1))
+GATE(a_signal, true, nothing(), take_job(), add_job())
+
+/* The pinned waiters read, and would keep the writer out. */
+static void read_if_pinned(void)
+{
+    static atomic_int arrivals;
+    if (arrivals++ % 4 < 3) {
+        co_rwlock_rdlock(&rwlock);
+        co_rwlock_rdunlock(&rwlock);
+    } else {
+        co_rwlock_wrlock(&rwlock);
+        co_rwlock_wrunlock(&rwlock);
+    }
+}
+
+GATE(a_lock_for_reading, false, co_rwlock_wrlock(&rwlock), read_if_pinned(),
+     co_rwlock_wrunlock(&rwlock))
+
+static co_once once;
+static co_waitgroup may_fail;
+static co_task *first_caller;
+
+static int fail_when_told(void *first)
+{
+    CHECK_EQUAL(co_waitgroup_wait(&may_fail, CO_FOREVER), 0);
+    return first ? -EIO : 0;
+}
+
+static void *call_first(void *unused)
+{
+    CHECK_EQUAL(co_once_call(&once, fail_when_told, &once, CO_FOREVER), -EIO);
+    return unused;
+}
+
+static void begin_failing_call(void)
+{
+    once = (co_once){0};
+    co_waitgroup_add(&may_fail, 1);
+    first_caller = spawn(call_first, NULL);
+    await_parked(first_caller);
+}
+
+GATE(the_turn_of_a_once, false, begin_failing_call(),
+     CHECK(!co_once_call(&once, fail_when_told, NULL, CO_FOREVER)),
+     (co_waitgroup_done(&may_fail), join(first_caller)))
