@@ -16,7 +16,7 @@
 #include <sys/epoll.h>
 #include <sys/uio.h>
 
-enum kind { DELAYS, INTERRUPTS, SHORT_COUNTS, SPURIOUS, SHORTAGES, KINDS };
+enum kind { DELAYS, INTERRUPTS, SHORT_COUNTS, SPURIOUS, GUARDS, SHORTAGES, KINDS };
 
 /* Programs may take a message up to this size to cross a local socket in one piece. */
 enum { SMALL_MESSAGE = 64, REMEMBERED = 64 };
@@ -68,6 +68,11 @@ void cogo_chaos_point(void)
 bool cogo_chaos_shortage(void)
 {
     return strikes(SHORTAGES, 16);
+}
+
+bool cogo_chaos_borrowed_guards(void)
+{
+    return strikes(GUARDS, 3);
 }
 
 static long socket_option(long fd, int option)
@@ -196,8 +201,8 @@ long cogo_chaos_syscall(long number, long a, long b, long c, long d, long e, lon
 /* Returns false if a word is unknown. */
 static bool read_kinds(const char *text)
 {
-    static const char *const words[] = {"delays",    "interrupts", "short", "spurious",
-                                        "shortages", "all",        "none"};
+    static const char *const words[] = {"delays", "interrupts", "short", "spurious",
+                                        "guards", "shortages",  "all",   "none"};
     static const char separators[] = ", \t\n";
     for (size_t length; *(text += strspn(text, separators)); text += length) {
         length = strcspn(text, separators);

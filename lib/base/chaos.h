@@ -12,6 +12,7 @@
 
 void cogo_chaos_point(void);
 bool cogo_chaos_shortage(void);
+bool cogo_chaos_borrowed_guards(void);
 long cogo_chaos_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 /* Marks a place where a race has its narrowest window. */
@@ -26,6 +27,13 @@ static inline bool chaos_shortage(void)
     return cogo_chaos_shortage();
 }
 
+/* Whether a slab of stacks is to do as if the kernel lacked guard marks, and mappings were few. */
+static inline bool chaos_borrowed_guards(void)
+{
+    return cogo_chaos_borrowed_guards();
+}
+
+#define CHAOS_BUILD true
 #define chaos_syscall cogo_chaos_syscall
 
 #else
@@ -39,6 +47,12 @@ static inline bool chaos_shortage(void)
     return false;
 }
 
+static inline bool chaos_borrowed_guards(void)
+{
+    return false;
+}
+
+#define CHAOS_BUILD false
 #define chaos_syscall arch_syscall
 
 #endif

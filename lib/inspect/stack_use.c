@@ -74,7 +74,7 @@ static void wipe_next_stack(struct worker *worker, unsigned size_class)
     if (stack_reserve(cache, size_class)) {
         worker->vacated = stack_take(cache, size_class);
         char *bottom = stack_bottom(worker->vacated);
-        wipe(bottom, bottom + stack_class_size(size_class));
+        wipe(bottom, bottom + stack_extent(worker->vacated));
     }
     owner_unlock(&worker->queue_lock);
 }
@@ -162,7 +162,7 @@ static NOINLINE void note_own(const co_task *task, size_t depth, bool ending)
 void cogo_stack_use_measure(struct worker *worker, co_task *task, bool ending)
 {
     bool shared = task->kind == TASK_SHARED;
-    size_t size = shared ? shared_stack_size(worker) : stack_class_size(task->stack_class);
+    size_t size = shared ? shared_stack_size(worker) : stack_extent(task->stack);
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(task->stack);
     worker->no_switch++;
     thread_lock(&stack_use.lock);
@@ -187,8 +187,8 @@ static void note_living(co_task *record, void *arg)
     struct slab slab;
     if (!seen.shared && PEEK(&slab, stack_slab(task.stack))) {
         uintptr_t bottom =
-            (uintptr_t)slab.base + task.stack % SLAB_STACKS * slab.stride + STACK_GUARD;
-        seen.deepest = depth_of(tally, bottom, seen.size);
+            (uintptr_t)slab.base + task.stack % SLAB_STACKS * slab.stride + slab.guard_size;
+        seen.deepest = depth_of(tally, bottom, slab.stride - slab.guard_size);
     }
     char name[sizeof seen.name] = "";
     if (task.name)

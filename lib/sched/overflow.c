@@ -25,7 +25,7 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     stack_id stack = task->nested ? task->nested->stack : task->stack;
     if (!shared && !stack)
         return false;
-    size_t size = shared ? shared_stack_size(worker) : stack_slab(stack)->stride - STACK_GUARD;
+    size_t size = shared ? shared_stack_size(worker) : stack_extent(stack);
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
     if (!hit_guard(bottom, info, interrupted))
         return false;

@@ -41,6 +41,7 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
     cpu_save_float_modes(&task->float_modes);
     task->kind = shared ? TASK_SHARED : stackless ? TASK_STACKLESS : TASK_PRIVATE;
     task->stack_class = (uint8_t)stack_class;
+    task->borrows_guard = false;
     task->resident = false;
     task->fixed = attr && attr->worker;
     task->migrate_in_hooks = attr && attr->migrate_in_hooks;

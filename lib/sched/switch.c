@@ -55,7 +55,9 @@ ALWAYS_INLINE bool wants_placing(struct worker *worker, const co_task *task)
 /* Two workers that each waited here for the other's task would never get off their own. */
 ALWAYS_INLINE bool needs_scheduler(struct worker *worker, const co_task *task)
 {
-    return is_on_stack(task) || (task->kind != TASK_PRIVATE && worker->shared_occupant != task) ||
+    bool is_ordinary = task->kind == TASK_PRIVATE && !task->borrows_guard;
+    return is_on_stack(task) ||
+           (!is_ordinary && (worker->shared_occupant != task || task->borrows_guard)) ||
            wants_placing(worker, task);
 }
 
@@ -109,6 +111,10 @@ ALWAYS_INLINE void prepare_start(struct worker *worker, co_task *task)
         task->stack = stack_take(&worker->caches.stacks, task->stack_class);
     }
     owner_unlock(&worker->queue_lock);
+    if (unlikely(stack_borrows_guard(task->stack))) {
+        task->borrows_guard = true;
+        cogo_guard_hold(&worker->guards, task->stack);
+    }
 }
 
 static NOINLINE int start(struct worker *worker, co_task *self, context *save, co_task *task)
@@ -262,7 +268,11 @@ void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
     observer_begin_turn(worker, task);
     if (task->kind == TASK_STACKLESS)
         cogo_stackless_revive(task);
+    if (unlikely(task->borrows_guard) && !is_new(task))
+        cogo_guard_hold(&worker->guards, task_innermost_stack(task));
     switch_carefully(worker, NULL, &worker->scheduler, task);
+    if (unlikely(worker->guards.latest))
+        cogo_guard_holder_release(&worker->guards);
 }
 
 /* A task with a signal mask of its own holds its identity too. */

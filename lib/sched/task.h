@@ -87,10 +87,11 @@ struct co_task {
     _Atomic uint8_t state;
     _Atomic bool on_stack;
     _Atomic uint8_t cancelled; /* the bits of enum cancellation */
-    uint8_t kind;
     uint8_t stack_class;
-    bool resident : 1; /* counted in its worker's `residents` */
-    bool fixed : 1;    /* holds one pin for life */
+    uint8_t kind;
+    bool borrows_guard : 1; /* some stack that it has been on does: see stack/guard.h */
+    bool resident : 1;      /* counted in its worker's `residents` */
+    bool fixed : 1;         /* holds one pin for life */
     bool migrate_in_hooks : 1;
     bool hooks_off : 1;
     bool uses_hooks : 1;
@@ -164,6 +165,14 @@ ALWAYS_INLINE void task_move(co_task *task, enum task_state from, enum task_stat
 static inline struct hook_state *hooks_of(co_task *self)
 {
     return &self->hooks;
+}
+
+/* The stack on which a started task runs or will resume. 0 for a shared stack or a thread's. */
+static inline stack_id task_innermost_stack(const co_task *task)
+{
+    if (task->nested)
+        return task->nested->stack;
+    return task->kind == TASK_PRIVATE ? task->stack : 0;
 }
 
 /* Starts to fetch the frames that a queued task will resume in. A wrong address does no harm. */

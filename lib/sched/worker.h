@@ -10,6 +10,7 @@
 #include "sched/deque.h"
 #include "sched/records.h"
 #include "sched/timer_heap.h"
+#include "stack/guard.h"
 
 #include <cogo/runtime.h>
 
@@ -92,6 +93,7 @@ struct worker {
     /* The owner. */
     context scheduler;
     _Atomic bool scratch; /* for a switch that leaves no task behind to clear */
+    struct guard_holder guards;
     struct fiber *scheduler_fiber;
     co_task *shared_occupant; /* whose bytes are on the shared stack */
     int64_t now;              /* a recent time */

@@ -25,6 +25,7 @@ struct co_generator {
 
     enum generator_state state;
     bool started;
+    bool needs_care; /* its stack borrows its guard, or a sanitizer is active */
     uint8_t epoch;
     int result;
     int (*fn)(void *arg);
@@ -58,24 +59,54 @@ static void release_stack(stack_id stack)
     }
 }
 
-static COLD int cross_sanitized(co_generator *generator, context *save, context to, int result)
+/* What a worker has at hand, for a plain thread. Only functions that are not inlined use it, since
+ * a generator may go on in another thread. */
+static THREAD_LOCAL struct {
+    co_task *self;
+    struct exception_state *exceptions;
+    struct guard_holder guards;
+} this_thread;
+
+static int jump(co_generator *generator, context *save, context to, int result)
 {
+    if (!sanitizer_active())
+        return cogo_jump(save, to, result);
     struct fiber *other = generator->fiber;
     generator->fiber = cogo_fiber_current();
     return cogo_fiber_jump(save, other, to, result);
 }
 
+/* `self->nested` already names the stack that the jump goes to. */
+static NOINLINE int cross_carefully(co_generator *generator, co_task *self, context *save,
+                                    context to, int result)
+{
+    if (!self->borrows_guard && !stack_borrows_guard(generator->nested.stack))
+        return jump(generator, save, to, result);
+    self->borrows_guard = true;
+    bool on_thread = self->kind == TASK_THREAD;
+    struct guard_holder *guards = on_thread ? &this_thread.guards : &current_worker()->guards;
+    cogo_guard_hold(guards, task_innermost_stack(self));
+    bool leaves_threads_stack =
+        on_thread && self->nested && save == &self->nested->resumer && !self->nested->outer;
+    result = jump(generator, save, to, result);
+    if (leaves_threads_stack) {
+        cogo_guard_holder_release(guards);
+        self->borrows_guard = false;
+    }
+    return result;
+}
+
 /* What both directions have in common. `exceptions` is the thread's, or NULL without C++. */
-ALWAYS_INLINE int cross(co_generator *generator, struct exception_state *exceptions, context *save,
-                        context to, int result)
+ALWAYS_INLINE int cross(co_generator *generator, co_task *self, struct exception_state *exceptions,
+                        context *save, context to, int result)
 {
     if (exceptions) {
         struct exception_state mine = *exceptions;
         *exceptions = generator->exceptions;
         generator->exceptions = mine;
     }
-    if (sanitizer_active())
-        return cross_sanitized(generator, save, to, result);
+    if (unlikely(generator->needs_care || self->borrows_guard))
+        return cross_carefully(generator, self, save, to, result);
     return cogo_jump(save, to, result);
 }
 
@@ -94,7 +125,8 @@ ALWAYS_INLINE int enter(co_generator *generator, co_task *self, struct exception
     generator->state = GENERATOR_RUNNING;
     generator->nested.outer = self->nested;
     self->nested = &generator->nested;
-    return cross(generator, exceptions, &generator->nested.resumer, generator->suspended, result);
+    return cross(generator, self, exceptions, &generator->nested.resumer, generator->suspended,
+                 result);
 }
 
 /* The resume returns `result`. */
@@ -104,7 +136,8 @@ ALWAYS_INLINE int leave(co_generator *generator, co_task *self, struct exception
     cpu_probe_stack();
     generator->state = state;
     self->nested = generator->nested.outer;
-    return cross(generator, exceptions, &generator->suspended, generator->nested.resumer, result);
+    return cross(generator, self, exceptions, &generator->suspended, generator->nested.resumer,
+                 result);
 }
 
 static NOINLINE struct exception_state *thread_exceptions(void)
@@ -136,6 +169,7 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
     }
     *generator =
         (co_generator){.nested.stack = stack, .epoch = cogo_fork_epoch, .fn = fn, .arg = arg};
+    generator->needs_care = sanitizer_active() || stack_borrows_guard(stack);
     if (sanitizer_active()) {
         generator->fiber = cogo_fiber_open(stack_bottom(stack), stack_top(stack), "generator");
         generator->suspended = cogo_fiber_prepare(generator->fiber, run, generator);
@@ -144,13 +178,6 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
     }
     return generator;
 }
-
-/* What a worker has at hand, for a plain thread. Only functions that are not inlined use it, since
- * a generator may go on in another thread. */
-static THREAD_LOCAL struct {
-    co_task *self;
-    struct exception_state *exceptions;
-} this_thread;
 
 static COLD void meet_thread(void)
 {

@@ -1,1 +1,1 @@
-core_sources += files('generator.c', 'stack.c')
+core_sources += files('generator.c', 'guard.c', 'stack.c')

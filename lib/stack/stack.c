@@ -5,12 +5,13 @@
 #include "base/spinlock.h"
 #include "base/sys.h"
 #include "sched/task.h"
+#include "stack/guard.h"
 
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
+#include <unistd.h>
 
-enum { GUARD_INSTALL = 102 /* MADV_GUARD_INSTALL, Linux 6.13 */, SLAB_BYTES = 32 << 20 };
+enum { SLAB_BYTES = 32 << 20 };
 
 /* A slab with free stacks is on one of two circular lists, the most recently used first. */
 struct pool {
@@ -55,38 +56,14 @@ static void relist(struct pool *pool, struct slab *slab)
     *slab->list = slab;
 }
 
-static bool mark_guard(const struct slab *slab, unsigned index)
-{
-    return sys(SYS_madvise, slab->base + index * slab->stride, STACK_GUARD, GUARD_INSTALL) == 0;
-}
-
-static bool protect_guard(const struct slab *slab, unsigned index)
-{
-    return sys(SYS_mprotect, slab->base + index * slab->stride, STACK_GUARD, PROT_NONE) == 0;
-}
-
 static void free_slab(struct slab *slab)
 {
     size_t size = slab->count * slab->stride;
     atomic_fetch_sub_explicit(&cogo_stack_bytes_mapped, size, memory_order_relaxed);
+    cogo_guards_close(slab);
     if (slab->base)
         cogo_unmap(slab->base, size);
     cogo_free(slab);
-}
-
-/* Guard marks cost only page tables, so they wait for a stack's first use. Where the kernel has
- * none, each guard costs mappings, which run out, so all are made while a spawn can still fail. */
-static bool guard_slab(struct slab *slab)
-{
-    slab->guarded = 1;
-    /* An emulator may accept the advice and ignore it, so the kernel is asked to write there. */
-    if (mark_guard(slab, 0) && sys(SYS_getrandom, slab->base, 1, GRND_NONBLOCK) == -EFAULT)
-        return true;
-    slab->guarded = all_stacks(slab);
-    for (unsigned i = 0; i < slab->count; i++)
-        if (!protect_guard(slab, i))
-            return false;
-    return true;
 }
 
 static struct slab *new_slab(unsigned size_class)
@@ -95,14 +72,18 @@ static struct slab *new_slab(unsigned size_class)
     if (!slab)
         return NULL;
     slab->size_class = (uint8_t)size_class;
-    slab->stride = stack_class_size(size_class) + STACK_GUARD;
+    /* STACK_GUARD is a whole number of pages of any size. A smaller stack gets a larger guard. */
+    size_t usable = stack_class_size(size_class);
+    size_t page = (size_t)getpagesize();
+    slab->stride = (usable > STACK_GUARD ? usable : STACK_GUARD) + STACK_GUARD;
+    slab->guard_size = (uint32_t)(slab->stride - (usable > page ? usable : page));
     size_t count = SLAB_BYTES / slab->stride;
     slab->count = (uint8_t)(count > SLAB_STACKS ? SLAB_STACKS : count + !count);
     slab->free = all_stacks(slab);
     size_t size = slab->count * slab->stride;
     atomic_fetch_add_explicit(&cogo_stack_bytes_mapped, size, memory_order_relaxed);
     slab->base = cogo_map_stacks(size);
-    if (slab->base && guard_slab(slab))
+    if (slab->base && cogo_guards_open(slab))
         return slab;
     free_slab(slab);
     return NULL;
@@ -151,7 +132,7 @@ stack_id cogo_stack_take_from_pool(unsigned size_class)
     spin_unlock(&pool->lock);
     atomic_fetch_add_explicit(&cogo_stack_bytes_taken, stack_class_size(size_class),
                               memory_order_relaxed);
-    if (!guarded && !mark_guard(slab, index) && !protect_guard(slab, index))
+    if (!guarded && !cogo_guard_mark(slab, index))
         cogo_fatal(NULL, "the kernel has no memory for a stack's guard");
     return (stack_id)slab | index;
 }
@@ -202,7 +183,8 @@ static void clean_free_stacks(struct slab *slab)
 
 static bool is_unneeded(const struct pool *pool, const struct slab *slab)
 {
-    return slab->free == all_stacks(slab) && pool->unreserved >= slab->count;
+    return slab->free == all_stacks(slab) && pool->unreserved >= slab->count &&
+           !cogo_guards_are_held(slab);
 }
 
 /* Only unmapping a slab frees its page tables. Drops the lock meanwhile. */
@@ -280,4 +262,5 @@ void cogo_stacks_trim_all(void)
 void cogo_stacks_forget(void)
 {
     memset(pools, 0, sizeof pools);
+    cogo_guards_forget();
 }

@@ -8,7 +8,7 @@
 #include "arch/compiler.h"
 
 enum {
-    STACK_GUARD = 64 << 10,
+    STACK_GUARD = 64 << 10, /* at least */
     STACK_SMALLEST = 16 << 10,
     STACK_LARGEST = 1 << 30,
     STACK_CLASSES = 17, /* class n holds STACK_SMALLEST << n bytes */
@@ -19,6 +19,9 @@ enum {
 struct slab {
     char *base; /* each stack lies above its guard */
     size_t stride;
+    struct borrowed_guard *borrowed; /* one for each stack, or NULL: see guard.h */
+    uint32_t guard_size;
+    uint16_t mappings; /* those that are counted for it, besides its borrowed guards' */
     uint8_t size_class;
     uint8_t count;
     /* The rest is under the pool's lock. */
@@ -62,7 +65,13 @@ static inline unsigned stack_class_for(size_t size)
 static inline char *stack_bottom(stack_id stack)
 {
     struct slab *slab = stack_slab(stack);
-    return slab->base + stack % SLAB_STACKS * slab->stride + STACK_GUARD;
+    return slab->base + stack % SLAB_STACKS * slab->stride + slab->guard_size;
+}
+
+/* That of its class, or a page if that is more. */
+static inline size_t stack_extent(stack_id stack)
+{
+    return stack_slab(stack)->stride - stack_slab(stack)->guard_size;
 }
 
 /* Tops are staggered, or the hot frames of all tasks would compete for the same cache sets. None

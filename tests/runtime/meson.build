@@ -16,4 +16,5 @@ unit_tests += {
 # qemu has no seccomp and no limit on address space, and aborts if a task's child starts a thread.
 if not meson.is_cross_build()
   unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c', 'sandboxes.c', 'forks.c'), cogo_core_dep]}
+  unit_tests += {'guards': [files('guards.c'), cogo_core_dep]}
 endif
