@@ -31,6 +31,15 @@ CO_API int co_suspend_recv(co_chan *chan, void *item, co_deadline deadline, co_f
  * -ECANCELED, -EDEADLK or -EINVAL. */
 CO_API int co_suspend_join(co_task *task, co_deadline deadline, co_fn next, void *arg);
 
+/** Waits for a task to end, whatever cancellation and limits say, with a continuation. It keeps the
+ * handle. The result is 0, -EDEADLK or -EINVAL. */
+CO_API int co_suspend_until_ended(co_task *task, co_fn next, void *arg);
+
+/** Waits for a channel that carries no items to be closed, whatever cancellation and limits say,
+ * with a continuation. It is for work that cannot be withdrawn. The result is -EPIPE, 0 if an item
+ * came after all, which is dropped, or -EINVAL. */
+CO_API int co_suspend_until_closed(co_chan *chan, co_fn next, void *arg);
+
 /** Waits until a descriptor may be ready for `events`, which is POLLIN or POLLOUT, with a
  * continuation. The result is 0 or an error of co_wait_ready. A result of 0 is only a hint, so try
  * the transfer with CO_NOWAIT, and wait again if that gives -ETIMEDOUT. */

@@ -88,3 +88,24 @@ int co_suspend_join(co_task *task, co_deadline deadline, co_fn next, void *arg)
     spin_unlock(&task->lock);
     cogo_stackless_park(self, until, conclude_join);
 }
+
+int co_suspend_until_ended(co_task *task, co_fn next, void *arg)
+{
+    co_task *self = wait_spend_budget();
+    if (!task || self == task)
+        return task ? -EDEADLK : -EINVAL;
+    spin_lock(&task->lock);
+    bool waits = load_relaxed(&task->state) != TASK_DONE;
+    bool stackless = waits && stackless_is_possible(next);
+    if (stackless)
+        stackless_prepare(self, next, arg);
+    if (waits)
+        wait_enqueue(self, &task->joiners, WAIT_JOIN, task, false);
+    spin_unlock(&task->lock);
+    if (stackless)
+        cogo_stackless_park(self, NEVER, conclude_join);
+    if (waits)
+        cogo_wait_park(self, NEVER);
+    happens_after(progress_token(task));
+    return 0;
+}

@@ -54,6 +54,29 @@ int co_suspend_recv(co_chan *chan, void *item, co_deadline deadline, co_fn next,
     return communicate(chan, false, item, deadline, next, arg);
 }
 
+int co_suspend_until_closed(co_chan *chan, co_fn next, void *arg)
+{
+    if (!chan)
+        return -EINVAL;
+    co_task *self = wait_spend_budget(), *woken = NULL;
+    spin_lock(&chan->lock);
+    int error = chan_try_recv(chan, NULL, &woken);
+    if (error != -EAGAIN) {
+        spin_unlock(&chan->lock);
+        if (woken)
+            cogo_wait_wake(woken);
+        return error;
+    }
+    bool stackless = stackless_is_possible(next);
+    if (stackless)
+        stackless_prepare(self, next, arg);
+    wait_enqueue(self, &chan->receivers, WAIT_RECEIVE, chan, false)->data = NULL;
+    spin_unlock(&chan->lock);
+    if (stackless)
+        cogo_stackless_park(self, NEVER, conclude);
+    return conclude(self, cogo_wait_park(self, NEVER));
+}
+
 void co_chan_release_with(co_chan *chan, void (*drop)(void *item))
 {
     if (!chan)

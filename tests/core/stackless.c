@@ -129,6 +129,41 @@ Test(stackless, a_descriptor_wait_holds_no_stack_and_ends_on_data_or_a_close)
     }
 }
 
+struct vigil {
+    co_chan *chan;
+    co_task *task;
+    co_fn next;
+};
+
+static void *keep_vigil(void *arg)
+{
+    struct vigil *vigil = arg;
+    co_limit_begin(CO_NOWAIT);
+    return AS_POINTER(vigil->task ? co_suspend_until_ended(vigil->task, vigil->next, NULL)
+                                  : co_suspend_until_closed(vigil->chan, vigil->next, NULL));
+}
+
+TEST_EVERYWHERE(stackless, nothing_ends_an_until_wait_early)
+{
+    for (int keeps_stack = 0; keeps_stack < 2; keeps_stack++) {
+        static struct vigil first, second;
+        first = (struct vigil){.chan = co_chan_new(0, 0), .next = keeps_stack ? NULL : give_result};
+        second = (struct vigil){.task = spawn(keep_vigil, &first), .next = first.next};
+        co_task *last = spawn(keep_vigil, &second);
+        co_force_cancel(last);
+        await_parked(second.task);
+        await_parked(last);
+        co_force_cancel(second.task);
+        CHECK_EQUAL(co_join(last, NULL, co_after(CO_MS(2))), -ETIMEDOUT);
+        co_chan_close(first.chan);
+        CHECK_EQUAL(join(last), 0);
+        CHECK_EQUAL(co_suspend_until_ended(second.task, NULL, NULL), 0);
+        CHECK_EQUAL(join(second.task), -EPIPE);
+        CHECK_EQUAL(co_suspend_until_closed(first.chan, NULL, NULL), -EPIPE);
+        co_chan_release(first.chan);
+    }
+}
+
 Test(stackless, a_plain_thread_waits_in_the_call)
 {
     co_chan *chan = co_chan_new(0, 0);
