@@ -30,4 +30,13 @@ foreach name, example : examples
   endif
 endforeach
 
+if add_languages('cpp', native: false, required: false)
+  chat_server = executable('chat_server', 'chat_server.cpp', dependencies: cogo_dep,
+    override_options: 'cpp_std=c++17')
+  if get_option('tests')
+    test('chat_server', find_program('python3'), args: [files('chat_server_test.py'), chat_server],
+      suite: 'examples', timeout: 120)
+  endif
+endif
+
 subdir('service')

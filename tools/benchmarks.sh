@@ -23,6 +23,13 @@ build_cogo() {
     compile -shared -fPIC -o "$bin/step_clock.so" bench/instruments/step_clock.c
 }
 
+build_cxx() {
+    local flags
+    read -ra flags < <(PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig pkg-config --cflags --libs cogo)
+    "${CXX:-c++}" -std=c++20 -O2 -g -o "$bin/bench-cxx" bench/cogo/cxx.cpp "$work/measure.o" \
+        "${flags[@]}" "-Wl,-rpath,$work/prefix/lib"
+}
+
 compile() {
     "${CC:-cc}" -O2 -g -D_GNU_SOURCE -pthread "$@"
 }
@@ -33,8 +40,8 @@ link_c() {
 
 # The library with a call before each memory access, which instruments/cache_lines.c answers.
 build_sharing() {
-    local flags='-fsanitize=thread -U__SANITIZE_THREAD__ -Wno-tsan'
-    CC=gcc configure bench/sharing "-Dc_args=$flags --param=tsan-instrument-func-entry-exit=0" \
+    local instrument='-fsanitize=thread -U__SANITIZE_THREAD__ -Wno-tsan'
+    CC=gcc configure bench/sharing "-Dc_args=$instrument --param=tsan-instrument-func-entry-exit=0" \
         -Dc_link_args=-fsanitize=thread -Dbacktraces=disabled
     quietly ninja -C "$work/sharing" lib/libcogo-core.a
     link_c bench-sharing -Iinclude bench/instruments/{sharing,cache_lines}.c \
@@ -108,6 +115,7 @@ run_suite() {
     for peer in go tokio boost; do
         if [[ $programs == *"bench-$peer"* ]]; then build_peer "$peer"; fi
     done
+    if [[ $programs == *bench-cxx* ]]; then build_cxx; fi
     if [[ $programs == *bench-sharing* ]]; then build_sharing; fi
     if [[ $programs == *valgrind* ]]; then need valgrind; fi
     python3 -B bench/driver "$@"

@@ -1,6 +1,8 @@
 """Builds and runs every whole program in the manual, with 1, 2 and 8 workers.
 
-Usage: programs.py BUILD_DIRECTORY C_COMPILER CXX_COMPILER
+Usage: programs.py BUILD_DIRECTORY C_COMPILER CXX_COMPILER [PAGE]
+
+The C++ page is slow to compile, so it is left out unless it is named, as ./dev cxx does.
 
 A whole program is a c or cpp block that defines main. It must build without warnings and exit with
 0. If a line that ends in "prints:" and a text block come next, that is its output.
@@ -54,12 +56,16 @@ def programs() -> Iterator[Program]:
 
 def build(program: Program, binary: Path) -> None:
     """Links it as a user would, by pkg-config, though with the libraries of the build tree."""
-    directory, c_compiler, cxx_compiler = sys.argv[1:]
+    directory, c_compiler, cxx_compiler = sys.argv[1:4]
     package = "cogo-libco" if "co_routine.h" in program.code else "cogo"
     flags = shlex.split(subprocess.check_output(
         ["pkg-config", "--cflags", "--libs", package], text=True,
         env={**os.environ, "PKG_CONFIG_PATH": f"{directory}/meson-uninstalled:"
              + os.environ.get("PKG_CONFIG_PATH", "")}))
+    if "co_await" in program.code:
+        flags += ["-std=c++20"]
+    if "<boost/fiber/" in program.code:
+        flags = ["-pthread", "-lboost_fiber", "-lboost_context"]
     source = binary.with_suffix(".c" if program.is_c else ".cpp")
     source.write_text(program.code)
     subprocess.run([*shlex.split(c_compiler if program.is_c else cxx_compiler), "-O2", "-Wall",
@@ -105,8 +111,12 @@ def run(program: Program, binary: Path, workers: int) -> None:
 
 
 def main() -> None:
-    found = list(programs())
-    assert any(program.place.startswith("README.md") for program in found)
+    if len(sys.argv) > 4:
+        found = [each for each in programs() if each.place.startswith(sys.argv[4])]
+        assert found
+    else:
+        found = [each for each in programs() if not each.place.startswith("docs/cxx.md")]
+        assert any(program.place.startswith("README.md") for program in found)
     with tempfile.TemporaryDirectory() as scratch:
         binary = Path(scratch, "program")
         for program in found:
