@@ -8,13 +8,10 @@
 #include "hooks/tracking.h"
 #include "io/linger.h"
 #include "io/sanitizer.h"
-#include "offload/offload.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 HOOK_FILE(closing);
@@ -62,71 +59,6 @@ HOOK int close(int fd)
     pthread_setcancelstate(cancel_state, NULL);
     linger_on(self, kept);
     return result;
-}
-
-/* For a close inside libc, which may block and so must not keep the number marked. */
-static void forget_before_close(int fd)
-{
-    struct descriptor *entry = tracked_entry(fd);
-    cogo_descriptor_begin_close(entry);
-    cogo_descriptor_end_close(entry);
-}
-
-static void forget_stream(FILE *stream)
-{
-    if (!descriptors_are_in_use())
-        return;
-    int saved = errno;
-    forget_before_close(fileno(stream));
-    errno = saved;
-}
-
-HOOK int fclose(FILE *stream)
-{
-    forget_stream(stream);
-    return REAL(fclose)(stream);
-}
-
-HOOK FILE *freopen(const char *path, const char *mode, FILE *stream)
-{
-    forget_stream(stream);
-    FILE *reopened = REAL(freopen)(path, mode, stream);
-    if (reopened)
-        note_created(fileno(reopened));
-    return reopened;
-}
-HOOK_ALIAS(freopen64, freopen);
-
-static long close_command(void *stream)
-{
-    return kernel_result(REAL(pclose)(*(FILE **)stream));
-}
-
-/* libc keeps the command's process id to itself. So without a thread the command is shown the end
- * of its pipe, and is taken to have ended once any child has. */
-static long poll_command(void *request)
-{
-    FILE *stream = *(FILE **)request;
-    (void)fflush(stream);
-    long nothing = sys(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
-    if (nothing >= 0) {
-        sys(SYS_dup3, nothing, fileno(stream), O_CLOEXEC);
-        sys(SYS_close, nothing);
-    }
-    siginfo_t ended = {0};
-    long error = sys(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
-    return error || ended.si_pid ? close_command(request) : JOB_PENDING;
-}
-
-HOOK int pclose(FILE *stream)
-{
-    forget_stream(stream);
-    co_task *self = hook_begin();
-    if (!self)
-        return REAL(pclose)(stream);
-    struct job job = {JOB_WAIT, .run = close_command, .request = &stream, .size = sizeof(FILE *),
-                      .poll = poll_command};
-    return (int)hook_end(self, cogo_offload_run(self, &job));
 }
 
 HOOK int closedir(DIR *folder)

@@ -45,6 +45,9 @@
     X(sleeps)             \
     X(spinlock)           \
     X(splices)            \
+    X(stream_calls)       \
+    X(stream_closing)     \
+    X(stream_locks)       \
     X(transfers)          \
     X(vfork)
 

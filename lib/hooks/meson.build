@@ -28,6 +28,7 @@ hook_sources += files(
   'vfork.S',
 )
 subdir('pthread')
+subdir('stdio')
 
 # A sanitizer uses keys and sets handlers before it is ready to run instrumented code.
 unsanitized_hook_sources = files('handlers.c', 'masks.c', 'real.c', 'pthread/keys.c')

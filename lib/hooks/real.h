@@ -41,12 +41,15 @@ ALWAYS_INLINE void *real_address(struct real_function *function)
 
 /* The function that the program would call without cogo: libc's, or another interposer's. Not for
  * use in an inline function of a header, as each expansion is looked up at start-up. */
-#define REAL(function)                                                               \
+#define REAL(function) REAL_AS(function, function)
+
+/* The same, for a function that is not declared. It has the type of `model`. */
+#define REAL_AS(function, model)                                                     \
     (__extension__({                                                                 \
-        extern __typeof__(function) __interceptor_##function                         \
+        extern __typeof__(model) __interceptor_##function                            \
             __attribute__((weak, visibility("default")));                            \
         static struct real_function real                                             \
             __attribute__((section("cogo_real"), aligned(sizeof(void *)))) = {       \
                 .name = #function, .interceptor = (void *)__interceptor_##function}; \
-        (__typeof__(&(function)))real_address(&real);                                \
+        (__typeof__(&(model)))real_address(&real);                                   \
     }))

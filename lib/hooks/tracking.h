@@ -25,3 +25,11 @@ static inline struct descriptor *tracked_entry(int fd)
 {
     return descriptors_are_in_use() && hook_may_enter_runtime() ? cogo_descriptor_find(fd) : NULL;
 }
+
+/* For a close inside libc, which may block and so must not keep the number marked. */
+static inline void forget_before_close(int fd)
+{
+    struct descriptor *entry = tracked_entry(fd);
+    cogo_descriptor_begin_close(entry);
+    cogo_descriptor_end_close(entry);
+}

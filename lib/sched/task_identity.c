@@ -9,7 +9,7 @@
 enum { CACHED_IDENTITIES = 8 };
 
 /* Fixed while the runtime runs. */
-static bool identities_are_wanted, identities_are_automatic;
+static _Atomic bool identities_are_wanted, identities_are_automatic;
 static uint64_t made_before_start;
 static _Atomic uint64_t fallbacks;
 
@@ -18,15 +18,20 @@ extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); //
 
 void cogo_task_identities_start(bool wanted)
 {
-    identities_are_wanted = wanted;
-    identities_are_automatic = wanted && cogo_identities_are_possible();
+    store_relaxed(&identities_are_wanted, wanted);
+    store_relaxed(&identities_are_automatic, wanted && cogo_identities_are_possible());
     made_before_start = cogo_identity_counts().made;
     store_relaxed(&fallbacks, 0);
 }
 
+bool cogo_identities_are_automatic(void)
+{
+    return load_relaxed(&identities_are_automatic);
+}
+
 UNSANITIZED bool cogo_tasks_have_own_masks(void)
 {
-    return identities_are_wanted && current_worker() && !current_worker()->guest;
+    return load_relaxed(&identities_are_wanted) && current_worker() && !current_worker()->guest;
 }
 
 struct task_identity_counts cogo_task_identity_counts(void)
@@ -126,7 +131,7 @@ void cogo_identity_change(struct worker *worker, co_task *task)
     struct identity *wanted = identities->held = task ? task->identity : &identities->home;
     if (!wanted)
         wanted = identities->free;
-    if (unlikely(!wanted) && identities_are_automatic)
+    if (unlikely(!wanted) && cogo_identities_are_automatic())
         wanted = take_free_identity(worker);
     use(worker, wanted ? wanted : &identities->home);
     if (unlikely(identities->free_count > CACHED_IDENTITIES))
@@ -137,7 +142,7 @@ void cogo_identity_hold_home(struct worker *worker, co_task *self)
 {
     worker->identities.held = self->identity = &worker->identities.home;
     self->pins++;
-    if (identities_are_wanted)
+    if (load_relaxed(&identities_are_wanted))
         atomic_fetch_add_explicit(&fallbacks, 1, memory_order_relaxed);
 }
 

@@ -150,6 +150,10 @@ struct worker *cogo_identity_worker(const struct identity *identity);
 /* That worker's thread, or else the caller. */
 pthread_t cogo_identity_thread(const struct identity *identity);
 
+/* Whether a task that holds its identity has one to itself, unless it is pinned for life. It is
+ * false until the runtime first starts. */
+bool cogo_identities_are_automatic(void);
+
 /* Whether a task of the calling thread keeps a signal mask that it sets to itself. */
 bool cogo_tasks_have_own_masks(void);
 

@@ -1,10 +1,8 @@
-/* Spinlocks, and the locks of stdio's streams. */
+/* Spinlocks. */
 #include "hooks/pthread/lot.h"
 
 #include "hooks/pthread/holder.h"
 #include "hooks/pthread/patience.h"
-
-#include <stdio.h>
 
 HOOK_FILE(spinlock);
 
@@ -45,44 +43,4 @@ HOOK int pthread_spin_unlock(pthread_spinlock_t *lock)
 {
     holder_note_unlock();
     return REAL(pthread_spin_unlock)(lock);
-}
-
-static int try_stream(void *stream)
-{
-    const co_task *owner = cogo_deed_owner(stream);
-    return (owner && owner != present_task()) || REAL(ftrylockfile)(stream) ? EBUSY : 0;
-}
-
-static int own_stream(FILE *stream, int result)
-{
-    co_task *self = result ? NULL : present_task();
-    if (self)
-        cogo_deed_take(self, stream, NULL);
-    return result;
-}
-
-/* It polls, as stdio's own calls lock and unlock a stream where no hook sees them. */
-HOOK void flockfile(FILE *stream)
-{
-    co_task *self = hooked_task();
-    struct lot_wait wait = {stream, WAIT_THREAD_LOCK, .until = NO_TIMEOUT};
-    if (!self)
-        REAL(flockfile)(stream);
-    else if (try_stream(stream))
-        cogo_lot_await(self, wait, true, try_stream, stream);
-    own_stream(stream, 0);
-}
-
-HOOK int ftrylockfile(FILE *stream)
-{
-    return own_stream(stream, hooked_task() ? try_stream(stream) : REAL(ftrylockfile)(stream));
-}
-
-HOOK void funlockfile(FILE *stream)
-{
-    co_task *self = present_task();
-    if (self)
-        cogo_deed_give_up(self, stream);
-    REAL(funlockfile)(stream);
-    lot_wake(stream, 1);
 }

@@ -1,0 +1,139 @@
+/* A stream reaches its descriptor through a table of functions, and libc accepts only tables of its
+ * own. So we change two entries in those: wherever one holds _IO_file_read or _IO_file_write, which
+ * libc exports, it gets a function that can park. The tables are found by those addresses, in the
+ * part of libc that is read-only after relocation. */
+#include "hooks/stdio/stream.h"
+
+#include "base/futex.h"
+#include "base/log.h"
+#include "base/sys.h"
+#include "hooks/remainder.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef ssize_t stream_function(FILE *stream, void *buffer, ssize_t size);
+
+static stream_function *libc_read, *libc_write;
+
+/* NULL unless the call is to park. libc does well enough with a regular file. A call is tried even
+ * if the task has been cancelled, so that it fails only where it would wait. */
+static co_task *open_call(struct libc_call *call, FILE *stream, enum direction direction)
+{
+    co_task *self = stream == cogo_parking_stream ? hooked_task() : NULL;
+    if (!self || cogo_call_open(call, fileno_unlocked(stream), direction))
+        return NULL;
+    enum descriptor_kind kind = call_kind(call);
+    return kind == KIND_FILE || kind == KIND_UNKNOWN ? NULL : self;
+}
+
+static long transfer(struct libc_call *call, void *buffer, ssize_t size)
+{
+    return libc_result(cogo_call_transfer(call, &(struct iovec){buffer, (size_t)size}, 1, 0));
+}
+
+static ssize_t read_stream(FILE *stream, void *buffer, ssize_t size)
+{
+    struct libc_call call;
+    return open_call(&call, stream, READING) ? transfer(&call, buffer, size)
+                                             : libc_read(stream, buffer, size);
+}
+
+static ssize_t write_all(FILE *stream, char *buffer, ssize_t size)
+{
+    ssize_t written = 0;
+    for (struct libc_call call; written < size;) {
+        if (!open_call(&call, stream, WRITING))
+            return written + libc_write(stream, buffer + written, size - written);
+        long count = transfer(&call, buffer + written, size - written);
+        if (count < 0) {
+            stream->_flags |= _IO_ERR_SEEN;
+            break;
+        }
+        written += count;
+    }
+    return written;
+}
+
+/* A write that fails empties the buffer. That of a standard stream holds the lines of other tasks,
+ * which one task's cancellation must not lose. */
+static ssize_t write_stream(FILE *stream, void *buffer, ssize_t size)
+{
+    bool shielded =
+        stream == cogo_parking_stream && (stream == stdout || stream == stderr) && hooked_task();
+    if (shielded)
+        co_shield_begin();
+    ssize_t written = write_all(stream, buffer, size);
+    if (shielded)
+        co_shield_end();
+    return written;
+}
+
+static bool replace_entries(uintptr_t start, uintptr_t end)
+{
+    uintptr_t page = (uintptr_t)getpagesize();
+    /* The dynamic linker leaves a last page that is only partly covered writable. */
+    uintptr_t first = start & -page;
+    size_t protected_size = (end & -page) - first;
+    if (sys(SYS_mprotect, first, protected_size, PROT_READ | PROT_WRITE))
+        return false;
+    bool found = false;
+    for (uintptr_t at = (start + sizeof at - 1) & -sizeof at; at + sizeof at <= end;
+         at += sizeof at) {
+        _Atomic(stream_function *) *entry = (void *)at;
+        stream_function *function = load_relaxed(entry);
+        if (function != libc_read && function != libc_write)
+            continue;
+        /* Release: a thread that calls through the entry finds libc_read and libc_write set. */
+        atomic_store_explicit(entry, function == libc_read ? read_stream : write_stream,
+                              memory_order_release);
+        found = true;
+    }
+    sys(SYS_mprotect, first, protected_size, PROT_READ);
+    return found;
+}
+
+static int divert_in_object(struct dl_phdr_info *object, size_t size, void *file_table)
+{
+    (void)size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_GNU_RELRO && (uintptr_t)file_table - start < segment->p_memsz)
+            return replace_entries(start, start + segment->p_memsz);
+    }
+    return false;
+}
+
+static COLD void divert(void)
+{
+    int saved = errno;
+    switching_disable();
+    libc_read = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_read");
+    libc_write = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_write");
+    void *file_table = dlsym(RTLD_NEXT, "_IO_file_jumps");
+    if (!libc_read || !libc_write || !dl_iterate_phdr(divert_in_object, file_table)) {
+        struct log_buffer line;
+        cogo_log_begin(&line);
+        cogo_log_add(&line, "this libc's streams cannot be hooked, so stdio blocks its worker");
+        cogo_log_print(&line);
+    }
+    switching_enable();
+    errno = saved;
+}
+
+void cogo_divert_streams(void)
+{
+    static _Atomic bool done;
+    static struct thread_lock diverting;
+    /* Acquire and release: the caller's own call is to find the new entries. */
+    if (likely(atomic_load_explicit(&done, memory_order_acquire)))
+        return;
+    thread_lock(&diverting);
+    if (!load_relaxed(&done))
+        divert();
+    atomic_store_explicit(&done, true, memory_order_release);
+    thread_unlock(&diverting);
+}

@@ -1,0 +1,111 @@
+/* The locks of streams. */
+#include "hooks/stdio/stream.h"
+
+#include "hooks/pthread/holder.h"
+#include "hooks/pthread/lot.h"
+
+HOOK_FILE(stream_locks);
+
+enum { SPINS = 3 };
+
+THREAD_LOCAL FILE *cogo_parking_stream;
+
+/* libc cannot tell apart the tasks that share a worker's identity, so those get a deed. */
+static int try_lock(void *stream)
+{
+    co_task *self = present_task();
+    const co_task *owner = task_has_own_identity(self) ? NULL : cogo_deed_owner(stream);
+    return (owner && owner != self) || REAL(ftrylockfile)(stream) ? EBUSY : 0;
+}
+
+/* The waiters poll, as libc also takes the lock for itself, where no hook sees it unlock. */
+static void lock(co_task *self, FILE *stream)
+{
+    for (unsigned spins = 0; try_lock(stream); cogo_backoff(&spins)) {
+        if (spins < SPINS)
+            continue;
+        struct lot_wait wait = {stream, WAIT_THREAD_LOCK, .until = NO_TIMEOUT};
+        cogo_lot_await(self, wait, true, try_lock, stream);
+        return;
+    }
+}
+
+static int note_locked(FILE *stream, int result)
+{
+    co_task *self = result ? NULL : present_task();
+    if (self && task_has_own_identity(self))
+        holder_gains(self);
+    else if (self)
+        cogo_deed_take(self, stream, NULL);
+    return result;
+}
+
+HOOK void flockfile(FILE *stream)
+{
+    co_task *self = hooked_task();
+    if (self)
+        lock(self, stream);
+    else
+        REAL(flockfile)(stream);
+    note_locked(stream, 0);
+}
+
+HOOK int ftrylockfile(FILE *stream)
+{
+    return note_locked(stream, hooked_task() ? try_lock(stream) : REAL(ftrylockfile)(stream));
+}
+
+HOOK void funlockfile(FILE *stream)
+{
+    co_task *self = present_task();
+    if (self && task_has_own_identity(self))
+        holder_loses(self);
+    else if (self)
+        cogo_deed_give_up(self, stream);
+    REAL(funlockfile)(stream);
+    lot_wake(stream, 1);
+}
+
+/* fflush takes NULL for all streams. The program may also have taken the locking on itself. */
+static bool has_lock(const FILE *stream)
+{
+    return stream && !(__atomic_load_n(&stream->_flags, __ATOMIC_RELAXED) & _IO_USER_LOCK);
+}
+
+struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking locking,
+                                          const void *caller)
+{
+    struct stream_call call = {0};
+    if (!cogo_identities_are_automatic())
+        return call;
+    call.stream = locking == STREAM_LOCKED && has_lock(stream) ? stream : NULL;
+    call.self = on_executor() && !on_local_executor() ? cogo_hooked_task(caller) : NULL;
+    if (!call.self)
+        return call;
+    task_enter_hook(call.self);
+    if (call.stream)
+        lock(call.self, stream);
+    holder_gains(call.self);
+    call.outer = cogo_parking_stream;
+    if (task_has_own_identity(call.self)) {
+        cogo_divert_streams();
+        cogo_parking_stream = stream;
+        hooks_of(call.self)->caller = caller;
+    }
+    return call;
+}
+
+void cogo_stream_call_end(const struct stream_call *call)
+{
+    /* The functions of a custom stream may have forked. */
+    if (call->self && on_executor()) {
+        cogo_parking_stream = call->outer;
+        holder_loses(call->self);
+        task_leave_hook(call->self);
+    }
+    if (!call->stream)
+        return;
+    if (call->self)
+        REAL(funlockfile)(call->stream);
+    lot_wake(call->stream, 1);
+}
