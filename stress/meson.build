@@ -1,3 +1,7 @@
+# gcc's ThreadSanitizer stands in front of a shared library's hooks, and is then blind to them.
+static_hooks_dep = declare_dependency(link_with: full_archive, include_directories: public_includes,
+                                      dependencies: [threads_dep, urcu_dep, inspect_dep])
+
 # name: the library that it runs on
 stress_programs = {
   'blocking': cogo_core_dep,
@@ -8,13 +12,12 @@ stress_programs = {
   'faults': cogo_dep,
   'generator': cogo_core_dep,
   'handoff': cogo_core_dep,
+  'identities': static_hooks_dep,
   'mutex': cogo_core_dep,
   'once': cogo_core_dep,
   'park_wake': cogo_core_dep,
   'processes': cogo_core_dep,
-  # gcc's ThreadSanitizer stands in front of a shared library's hooks, and is then blind to them.
-  'pthreads': declare_dependency(link_with: full_archive, include_directories: public_includes,
-                                 dependencies: [threads_dep, urcu_dep, inspect_dep]),
+  'pthreads': static_hooks_dep,
   'rwlock': cogo_core_dep,
   'scope': cogo_core_dep,
   'select': cogo_core_dep,
@@ -41,6 +44,23 @@ foreach name, library : stress_programs
   endforeach
 endforeach
 alias_target('stress_programs', stress_executables)
+
+# Each identity has a cache in the allocator. A sanitizer has an allocator of its own.
+allocators = {
+  'jemalloc-shared': ['jemalloc', false],
+  'jemalloc-static': ['jemalloc_pic', true],
+  'mimalloc-shared': ['mimalloc', false],
+  'tcmalloc-shared': ['tcmalloc_minimal', false],
+  'tcmalloc-static': ['tcmalloc_minimal', true],
+}
+foreach name, allocator : get_option('b_sanitize') == 'none' ? allocators : {}
+  library = cc.find_library(allocator[0], static: allocator[1], required: false, disabler: true)
+  test('identities-' + name,
+       executable('stress_identities_' + name, 'identities.c', link_with: stress_frame,
+                  include_directories: test_includes, link_args: '-Wl,--undefined=malloc',
+                  dependencies: [library, cogo_dep, cc.find_library('m'), cc.find_library('stdc++')]),
+       env: {'COGO_WORKERS': '8'}, suite: 'stress', timeout: 0)
+endforeach
 
 mixed_parts = []
 mixed_names = ''
