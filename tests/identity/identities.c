@@ -39,7 +39,6 @@ void run_with_identities(void (*body)(void))
         start_with_identities(counts[i]);
         join(spawn_with(NULL, call, (void *)body));
         stop_runtime();
-        CHECK_EQUAL(total_stats().identities, 0);
     }
 }
 

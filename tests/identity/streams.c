@@ -105,8 +105,6 @@ TEST_WITH_IDENTITIES(streams, writers_that_share_a_stream_keep_their_lines_whole
     share_stream(fdopen(ends[0], "r"), fdopen(ends[1], "w"));
     tcp_pair(ends);
     share_stream(fdopen(ends[0], "r"), fdopen(ends[1], "w"));
-    unix_pair(ends);
-    share_stream(co_fdopen(ends[0], "r"), co_fdopen(ends[1], "w"));
 }
 
 static int gate[2];

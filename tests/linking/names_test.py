@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 # Hooked only where the system has them.
-OPTIONAL = {"epoll_pwait2", "sync_file_range"}
+OPTIONAL = {"epoll_pwait2", "sync_file_range"} | {
+    f"__isoc23_{v}{f}{w}scanf" for v in ("", "v") for f in ("", "f") for w in ("", "w")}
 # A program exports these only if it links a C++ runtime. Without them that runtime's own guards
 # wait on a futex, which parks too.
 CXX_GUARDS = {"__cxa_guard_abort", "__cxa_guard_acquire", "__cxa_guard_release"}

@@ -7,6 +7,7 @@
 #include "base/futex.h"
 #include "base/log.h"
 #include "base/sys.h"
+#include "hooks/pthread/holder.h"
 #include "hooks/remainder.h"
 
 #include <dlfcn.h>
@@ -57,17 +58,22 @@ static ssize_t write_all(FILE *stream, char *buffer, ssize_t size)
     return written;
 }
 
-/* A write that fails empties the buffer. That of a standard stream holds the lines of other tasks,
- * which one task's cancellation must not lose. */
+/* Many tasks may share a stream for writing, so its holder is not made to yield. A write that fails
+ * empties the buffer, and one task's cancellation must not lose the lines that others have printed.
+ */
 static ssize_t write_stream(FILE *stream, void *buffer, ssize_t size)
 {
-    bool shielded =
-        stream == cogo_parking_stream && (stream == stdout || stream == stderr) && hooked_task();
+    co_task *self = stream == cogo_parking_stream ? hooked_task() : NULL;
+    if (!self)
+        return libc_write(stream, buffer, size);
+    bool shielded = stream == stdout || stream == stderr;
+    holder_gains(self);
     if (shielded)
         co_shield_begin();
     ssize_t written = write_all(stream, buffer, size);
     if (shielded)
         co_shield_end();
+    holder_loses(self);
     return written;
 }
 

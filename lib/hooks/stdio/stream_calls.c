@@ -92,11 +92,13 @@ FORMATTED(__isoc99_scanf, __isoc99_vscanf, stdin, (const char *format), format)
 FORMATTED(__isoc99_fwscanf, __isoc99_vfwscanf, file, (FILE *file, const wchar_t *format),
           file, format)
 FORMATTED(__isoc99_wscanf, __isoc99_vwscanf, stdin, (const wchar_t *format), format)
+#if __GLIBC_PREREQ(2, 38)
 FORMATTED(__isoc23_fscanf, __isoc23_vfscanf, file, (FILE *file, const char *format), file, format)
 FORMATTED(__isoc23_scanf, __isoc23_vscanf, stdin, (const char *format), format)
 FORMATTED(__isoc23_fwscanf, __isoc23_vfwscanf, file, (FILE *file, const wchar_t *format),
           file, format)
 FORMATTED(__isoc23_wscanf, __isoc23_vwscanf, stdin, (const wchar_t *format), format)
+#endif
 
 LOCKED(int, fputc, file, (int c, FILE *file), c, file)
 UNLOCKED(int, fputc_unlocked, file, (int c, FILE *file), c, file)

@@ -85,7 +85,6 @@ struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking lock
     task_enter_hook(call.self);
     if (call.stream)
         lock(call.self, stream);
-    holder_gains(call.self);
     call.outer = cogo_parking_stream;
     if (task_has_own_identity(call.self)) {
         cogo_divert_streams();
@@ -100,7 +99,6 @@ void cogo_stream_call_end(const struct stream_call *call)
     /* The functions of a custom stream may have forked. */
     if (call->self && on_executor()) {
         cogo_parking_stream = call->outer;
-        holder_loses(call->self);
         task_leave_hook(call->self);
     }
     if (!call->stream)
