@@ -72,8 +72,8 @@ static int set_up(void)
         cogo_scheduler.events = &cogo_descriptor_events;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
-    cogo_make_room_for_descriptors();
     bool hooked = cogo_hooks_start();
+    cogo_make_room_for_descriptors();
 
     cogo_asymmetric_lock_setup();
     int error = cogo_inspect_start();
