@@ -69,6 +69,9 @@ static void *preferred_address(size_t size)
     const uint64_t high = UINT64_C(32) << 30;
     if (!cogo_under_valgrind())
         return NULL;
+    /* It refuses an address that is not on a page boundary. No page is larger than this. */
+    const uint64_t page = 64 << 10;
+    size = (size + page - 1) / page * page;
     uint64_t taken = atomic_fetch_add_explicit(&offset, size, memory_order_relaxed);
     return (void *)(uintptr_t)(high + taken % (high / 2));
 }
