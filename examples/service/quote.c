@@ -37,7 +37,8 @@ static int find_name(void *arg)
     return error;
 }
 
-/* The fewest full boxes that hold `count` pieces. This stands for any long computation. */
+/* The fewest full boxes of 1, 7, 12 and 30 that hold `count` pieces. This stands for any long
+ * computation. */
 static int count_boxes(long count, long *boxes)
 {
     static const int sizes[] = {7, 12, 30};

@@ -194,7 +194,7 @@ class ServiceTest(unittest.TestCase):
         self.assertEqual(self.service.metrics()['service_pool_created_total{pool="database"}'], 2)
 
     def test_stalled_clients_are_dropped(self) -> None:
-        service = self.start(client_ms=1000)
+        service = self.start(client_ms=2000)
         silent = [self.connect(service.port), self.connect(service.metrics_port)]
         for client in self.send(b""), self.send(get(1)[:-3]):
             self.assertTrue(client.is_dropped())
