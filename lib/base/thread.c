@@ -8,19 +8,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
+int cogo_thread_start_with_stack(pthread_t *thread, void *(*main)(void *), void *arg, size_t size)
 {
     if (chaos_shortage())
         return -EAGAIN;
     int saved = errno;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (size)
+        pthread_attr_setstacksize(&attributes, size);
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, main, arg);
+    int error = pthread_create(thread, size ? &attributes : NULL, main, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     errno = saved;
     return -error;
+}
+
+int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
+{
+    return cogo_thread_start_with_stack(thread, main, arg, 0);
 }
 
 void cogo_thread_name(const char *name)

@@ -7,6 +7,9 @@
 /* Starts a thread with every signal blocked. Returns 0 or a negative errno value. */
 int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
 
+/* The same, with a stack of `size` bytes. 0 gives libc's default. */
+int cogo_thread_start_with_stack(pthread_t *thread, void *(*main)(void *), void *arg, size_t size);
+
 /* Names the calling thread, for top and debuggers. */
 void cogo_thread_name(const char *name);
 

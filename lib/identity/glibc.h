@@ -24,7 +24,7 @@ extern HIDDEN struct glibc_layout cogo_glibc;
  * and says so on standard error, or if there is no thread to be had. */
 bool cogo_glibc_examine(void);
 
-/* Sets up a block in zeroed memory, and lists it with glibc's threads, so that dlopen initialises a
+/* Sets up a block, and lists it with glibc's threads, so that dlopen initialises a
  * new library's thread-local data in it. Returns false, with the block listed, if memory is short.
  */
 bool cogo_glibc_block_open(char *thread_pointer, int owner_id);

@@ -13,7 +13,8 @@
 
 #include <malloc.h>
 
-enum { RETIRED_AT_ONCE = 16, RETIRED_PER_SWEEP = 1024 };
+/* The stacks of one batch fit in the 40 MiB that glibc keeps for reuse. */
+enum { RETIRED_AT_ONCE = 32, DESTRUCTORS_STACK = 1 << 20, RETIRED_PER_SWEEP = 1024 };
 
 enum availability { UNEXAMINED, POSSIBLE, IMPOSSIBLE };
 
@@ -48,8 +49,10 @@ bool cogo_identities_are_possible(void)
         cogo_identity_switch_is_fast = thread_pointer_has_instruction() && !cogo_under_valgrind();
         /* A sanitizer keeps its own record of each thread in that thread's identity. */
         bool possible = THREAD_POINTER_CAN_CHANGE && !sanitizer_active() && cogo_glibc_examine();
-        if (possible)
+        if (possible) {
+            cogo_identity_slabs_lay_out();
             cogo_home_answers_for_credentials();
+        }
         atomic_store_explicit(&pool.availability, possible ? POSSIBLE : IMPOSSIBLE,
                               memory_order_release);
     }
@@ -134,9 +137,10 @@ static int retire_some(void)
 {
     struct identity *identities[RETIRED_AT_ONCE];
     pthread_t threads[RETIRED_AT_ONCE];
+    size_t stack_size = DESTRUCTORS_STACK + cogo_glibc.below + cogo_glibc.above;
     int count = 0;
     for (; count < RETIRED_AT_ONCE && (identities[count] = take_surplus()); count++) {
-        if (cogo_thread_start(&threads[count], end_as, identities[count])) {
+        if (cogo_thread_start_with_stack(&threads[count], end_as, identities[count], stack_size)) {
             cogo_identities_give(identities[count]);
             break;
         }

@@ -6,19 +6,20 @@
 #include "base/thread.h"
 #include "identity/glibc.h"
 
-#include <string.h>
+#include <link.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { PLACES = 32, LAST_OWNER_ID = (1 << 30) - 1 };
 
 struct identity_slab {
     char *base;
     int first_owner_id;
-    uint32_t vacant, dirty; /* a bit for each place */
+    uint32_t vacant; /* a bit for each place */
     struct identity_slab *next_with_room, *older;
 };
 
-/* What lies just below each block. */
+/* What lies beside each block, next to its descriptor. */
 struct place {
     struct identity identity;
     struct identity_slab *slab;
@@ -35,24 +36,69 @@ static struct slabs {
 
 static _Atomic int next_owner_id = FIRST_OWNER_ID;
 
-static size_t aligned(size_t size)
+/* Where things lie in a slab. Fixed before the first is made. */
+static struct {
+    size_t stride;
+    size_t thread_pointer; /* from the start of a place's stride */
+    ptrdiff_t place;       /* from the thread pointer */
+} layout;
+
+/* Offsets from the thread pointer. */
+struct extent {
+    ptrdiff_t start, end;
+};
+
+static size_t round_up(size_t size, size_t unit)
 {
-    return (size + cogo_glibc.alignment - 1) / cogo_glibc.alignment * cogo_glibc.alignment;
+    return (size + unit - 1) / unit * unit;
 }
 
-static size_t thread_pointer_offset(void)
+static struct extent joined(struct extent one, struct extent other)
 {
-    return aligned(sizeof(struct place) + cogo_glibc.below);
+    return (struct extent){one.start < other.start ? one.start : other.start,
+                           one.end > other.end ? one.end : other.end};
 }
 
-static size_t stride(void)
+static int add_static_tls(struct dl_phdr_info *object, size_t size, void *used)
 {
-    return aligned(thread_pointer_offset() + cogo_glibc.above);
+    (void)size;
+    ptrdiff_t start = (char *)object->dlpi_tls_data - thread_pointer_get();
+    if (start < -(ptrdiff_t)cogo_glibc.below || start >= (ptrdiff_t)cogo_glibc.above)
+        return 0;
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_TLS)
+            *(struct extent *)used =
+                joined(*(struct extent *)used,
+                       (struct extent){start, start + (ptrdiff_t)object->dlpi_phdr[i].p_memsz});
+    return 0;
+}
+
+/* A third of a block is room for libraries that may be loaded later. If the rest fits in fewer
+ * pages than a whole block takes, that room is put in a page of its own, which is never touched. */
+void cogo_identity_slabs_lay_out(void)
+{
+    size_t page = (size_t)getpagesize();
+    size_t alignment = cogo_glibc.alignment;
+    ptrdiff_t record_size = (ptrdiff_t)round_up(sizeof(struct place), 16);
+    struct extent all = {-(ptrdiff_t)cogo_glibc.below, (ptrdiff_t)cogo_glibc.above};
+    layout.place = cogo_glibc.descriptor ? all.start - record_size : all.end;
+    struct extent used = {layout.place, layout.place + record_size};
+    all = joined(all, used);
+    used = joined(used, (struct extent){0, 0});
+    dl_iterate_phdr(add_static_tls, &used);
+
+    layout.thread_pointer = round_up((size_t)-all.start, alignment);
+    layout.stride = round_up(layout.thread_pointer + (size_t)all.end, alignment);
+    size_t used_below = round_up((size_t)-used.start, alignment);
+    if (alignment > page || round_up(used_below + (size_t)used.end, page) >= layout.stride)
+        return;
+    layout.thread_pointer = round_up((size_t)(used.start - all.start), page) + used_below;
+    layout.stride = round_up(layout.thread_pointer + (size_t)all.end, page);
 }
 
 static size_t slab_size(void)
 {
-    return PLACES * stride() + cogo_glibc.alignment;
+    return PLACES * layout.stride + cogo_glibc.alignment;
 }
 
 static struct identity_slab *new_slab(void)
@@ -87,20 +133,17 @@ static struct place *take_place(void)
     }
     struct identity_slab *slab = slabs.with_room;
     unsigned index = (unsigned)__builtin_ctz(slab->vacant);
-    bool dirty = slab->dirty >> index & 1;
     slab->vacant &= slab->vacant - 1;
-    slab->dirty |= 1U << index;
     if (!slab->vacant)
         slabs.with_room = slab->next_with_room;
     count_up(&slabs.made, 1);
     count_up(&slabs.live, 1);
     spin_unlock(&slabs.lock);
 
-    struct place *place = (struct place *)(aligned((uintptr_t)slab->base) + index * stride());
-    if (dirty)
-        memset(place, 0, stride());
-    place->slab = slab;
-    place->index = index;
+    char *thread_pointer = (char *)round_up((uintptr_t)slab->base, cogo_glibc.alignment) +
+                           index * layout.stride + layout.thread_pointer;
+    struct place *place = (struct place *)(thread_pointer + layout.place);
+    *place = (struct place){{.thread_pointer = thread_pointer}, slab, index};
     return place;
 }
 
@@ -113,8 +156,8 @@ static void vacate(const struct place *place)
         slabs.with_room = slab;
     }
     slab->vacant |= 1U << place->index;
-    if (slab->vacant == UINT32_MAX && !sys(SYS_madvise, slab->base, slab_size(), MADV_DONTNEED))
-        slab->dirty = 0;
+    if (slab->vacant == UINT32_MAX)
+        sys(SYS_madvise, slab->base, slab_size(), MADV_DONTNEED);
     count_up(&slabs.live, (uint64_t)-1);
     spin_unlock(&slabs.lock);
 }
@@ -125,7 +168,6 @@ struct identity *cogo_identity_make(void)
     if (!place)
         return NULL;
     struct identity *identity = &place->identity;
-    identity->thread_pointer = (char *)place + thread_pointer_offset();
     identity->errno_location = (int *)(identity->thread_pointer + cogo_glibc.error_number);
     if (cogo_glibc_block_open(identity->thread_pointer,
                               place->slab->first_owner_id + (int)place->index))
@@ -176,9 +218,9 @@ UNSANITIZED static int owner_id_at(const char *thread_pointer)
     return __atomic_load_n((const int *)(thread_pointer + cogo_glibc.owner_id), __ATOMIC_RELAXED);
 }
 
-static struct identity *identity_at(char *thread_pointer)
+UNSANITIZED static struct identity *identity_at(char *thread_pointer)
 {
-    return &((struct place *)(thread_pointer - thread_pointer_offset()))->identity;
+    return &((struct place *)(thread_pointer + layout.place))->identity;
 }
 
 static bool is_in_a_slab(const char *address)

@@ -5,6 +5,8 @@
 
 #include "identity/identity.h"
 
+/* Once, after cogo_glibc_examine has succeeded. */
+void cogo_identity_slabs_lay_out(void);
 /* A new identity, or NULL if memory is short. */
 struct identity *cogo_identity_make(void);
 /* Takes an identity whose thread-local data is gone off glibc's list. */
