@@ -1,5 +1,5 @@
 /* A work queue on Redis through hiredis, which knows nothing of cogo. Forty tasks block in BLPOP at
- * once, on however few threads, and a limit gives the library a timeout that it never had.
+ * once, on however few threads, and a limit breaks the connection of one that waits too long.
  *
  *   redis_queue PORT */
 #include <cogo.h>

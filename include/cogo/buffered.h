@@ -84,7 +84,8 @@ CO_API size_t co_writer_buffered(const co_writer *writer);
  * descriptor.
  *
  * Cancellation and limits end its waits: the stdio call fails with errno ECANCELED or ETIMEDOUT,
- * and, as after any error, stdio may drop the bytes that it was moving.
+ * and, as after any error, stdio may drop the bytes that it was moving. A socket's SO_RCVTIMEO and
+ * SO_SNDTIMEO apply too, and give EAGAIN.
  *
  * stdio's locks belong to threads, so the stream has none: tasks that share it need a co_mutex,
  * not flockfile. For the same reason exit and fflush(NULL) pass it over. fileno gives -1. To read

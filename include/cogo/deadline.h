@@ -41,6 +41,7 @@ CO_API int co_sleep(int64_t ns);
 CO_API int co_sleep_until(co_deadline deadline);
 
 /** Bounds all of the caller's waits, hooked calls included, by `limit`. A limit only tightens.
+ * It breaks the connection on which a library waits: see co_interrupt_mode.
  * Returns the limit that held before, as co_limit_get gives it, for co_limit_end. */
 CO_API co_deadline co_limit_begin(co_deadline limit);
 
