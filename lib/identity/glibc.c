@@ -9,10 +9,10 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <linux/futex.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/random.h>
 
 enum { LARGEST_LIBC_TLS = 512, MODEL_STACK = 128 << 10, MODEL_ATTEMPTS = 8, RSEQ_LENGTH = 32 };
 
@@ -35,6 +35,7 @@ static struct {
     struct key_entry *keys;
     void *(*get_specific)(pthread_key_t key);
     int (*set_specific)(pthread_key_t key, const void *value);
+    ssize_t (*get_random)(void *buffer, size_t size, unsigned flags);
     size_t descriptor_size, libc_tls_size;
     ptrdiff_t node, policy, priority, resolver, libc_tls, rseq;
     unsigned rseq_size;
@@ -43,6 +44,7 @@ static struct {
     uintptr_t *model;
     uintptr_t model_address;
     ptrdiff_t resolver_state;
+    ptrdiff_t random_state; /* 0 if the descriptor holds none */
 
     /* glibc keeps its list under a lock that we cannot reach. Our blocks lie between the nodes of
      * two threads that are never joined, so glibc only ever reads the links that we change. */
@@ -95,6 +97,7 @@ static bool find_layout(void)
     glibc.keys = find("__pthread_keys");
     glibc.get_specific = find_unhooked("pthread_getspecific");
     glibc.set_specific = find_unhooked("pthread_setspecific");
+    glibc.get_random = find_unhooked("getrandom");
     void (*get_static_size)(size_t *, size_t *) = find("_dl_get_tls_static_info");
     const uint32_t *descriptor_size = find("_thread_db_sizeof_pthread");
     const uint32_t *key_size = find("_thread_db_sizeof_pthread_key_struct");
@@ -104,9 +107,10 @@ static bool find_layout(void)
     const unsigned *rseq_size = find("__rseq_size");
     dlerror();
     if (!glibc.allocate_tls || !glibc.deallocate_tls || !glibc.call_tls_destructors ||
-        !glibc.keys || !glibc.get_specific || !glibc.set_specific || !get_static_size ||
-        !descriptor_size || !resolver || !key_size || *key_size != sizeof(struct key_entry) ||
-        !destructor || destructor[2] != offsetof(struct key_entry, destructor))
+        !glibc.keys || !glibc.get_specific || !glibc.set_specific || !glibc.get_random ||
+        !get_static_size || !descriptor_size || !resolver || !key_size ||
+        *key_size != sizeof(struct key_entry) || !destructor ||
+        destructor[2] != offsetof(struct key_entry, destructor))
         return false;
 
     char *self = thread_pointer_get();
@@ -133,8 +137,27 @@ static bool find_layout(void)
 
 struct model_thread {
     char *thread_pointer;
+    ptrdiff_t random_state;
     bool as_expected;
+    _Atomic long id; /* the kernel's, once the rest is filled in */
 };
+
+/* From glibc 2.41 and Linux 6.11 on, a thread's first getrandom takes a state from a pool, and
+ * leaves a pointer to it in the descriptor. The kernel may write to the rseq area at any time. */
+static ptrdiff_t find_random_state(const char *self)
+{
+    enum { LOWEST_ADDRESS = 64 << 10 };
+    char byte;
+    glibc.get_random(&byte, 1, GRND_NONBLOCK);
+    for (size_t i = 0; i < glibc.descriptor_size / sizeof *glibc.model; i++) {
+        ptrdiff_t offset = cogo_glibc.descriptor + (ptrdiff_t)(i * sizeof *glibc.model);
+        uintptr_t word = *(const volatile uintptr_t *)(self + offset);
+        if (!glibc.model[i] && word >= LOWEST_ADDRESS && word % sizeof word == 0 &&
+            (size_t)(offset - glibc.rseq) >= RSEQ_LENGTH)
+            return offset;
+    }
+    return 0;
+}
 
 static void *copy_own_descriptor(void *arg)
 {
@@ -144,20 +167,23 @@ static void *copy_own_descriptor(void *arg)
     memcpy(glibc.model, self + cogo_glibc.descriptor, glibc.descriptor_size);
     char *resolver_state = *(char **)(self + glibc.resolver);
     glibc.resolver_state = resolver_state - self;
-    thread->as_expected = *(int *)(self + cogo_glibc.owner_id) == sys(SYS_gettid) &&
+    thread->random_state = find_random_state(self);
+    long id = sys(SYS_gettid);
+    thread->as_expected = *(int *)(self + cogo_glibc.owner_id) == id &&
                           (uintptr_t)resolver_state - glibc.model_address < glibc.descriptor_size;
+    /* Release: pairs with run_model_thread. */
+    atomic_store_explicit(&thread->id, id, memory_order_release);
     return NULL;
 }
 
 /* Runs a thread to its end. Having a stack of ours puts it on glibc's less busy list, and since it
- * is never joined it stays there. Returns its thread pointer, or NULL. */
-static char *run_model_thread(bool *as_expected)
+ * is never joined it stays there. Returns false if it cannot be started. */
+static bool run_model_thread(struct model_thread *thread)
 {
     size_t size = MODEL_STACK + cogo_glibc.below + cogo_glibc.above + 2 * cogo_glibc.alignment;
     void *stack = cogo_map_stacks(size);
     if (!stack)
-        return NULL;
-    struct model_thread thread = {0};
+        return false;
     pthread_attr_t attributes;
     sigset_t all;
     pthread_t handle;
@@ -165,18 +191,19 @@ static char *run_model_thread(bool *as_expected)
     pthread_attr_init(&attributes);
     int error = pthread_attr_setstack(&attributes, stack, size) ||
                 pthread_attr_setsigmask_np(&attributes, &all) ||
-                pthread_create(&handle, &attributes, copy_own_descriptor, &thread);
+                pthread_create(&handle, &attributes, copy_own_descriptor, thread);
     pthread_attr_destroy(&attributes);
     if (error) {
         cogo_unmap(stack, size);
-        return NULL;
+        return false;
     }
-    /* Acquire: the kernel clears the id, and wakes us, after the thread's last store. */
-    _Atomic int *id = (_Atomic int *)((char *)handle - cogo_glibc.descriptor + cogo_glibc.owner_id);
-    for (int seen; (seen = atomic_load_explicit(id, memory_order_acquire));)
-        sys(SYS_futex, id, FUTEX_WAIT, seen);
-    *as_expected = thread.as_expected;
-    return thread.thread_pointer;
+    /* Which word the kernel clears at a thread's end differs between versions of glibc. */
+    for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
+        /* Acquire: pairs with copy_own_descriptor. */
+        long id = atomic_load_explicit(&thread->id, memory_order_acquire);
+        if (id && sys(SYS_tgkill, sys(SYS_getpid), id, 0) < 0)
+            return true;
+    }
 }
 
 static bool not_understood(void)
@@ -197,15 +224,16 @@ bool cogo_glibc_examine(void)
     /* The two are neighbours unless the program has started such a thread in between. */
     struct list_node *older = NULL;
     for (int i = 0; glibc.model && i < MODEL_ATTEMPTS; i++) {
-        bool as_expected;
-        char *thread = run_model_thread(&as_expected);
-        if (!thread)
+        struct model_thread thread = {0};
+        if (!run_model_thread(&thread))
             return false;
-        if (!as_expected)
+        if (!thread.as_expected)
             break;
-        glibc.first = (struct list_node *)(thread + glibc.node);
-        if (older && load_relaxed(&glibc.first->next) == older && older->previous == glibc.first)
+        glibc.first = (struct list_node *)(thread.thread_pointer + glibc.node);
+        if (older && load_relaxed(&glibc.first->next) == older && older->previous == glibc.first &&
+            thread.random_state == glibc.random_state)
             return true;
+        glibc.random_state = thread.random_state;
         older = glibc.first;
     }
     return glibc.model && not_understood();
@@ -266,6 +294,14 @@ bool cogo_glibc_block_open(char *thread_pointer, int owner_id)
 void cogo_glibc_block_free_tls(char *thread_pointer)
 {
     glibc.deallocate_tls(thread_pointer, false);
+}
+
+/* A thread's end returns the state that its own descriptor points to, whatever identity it uses. */
+void cogo_glibc_block_bequeath(const char *thread_pointer)
+{
+    void **own = (void **)(thread_pointer_get() + glibc.random_state);
+    if (glibc.random_state && !*own)
+        *own = *(void *const *)(thread_pointer + glibc.random_state);
 }
 
 /* libc's own data holds malloc's cache, which only the end of a real thread can free. */

@@ -32,6 +32,8 @@ bool cogo_glibc_block_open(char *thread_pointer, int owner_id);
  * is short; the block can then only be unlisted. */
 bool cogo_glibc_block_reset(char *thread_pointer);
 void cogo_glibc_block_free_tls(char *thread_pointer);
+/* For a new thread that is about to switch to the block and end on it. */
+void cogo_glibc_block_bequeath(const char *thread_pointer);
 /* glibc may still read the block until a thread that was started after this has been joined. */
 void cogo_glibc_block_unlist(char *thread_pointer);
 

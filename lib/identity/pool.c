@@ -119,6 +119,7 @@ static void *end_as(void *arg)
 {
     struct identity *identity = arg;
     identity->home = thread_pointer_get();
+    cogo_glibc_block_bequeath(identity->thread_pointer);
     identity_switch(identity->thread_pointer);
     return NULL;
 }
