@@ -1,5 +1,6 @@
 #include "inspect/inspect.h"
 
+#include "base/debugger.h"
 #include "base/environment.h"
 #include "inspect/cpu_time.h"
 #include "inspect/dump.h"
@@ -16,6 +17,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+__attribute__((used)) static const void *const facts_to_link = cogo_debugger_facts;
 
 /* A handler cannot return from a fault, and dumps use SIGURG themselves. */
 static bool can_dump_on(long signal)

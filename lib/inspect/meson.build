@@ -2,6 +2,7 @@ core_sources += files(
   'backtrace.c',
   'cpu_time.c',
   'cycles.c',
+  'debugger.c',
   'dump.c',
   'events.c',
   'explore.c',

@@ -1,5 +1,7 @@
 #include "inspect/reasons.h"
 
+#include "base/debugger.h"
+
 static const struct reason reasons[] = {
     [WAIT_SLEEP] = {CO_WAIT_SLEEP, WAKER_PROGRAM, "sleep", "in a sleep"},
     [WAIT_JOIN] = {CO_WAIT_JOIN, WAKER_PROGRAM, "join", "to join a task"},
@@ -23,6 +25,12 @@ static const struct reason reasons[] = {
     [WAIT_THREAD_LOCK] = {CO_WAIT_PTHREAD, WAKER_PROGRAM, "pthread", "in a pthread call"},
     [WAIT_RESUME] = {CO_WAIT_OTHER, WAKER_WORLD, "other", "in co_yield or co_resume"},
     [WAIT_REASONS] = {CO_WAIT_OTHER, WAKER_WORLD, "other", "for an event"},
+};
+
+static DEBUGGER_FACTS facts[] = {
+    FACT("reasons", reasons),
+    SIZE_FACT(reason),
+    FIELD_FACT(reason, label),
 };
 
 const struct reason *cogo_reason(unsigned reason)

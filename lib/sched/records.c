@@ -1,5 +1,6 @@
 #include "sched/records.h"
 
+#include "base/debugger.h"
 #include "base/memory.h"
 
 enum { ID_BATCH = 1024 };
@@ -16,6 +17,12 @@ static struct records {
 } records;
 
 static _Atomic uint64_t last_id;
+
+static DEBUGGER_FACTS facts[] = {
+    FACT("chunks", &records.chunks),
+    FIELD_FACT(chunk, records),
+    FIELD_FACT(chunk, next),
+};
 
 static int move_records(co_task **from, co_task **to, int most)
 {

@@ -422,6 +422,8 @@ int main(int argc, char **argv)
         {"stack_use", stack_use},
         {"debugged", debugged},
         {"profiled", profiled},
+        {"trap_among_hooks", trap_among_hooks},
+        {"work_between_hooks", work_between_hooks},
         {"start", start},
     };
     CHECK(argc > 1);

@@ -12,5 +12,8 @@ co_task *spawn_named(const char *name, co_fn fn, void *arg);
 /* Returns once this many tasks are parked. */
 void await_waiting(uint64_t count);
 
+void trap_among_hooks(void);
+void work_between_hooks(void);
+
 /* Returns false if there is no scenario of that name. */
 bool run_deadlock_scenario(const char *name);

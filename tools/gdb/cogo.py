@@ -6,6 +6,7 @@ thread's innermost frame was called by that task, and a frame filter hides the t
 import bisect
 import itertools
 import os
+import re
 import struct
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Iterator, Optional
@@ -15,7 +16,8 @@ import gdb.unwinder  # type: ignore
 
 WORD = 8
 LISTED_BY_DEFAULT = 100
-SLAB_STACKS, STACK_GUARD = 64, 64 << 10  # as in lib/stack/stack.h
+STATES = {"TASK_NEW": "yet to start", "TASK_READY": "runnable", "TASK_RUNNING": "running",
+          "TASK_DONE": "ended"}
 STACKLESS = "yet to start", "ended"
 
 
@@ -43,55 +45,102 @@ LAYOUTS = {
 }
 
 
-def runtime_variable(name: str, file: str) -> Any:
-    for symbol in [gdb.lookup_global_symbol(name), *gdb.lookup_static_symbols(name)]:
-        if symbol and symbol.symtab and symbol.symtab.filename.endswith(file):
-            return symbol.value()
-    return None
+def read(address: int, size: int) -> bytes:
+    return bytes(gdb.selected_inferior().read_memory(address, size))
+
+
+def number_at(address: int, size: int = WORD) -> int:
+    return int.from_bytes(read(address, size), "little")
+
+
+def text_at(address: int) -> bytes:
+    pointer = gdb.Value(address).cast(gdb.lookup_type("char").pointer())
+    return bytes(pointer.string("latin-1"), "latin-1") if address else b""
+
+
+# The library's own account of its layouts, as in lib/base/debugger.h.
+FACTS: dict[str, int] = {}
+SIZES: dict[str, int] = {}
+
+
+def load_facts() -> None:
+    section = re.search(r"(0x\w+) - (0x\w+) is cogo_facts\b",
+                        gdb.execute("info files", to_string=True))
+    if not section or not gdb.selected_inferior().pid:
+        raise gdb.GdbError("cogo: there is no process or core file that has the library loaded")
+    start, end = (int(bound, 16) for bound in section.groups())
+    for address, value, size in struct.iter_unpack("<3Q", read(start, end - start)):
+        name = text_at(address).decode()
+        FACTS[name], SIZES[name] = value, size
+
+
+@dataclass
+class Record:
+    """A structure of the library's."""
+
+    tag: str
+    address: int
+
+    def __bool__(self) -> bool:
+        return self.address != 0
+
+    def __getitem__(self, name: str) -> int:
+        fact = f"{self.tag}.{name}"
+        return number_at(self.address + FACTS[fact], SIZES[fact])
+
+    def follow(self, name: str, tag: str) -> "Record":
+        return Record(tag, self[name])
 
 
 def layout() -> Layout:
-    by_libc = runtime_variable("cogo_context_switch", "context_ucontext.c") is not None
-    key = gdb.selected_inferior().architecture().name(), "ucontext" if by_libc else "assembly"
+    key = architecture(), "ucontext" if FACTS["SWITCHES_BY_LIBC"] else "assembly"
     if key not in LAYOUTS:
         raise gdb.GdbError(f"cogo: the saved registers of {key[0]} are not known")
     return LAYOUTS[key]
 
 
-def read(address: int, size: int) -> bytes:
-    return bytes(gdb.selected_inferior().read_memory(address, size))
+def architecture() -> str:
+    return str(gdb.selected_inferior().architecture().name())
 
 
-def tasks() -> Iterator[Any]:
+def tasks() -> Iterator[Record]:
     """The records in use. Their states are read in bulk, as there may be millions."""
-    records = runtime_variable("records", "sched/records.c")
-    if records is None:
-        raise gdb.GdbError("cogo: the library is not loaded, or has no debug information")
-    chunk = records["chunks"]
-    while int(chunk):
-        array = chunk["records"]
-        record = array[0].type.strip_typedefs()
-        states = read(int(array.address), array.type.sizeof)[record["state"].bitpos // 8:]
-        for index, state in enumerate(states[::record.sizeof]):
+    load_facts()
+    chunk, size = Record("chunk", number_at(FACTS["chunks"])), FACTS["co_task"]
+    while chunk:
+        first = chunk.address + FACTS["chunk.records"]
+        states = read(first, SIZES["chunk.records"])[FACTS["co_task.state"]::size]
+        for index, state in enumerate(states):
             if state:
-                yield array[index]
-        chunk = chunk["next"]
+                yield Record("co_task", first + index * size)
+        chunk = chunk.follow("next", "chunk")
 
 
-def enumerator(value: Any, enum: str) -> str:
-    return str(gdb.Value(int(value)).cast(gdb.lookup_type(f"enum {enum}")))
+def find_task(wanted: str) -> Record:
+    for task in tasks():
+        if task["id"] == int(wanted) if wanted.isdecimal() else name_of(task) == wanted.encode():
+            return task
+    raise gdb.GdbError(f"cogo: there is no task {wanted}")
 
 
-def state_of(task: Any) -> str:
-    state = enumerator(task["state"], "task_state")
-    if "WAITING" in state:
-        return "waiting: " + enumerator(task["reason"], "wait_reason")[len("WAIT_"):].lower()
-    return {"TASK_NEW": "yet to start", "TASK_READY": "runnable", "TASK_RUNNING": "running",
-            "TASK_DONE": "ended"}[state]
+def worker_of(task: Record) -> Record:
+    return task.follow("worker", "worker")
 
 
-def name_of(task: Any) -> bytes:
-    return bytes(task["name"].string("latin-1"), "latin-1") if int(task["name"]) else b""
+def has_kind(task: Record, kind: str) -> bool:
+    return task["kind"] == FACTS[f"TASK_{kind}"]
+
+
+def state_of(task: Record) -> str:
+    for state, text in STATES.items():
+        if task["state"] == FACTS[state]:
+            return text
+    reason = Record("reason", FACTS["reasons"] + task["reason"] * FACTS["reason"])
+    return "waiting: " + (text_at(reason["label"]).decode() or "other")
+
+
+def name_of(task: Record) -> bytes:
+    return text_at(task["name"])
 
 
 def quoted(name: bytes) -> str:
@@ -105,14 +154,14 @@ def function_at(address: int) -> str:
     return str(gdb.Value(address).format_string(format="a")).partition("<")[2][:-1] or hex(address)
 
 
-def describe(task: Any) -> str:
+def describe(task: Record) -> str:
     name = name_of(task)
-    text = f"{int(task['id']):>8}  {state_of(task):<20}  {function_at(int(task['fn']))}"
+    text = f"{task['id']:>8}  {state_of(task):<20}  {function_at(task['fn'])}"
     if name:
         text += " " + quoted(name)
-    if state_of(task).startswith("waiting") and int(task["awaited"]):
-        text += f", on {int(task['awaited']):#x}"
-    site = gdb.find_pc_line(int(task["spawn_site"]) - 1) if int(task["spawn_site"]) else None
+    if state_of(task).startswith("waiting") and task["awaited"]:
+        text += f", on {task['awaited']:#x}"
+    site = gdb.find_pc_line(task["spawn_site"] - 1) if task["spawn_site"] else None
     if site and site.symtab:
         text += f", spawned at {site.symtab.filename}:{site.line}"
     return text
@@ -188,34 +237,34 @@ UNWINDER = TaskUnwinder()
 FILTER = TaskFilter()
 
 
-def is_copied_out(task: Any) -> bool:
-    if task["worker"]["guest"]:
-        return bool(int(task["saved"]) and int(task["saved"]["size"]))
-    return int(task["worker"]["shared_occupant"]) != int(task.address)
+def is_copied_out(task: Record) -> bool:
+    if worker_of(task)["guest"]:
+        return bool(task["saved"] and task.follow("saved", "saved_stack")["size"])
+    return worker_of(task)["shared_occupant"] != task.address
 
 
-def stacks_of(task: Any) -> Iterator[Splice]:
+def stacks_of(task: Record) -> Iterator[Splice]:
     """From the innermost generator's out to the task's own."""
     saved = layout()
-    copied_out = enumerator(task["kind"], "task_kind") == "TASK_SHARED" and is_copied_out(task)
-    context, nested, skew = int(task["context"]), task["nested"], 0
+    copied_out = has_kind(task, "SHARED") and is_copied_out(task)
+    context, nested, skew = task["context"], task.follow("nested", "nested_stack"), 0
     while True:
         moved, shift = range(0), 0
-        if copied_out and not int(nested):
-            moved = range(context, context + int(task["saved"]["size"]))
-            shift = int(task["saved"]["bytes"].address) - context
+        if copied_out and not nested:
+            moved = range(context, context + task.follow("saved", "saved_stack")["size"])
+            shift = task["saved"] + FACTS["saved_stack.bytes"] - context
         start = context + shift - skew * WORD
-        registers = {name: int.from_bytes(read(start + place * WORD, WORD), "little")
-                     for name, place in saved.words.items()}
+        registers = {name: number_at(start + place * WORD) for name, place in saved.words.items()}
         registers["sp"] = start + saved.size * WORD if saved.size else registers["sp"] + shift
         registers["pc"] %= 2**48  # above that it may be signed
         yield Splice(registers, saved.frame_pointer, moved, shift)
-        if not int(nested):
+        if not nested:
             return
-        context, nested, skew = int(nested["resumer"]), nested["outer"], saved.jump_skew
+        context, skew = nested["resumer"], saved.jump_skew
+        nested = nested.follow("outer", "nested_stack")
 
 
-def print_parked(task: Any, options: str) -> None:
+def print_parked(task: Record, options: str) -> None:
     try:
         FILTER.enabled = True
         for UNWINDER.splice in stacks_of(task):
@@ -227,24 +276,74 @@ def print_parked(task: Any, options: str) -> None:
         gdb.invalidate_cached_frames()
 
 
-def print_running(task: Any, options: str) -> None:
+def print_running(task: Record, options: str) -> None:
     for thread in gdb.selected_inferior().threads():
-        if thread.ptid[1] == int(task["worker"]["thread_id"]):
+        if thread.ptid[1] == worker_of(task)["thread_id"]:
             gdb.execute(f"thread apply {thread.num} backtrace {options}")
 
 
-def private_stacks(task: Any) -> Iterator[range]:
+def private_stacks(task: Record) -> Iterator[range]:
     """The addresses that are in use on each of a started task's stacks, but for a shared one."""
-    lowest = 0 if int(task["on_stack"]) else int(task["context"])
-    nested = task["nested"]
-    while int(nested) or enumerator(task["kind"], "task_kind") == "TASK_PRIVATE":
-        slab_address, index = divmod(int((nested if int(nested) else task)["stack"]), SLAB_STACKS)
-        slab = gdb.Value(slab_address * SLAB_STACKS).cast(gdb.lookup_type("struct slab").pointer())
-        start = int(slab["base"]) + index * int(slab["stride"])
-        yield range(max(lowest, start + STACK_GUARD), start + int(slab["stride"]))
-        if not int(nested):
+    lowest = 0 if task["on_stack"] else task["context"]
+    nested = task.follow("nested", "nested_stack")
+    while nested or has_kind(task, "PRIVATE"):
+        stack = (nested or task)["stack"]
+        index = stack % FACTS["SLAB_STACKS"]
+        slab = Record("slab", stack - index)
+        start = slab["base"] + index * slab["stride"]
+        yield range(max(lowest, start + slab["guard_size"]), start + slab["stride"])
+        if not nested:
             return
-        lowest, nested = int(nested["resumer"]), nested["outer"]
+        lowest, nested = nested["resumer"], nested.follow("outer", "nested_stack")
+
+
+def link_map_of(path: str) -> int:
+    """The loader's record of the object that has this file, or this file of debug information."""
+    objfile = next(each for each in gdb.objfiles() if path in (each.filename, each.username))
+    objfile = objfile.owner or objfile
+    is_program = objfile.filename == gdb.current_progspace().filename
+    wanted = "" if is_program else os.path.basename(objfile.username)
+    link_map = number_at(address_of("_r_debug") + WORD)
+    while os.path.basename(os.fsdecode(text_at(number_at(link_map + WORD)))) != wanted:
+        link_map = number_at(link_map + 3 * WORD)
+    return link_map
+
+
+def address_of(symbol: str) -> int:
+    return int(gdb.parse_and_eval(f"(unsigned long)&{symbol}"))
+
+
+def thread_local_block(thread_pointer: int, link_map: int) -> int:
+    """Where an identity has an object's thread-local data, by what glibc tells debuggers."""
+    offset, module = (
+        number_at(link_map + number_at(address_of(f"_thread_db_link_map_l_tls_{name}") + 8, 4))
+        for name in ("offset", "modid"))
+    lies_above = architecture() == "aarch64"
+    if 0 < offset < 2**63:
+        return thread_pointer + offset if lies_above else thread_pointer - offset
+    vector = number_at(thread_pointer if lies_above else thread_pointer + WORD)
+    block = number_at(vector + 2 * WORD * module) if module <= number_at(vector - 2 * WORD) else 0
+    if not 0 < block < 2**63:
+        raise gdb.GdbError("cogo: the task has not used that library's thread-local data yet")
+    return block
+
+
+def thread_local(task: Record, name: str) -> Any:
+    running = task["on_stack"]
+    identity = Record("identity",
+                      worker_of(task)["identities.in_use"] if running else task["identity"])
+    if name == "errno" and state_of(task) not in STACKLESS:
+        error = number_at(identity["errno_location"], 4) if running else task["error"]
+        return gdb.Value(error).cast(gdb.lookup_type("int"))
+    if not identity or not identity["thread_pointer"]:
+        raise gdb.GdbError("cogo: the task holds no thread identity now")
+    place = re.search(r"at offset (0x\w+) in the thread-local storage for `(.*)'",
+                      gdb.execute(f"info address {name}", to_string=True))
+    if not place:
+        raise gdb.GdbError(f"cogo: {name} is not a thread-local variable with debug information")
+    block = thread_local_block(identity["thread_pointer"], link_map_of(place[2]))
+    kind = gdb.lookup_symbol(name)[0].type
+    return gdb.Value(block + int(place[1], 16)).cast(kind.pointer()).dereference()
 
 
 def segments_of(core: BinaryIO) -> list[tuple[int, int, int]]:
@@ -284,7 +383,7 @@ Usage: cogo tasks [COUNT | all]"""
             raise gdb.GdbError("usage: cogo tasks [COUNT | all]")
         every = tasks()
         count = None if argument == "all" else int(argument or LISTED_BY_DEFAULT)
-        listed = sorted(itertools.islice(every, count), key=lambda task: int(task["id"]))
+        listed = sorted(itertools.islice(every, count), key=lambda task: task["id"])
         print(f"{'id':>8}  {'state':<20}  function and name")
         for task in listed:
             print(describe(task))
@@ -304,18 +403,34 @@ Usage: cogo bt ID|NAME [full]"""
         if not words:
             raise gdb.GdbError("usage: cogo bt ID|NAME [full]")
         wanted, options = words[0], " ".join(words[1:])
-        task = next((each for each in tasks() if (
-            int(each["id"]) == int(wanted) if wanted.isdecimal()
-            else name_of(each) == wanted.encode())), None)
-        if task is None:
-            raise gdb.GdbError(f"cogo: there is no task {wanted}")
+        task = find_task(wanted)
         print(describe(task).lstrip())
-        if state_of(task) in STACKLESS or enumerator(task["kind"], "task_kind") == "TASK_STACKLESS":
+        if state_of(task) in STACKLESS or has_kind(task, "STACKLESS"):
             print("It has no stack.")
-        elif int(task["on_stack"]):
+        elif task["on_stack"]:
             print_running(task, options)
         else:
             print_parked(task, options)
+
+
+class Local(gdb.Command):  # type: ignore
+    """Print a thread-local variable as a task sees it, by default the selected thread's task.
+Usage: cogo local VARIABLE [ID|NAME]"""
+
+    def __init__(self) -> None:
+        super().__init__("cogo local", gdb.COMMAND_DATA, gdb.COMPLETE_SYMBOL)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        words = gdb.string_to_argv(argument)
+        if len(words) not in (1, 2):
+            raise gdb.GdbError("usage: cogo local VARIABLE [ID|NAME]")
+        task = find_task(words[1]) if words[1:] else next((
+            each for each in tasks() if each["on_stack"]
+            and worker_of(each)["thread_id"] == gdb.selected_thread().ptid[1]), None)
+        if task is None:
+            raise gdb.GdbError("cogo: the selected thread runs no task")
+        gdb.set_convenience_variable("cogo_local", thread_local(task, words[0]))
+        gdb.execute("print $cogo_local")
 
 
 class Core(gdb.Command):  # type: ignore
@@ -339,4 +454,5 @@ gdb.frame_filters[FILTER.name] = FILTER
 Prefix()
 ListTasks()
 Backtrace()
+Local()
 Core()
