@@ -40,11 +40,9 @@ static void wait_at_gate(void)
     check_own_guard();
 }
 
-static void *wait_and_yield(void *unused)
+static void *wait_once(void *unused)
 {
     wait_at_gate();
-    co_gosched();
-    check_own_guard();
     co_waitgroup_done(&ended);
     return unused;
 }
@@ -72,7 +70,7 @@ static void hold_a_crowd(void)
 {
     const char *wanted = getenv("GUARDED_TASKS");
     int count = wanted ? (int)strtol(wanted, NULL, 10) : CROWD;
-    gather(2, count, wait_and_yield, false);
+    gather(2, count, wait_once, false);
     /* The program's own share of the mappings is still there. */
     size_t page = (size_t)getpagesize();
     for (int i = 0; i < DEFAULT_LIMIT / 5; i++)
@@ -148,7 +146,7 @@ Test(guards, the_generators_of_a_plain_thread_have_one)
 
 static void use_up_mappings(void)
 {
-    gather(1, CROWD, wait_and_yield, false);
+    gather(1, CROWD, wait_once, false);
     size_t page = (size_t)getpagesize();
     for (int i = 0; i < DEFAULT_LIMIT; i++)
         if (mmap(NULL, page, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==

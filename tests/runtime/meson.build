@@ -16,5 +16,9 @@ unit_tests += {
 # qemu has no seccomp and no limit on address space, and aborts if a task's child starts a thread.
 if not meson.is_cross_build()
   unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c', 'sandboxes.c', 'forks.c'), cogo_core_dep]}
-  unit_tests += {'guards': [files('guards.c'), cogo_core_dep]}
 endif
+
+guards = executable('test_guards', 'guards.c', dependencies: [support_dep, cogo_core_dep])
+test('guards', guards, args: '-j1', suite: meson.is_cross_build() ? 'slow' : 'unit', timeout: 120)
+test('guards-million', guards, args: ['-j1', '--filter', 'guards/every_task_*'],
+     env: {'GUARDED_TASKS': '1000000'}, suite: 'slow', timeout: 600)

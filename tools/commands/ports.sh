@@ -1,36 +1,104 @@
 #!/usr/bin/env bash
-# [aarch64|ucontext|compilers...] -- Test on AArch64 under qemu, on ucontext, and from -O0 to LTO
+# [PORT...] -- Test on other kernels, glibcs, Debian releases, processors and compilers
+#
+# docs/testing.md lists the ports. TESTS='NAME...' runs those tests in place of each port's own.
 source tools/common.sh
+source tools/ports/debian.sh
 
+known=(kernels pages glibcs releases aarch64 ucontext compilers)
 suites=(--suite unit --suite stress --suite conformance --no-suite slow)
+read -ra named <<<"${TESTS:-}"
+((${#named[@]} == 0)) || suites=("${named[@]}")
+read -ra kernel_releases <<<"${KERNELS:-bullseye bookworm trixie}"
+read -ra later_releases <<<"${RELEASES:-trixie sid}"
 
-# Unpacks Debian's arm64 libraries under build/, with apt's state there too: installing them would
-# remove the native Criterion.
-make_sysroot() {
-    [[ -f $sysroot/complete ]] && return
-    say "Fetching the arm64 libraries"
-    local state=$sysroot/apt package
-    mkdir -p "$state"/{lists,archives}/partial
-    : >"$state/status"
-    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-        -o "Dir::State::Lists=$state/lists" -o "Dir::State::status=$state/status"
-        -o "Dir::Cache=$state" -o Debug::NoLocking=true)
-    quietly "${apt[@]}" update
-    quietly "${apt[@]}" install -y -d --no-install-recommends liburcu-dev libcriterion-dev
-    for package in "$state"/archives/*.deb; do
-        # The cross compiler has a C library of its own.
-        [[ ${package##*/} == libc6* ]] || dpkg -x "$package" "$sysroot"
-    done
-    touch "$sysroot/complete"
+# choose NAME TEST...: sets $tests, and builds only what they need in build/NAME.
+choose() {
+    tests=("${@:2}")
+    ((${#named[@]} == 0)) || tests=("${named[@]}")
+    say "Building the tests in build/$1"
+    quietly ninja -C "build/$1" build.ninja
+    local targets
+    mapfile -t targets < <(python3 -B tools/ports/script.py --targets "build/$1" "${tests[@]}")
+    ((${#targets[@]})) || die "there is no test to run"
+    quietly ninja -C "build/$1" "${targets[@]}"
 }
 
-port_aarch64() {
+# record NAME COMMAND...: for tally, keeps the results that a script from tools/ports prints.
+record() {
+    local log=build/ports/results/$1/meson-logs/run.json
+    mkdir -p "${log%/*}"
+    test_logs+=("$log")
+    "${@:2}" </dev/null | tee "$log.txt" || true
+    tr -d '\r' <"$log.txt" | grep -a '^{"name"' >"$log" || true
+    grep -qa '^All tests have run' "$log.txt" || echo '{"name": "the run", "result": "CUT SHORT"}' >>"$log"
+}
+
+# boot KERNEL ROOT NAME CONSOLE QEMU...: runs $tests of build/NAME in a guest that has no other
+# device.
+boot() {
+    say "Booting ${1##*/}"
+    python3 -B tools/ports/initramfs.py "$2" "build/$3" "${tests[@]}" >"$1.initramfs"
+    record "${1##*/}" timeout 7200 "${@:5}" -nodefaults -display none -serial stdio -no-reboot \
+        -accel tcg -smp 2 -m 8G -kernel "$1" -initrd "$1.initramfs" \
+        -append "console=$4 quiet panic=-1 mitigations=off cryptomgr.notests"
+    rm "$1.initramfs"
+}
+
+configure_tests() {
+    [[ -f build/test/build.ninja ]] || configure "${TEST_BUILD[@]}"
+}
+
+port_kernels() {
+    need qemu-system-x86 busybox-static cpio
+    configure_tests
+    choose test cogo-2-identities cogo-1-shared tasks identity hardship native_io guards guards-million
+    local release kernel
+    for release in "${kernel_releases[@]}"; do
+        kernel=$(kernel_image "$release" amd64 cloud-amd64)
+        boot "$kernel" / test ttyS0 qemu-system-x86_64 -cpu qemu64,+fsgsbase
+    done
+}
+
+# One build's library and programs, as after an upgrade of the system.
+port_glibcs() {
+    configure_tests
+    choose test cogo-2-private cogo-2-identities tasks-2 cpp-cogo-2-private pthreads-2 identity
+    local release
+    for release in "${later_releases[@]}"; do
+        make_tree "$release" "${TEST_PACKAGES[@]}"
+        say "Running build/test on $release, with $(in_tree "$release" getconf GNU_LIBC_VERSION)"
+        record "glibc-$release" in_tree "$release" sh -c \
+            "$(python3 -B tools/ports/script.py build/test "${tests[@]}")"
+    done
+}
+
+port_releases() {
+    local release
+    for release in "${later_releases[@]}"; do
+        make_tree "$release" "${TEST_PACKAGES[@]}"
+        in_tree "$release" bash -c 'source tools/common.sh && configure "$@"' - \
+            "$release" "${TEST_BUILD[@]:1}" -Dwerror=true
+        say "Building and testing in build/$release"
+        test_logs+=("build/$release/meson-logs/run.json")
+        rm -f "${test_logs[-1]}"
+        in_tree "$release" env STRESS_SECONDS=0.3 meson test -C "build/$release" --print-errorlogs \
+            --logbase run --no-suite slow --timeout-multiplier 4 "${named[@]}" || true
+    done
+}
+
+# Debian's arm64 libraries are unpacked, as installing them would remove the native Criterion.
+prepare_aarch64() {
     need gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-    local sysroot=$PWD/build/sysroot-arm64 protection
-    make_sysroot
+    local release
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    unpack_packages "$release" arm64 "$ports/arm64" liburcu-dev libcriterion-dev busybox-static libstdc++6
+    local sysroot=$ports/arm64
     local libraries=$sysroot/usr/lib/aarch64-linux-gnu
     local search=$libraries:$sysroot/lib/aarch64-linux-gnu
-    aarch64-linux-gnu-gcc -O2 -shared -fPIC tools/emulated_execve.c -o "$sysroot/execve.so"
+    # The cross compiler has a C library of its own to link with.
+    rm -f "$libraries"/lib[cm].so
+    aarch64-linux-gnu-gcc -O2 -shared -fPIC tools/ports/emulated_execve.c -o "$sysroot/execve.so"
     # On one core: qemu 7 lets a load-acquire pass an earlier store-release, which AArch64 does not.
     local core
     core=$(taskset -cp $$ | grep -o '[0-9]*$')
@@ -41,7 +109,7 @@ cpp = 'aarch64-linux-gnu-g++'
 ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkg-config'
-exe_wrapper = ['env', 'QEMU_LD_PREFIX=/usr/aarch64-linux-gnu', 'LD_LIBRARY_PATH=$search',
+exe_wrapper = ['env', 'QEMU_LD_PREFIX=$sysroot', 'LD_LIBRARY_PATH=$search',
                'QEMU_SET_ENV=LD_PRELOAD=$sysroot/execve.so', 'taskset', '-c', '$core', 'qemu-aarch64']
 [properties]
 sys_root = '$sysroot'
@@ -55,9 +123,32 @@ cpu_family = 'aarch64'
 cpu = 'aarch64'
 endian = 'little'
 END
+}
+
+# configure_aarch64 BRANCH_PROTECTION
+configure_aarch64() {
+    configure "aarch64-$1" --cross-file "$ports/arm64/cross.ini" -Dtests=true \
+        "-Dc_args=-mbranch-protection=$1" "-Dcpp_args=-mbranch-protection=$1"
+}
+
+# Debian packages no AArch64 kernel with pages of 64 KiB.
+port_pages() {
+    need qemu-system-arm cpio
+    prepare_aarch64
+    configure_aarch64 standard
+    choose aarch64-standard cogo-2-identities cogo-1-shared tasks identity guards
+    local kernel
+    kernel=$(kernel_image trixie arm64 arm64-16k)
+    boot "$kernel" "$ports/arm64" aarch64-standard ttyAMA0 qemu-system-aarch64 -machine virt -cpu neoverse-n1
+}
+
+port_aarch64() {
+    prepare_aarch64
+    local protection
     for protection in none standard; do
-        build "aarch64-$protection" --cross-file "$sysroot/cross.ini" -Dtests=true \
-            "-Dc_args=-mbranch-protection=$protection" "-Dcpp_args=-mbranch-protection=$protection"
+        configure_aarch64 "$protection"
+        say "Building build/aarch64-$protection"
+        quietly ninja -C "build/aarch64-$protection"
         run_tests "aarch64-$protection" "${suites[@]}" --timeout-multiplier 4
     done
 }
@@ -80,9 +171,9 @@ port_compilers() {
     done
 }
 
-(($#)) || set -- aarch64 ucontext compilers
+(($#)) || set -- "${known[@]}"
 for port in "$@"; do
-    declare -F "port_$port" >/dev/null || die "ports: '$port' is not aarch64, ucontext or compilers"
+    declare -F "port_$port" >/dev/null || die "ports: '$port' is not one of: ${known[*]}"
 done
 need "${TEST_PACKAGES[@]}"
 for port in "$@"; do
