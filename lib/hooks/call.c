@@ -18,8 +18,39 @@ _Atomic bool cogo_low_water_is_used, cogo_adopted_sockets_are_patient;
 /* A patience is how long a call may wait, in nanoseconds, or one of these. */
 enum { PATIENCE_UNKNOWN = 0, NO_PATIENCE = -1 };
 
-/* From would_block: the call returns 0. No system call gives this. */
-enum { NOTHING_MORE = -4100 };
+/* The kernel takes a negative socket timeout to mean "do not wait", but reads it back as none. So
+ * the fact is kept in the socket's own inode, as a time stamp that a socket has no other use for:
+ * the access time for receiving, and the modification time for sending. Duplicates share it, and it
+ * goes away with the socket. A new socket may be left with an old one's stamps, so the stamp's
+ * seconds are the inode's number. */
+static _Atomic bool any_timeout_was_negative;
+
+void cogo_timeout_changed(int fd, enum direction direction, bool is_negative)
+{
+    if (is_negative)
+        store_relaxed(&any_timeout_was_negative, true);
+    struct statx status = {0};
+    if (load_relaxed(&any_timeout_was_negative) &&
+        !sys(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_INO, &status)) {
+        struct timespec stamps[] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_OMIT}};
+        stamps[direction] = (struct timespec){.tv_sec = is_negative ? (time_t)status.stx_ino : 0};
+        sys(SYS_utimensat, fd, NULL, stamps, 0);
+    }
+    struct descriptor *entry = tracked_entry(fd);
+    if (entry)
+        store_relaxed(&entry->impatient[direction], false);
+    cogo_mode_changed(fd, false);
+}
+
+static bool has_negative_timeout(int fd, enum direction direction)
+{
+    struct statx status = {0};
+    if (likely(!load_relaxed(&any_timeout_was_negative)) ||
+        sys(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_INO | STATX_ATIME | STATX_MTIME, &status))
+        return false;
+    struct statx_timestamp stamp = direction == READING ? status.stx_atime : status.stx_mtime;
+    return (uint64_t)stamp.tv_sec == status.stx_ino && !stamp.tv_nsec;
+}
 
 static int64_t socket_patience(struct descriptor *entry, enum direction direction)
 {
@@ -27,7 +58,10 @@ static int64_t socket_patience(struct descriptor *entry, enum direction directio
     spin_lock(&entry->turns[WRITING]);
     long mode = sys(SYS_fcntl, entry->fd, F_GETFL);
     spin_unlock(&entry->turns[WRITING]);
-    return mode & O_NONBLOCK ? NO_PATIENCE : cogo_socket_timeout(entry->fd, direction);
+    if (mode & O_NONBLOCK)
+        return NO_PATIENCE;
+    int64_t timeout = cogo_socket_timeout(entry->fd, direction);
+    return timeout == NEVER && has_negative_timeout(entry->fd, direction) ? NO_PATIENCE : timeout;
 }
 
 static int64_t tcp_patience(struct libc_call *call, bool afresh)
@@ -97,11 +131,15 @@ static long obey_mode(struct io_call *io)
         call->has_timeout = timeout < call->limit;
         io->deadline = earlier(timeout, call->limit);
     }
+    /* A writer that is waiting when a unix socket breaks gets its error, and no SIGPIPE. */
+    if (kind == KIND_SOCKET && io_direction(io) == WRITING && !io->send_flags &&
+        cogo_socket_option(io_fd(io), SO_DOMAIN) == AF_UNIX)
+        io->send_flags = MSG_NOSIGNAL;
     /* A datagram socket that has been shut down ends only a read that may block. */
     if (kind == KIND_SOCKET && io_direction(io) == READING &&
         load_relaxed(&io->watch.entry->eventful) && cogo_io_poll(io, POLLRDHUP) & POLLRDHUP &&
         cogo_socket_option(io_fd(io), SO_TYPE) == SOCK_DGRAM)
-        return NOTHING_MORE;
+        return CALL_SHUT_DOWN;
     return 0;
 }
 
@@ -155,8 +193,7 @@ void cogo_call_never_wait(struct libc_call *call)
     call->io.would_block = refuse_to_wait;
 }
 
-/* Of the files that are neither devices nor pipes, that is the one that is written to. */
-static bool is_eventfd(int fd)
+bool cogo_is_anonymous_file(int fd)
 {
     struct statx status = {0};
     return !sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
@@ -169,7 +206,9 @@ static bool has_nothing_to_wait_for(struct libc_call *call)
     enum direction direction = io_direction(&call->io);
     return call->io.would_block == refuse_to_wait || kind == KIND_FILE || kind == KIND_UNKNOWN ||
            socket_patience(call->io.watch.entry, direction) == NO_PATIENCE ||
-           (kind == KIND_STREAM && direction == WRITING && is_eventfd(io_fd(&call->io)));
+           /* An eventfd is the only one of those that is written to. */
+           (kind == KIND_STREAM && direction == WRITING &&
+            cogo_is_anonymous_file(io_fd(&call->io)));
 }
 
 /* Returns the error that the caller is to see in place of an interruption's. */
@@ -211,7 +250,11 @@ long cogo_call_result(const struct libc_call *call, long result)
         return call->io.unfinished;
     if (unlikely(is_interruption(call->io.self, result)))
         return interrupt_wait(call, (int)result);
-    return result == NOTHING_MORE ? 0 : result;
+    if (result == -EPIPE && call->io.send_flags) {
+        int error = cogo_socket_option(io_fd(&call->io), SO_ERROR);
+        return error > 0 ? -error : result;
+    }
+    return result == CALL_SHUT_DOWN ? 0 : result;
 }
 
 long cogo_attempt_plainly(struct io_call *call, void *plain_attempt)

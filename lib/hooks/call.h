@@ -21,6 +21,10 @@ struct libc_call {
     bool connects; /* and so has no default timeout */
 };
 
+/* From the retry loop: a datagram socket has been shut down, which only a blocking call is told of.
+ * Such a call now returns at once. No system call gives this. */
+enum { CALL_SHUT_DOWN = -4100 };
+
 /* Returns as cogo_io_open does, or -ECONNRESET for a stream that an interruption has broken. */
 int cogo_call_open(struct libc_call *call, int fd, enum direction direction);
 
@@ -63,6 +67,12 @@ static inline enum descriptor_kind call_kind(const struct libc_call *call)
 
 /* After a change to a descriptor's mode or timeouts, and once it has a duplicate. */
 void cogo_mode_changed(int fd, bool duplicated);
+
+/* After SO_RCVTIMEO or SO_SNDTIMEO has been set. */
+void cogo_timeout_changed(int fd, enum direction direction, bool is_negative);
+
+/* Whether a KIND_STREAM is an eventfd, a timerfd or the like, rather than a pipe or a device. */
+bool cogo_is_anonymous_file(int fd);
 
 /* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
 int cogo_socket_adopt(int fd);

@@ -7,6 +7,8 @@
 #include "io/message.h"
 
 #include <limits.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
 
 HOOK_FILE(messages);
 
@@ -15,10 +17,35 @@ static int begin(struct libc_call *call, int fd, enum direction direction, int f
     int error = cogo_call_open(call, fd, direction);
     if (error)
         return error;
-    bool out_of_band = flags & MSG_ERRQUEUE || (flags & MSG_OOB && call_kind(call) == KIND_TCP);
+    bool out_of_band =
+        reads_error_queue(fd, flags) || (flags & MSG_OOB && call_kind(call) == KIND_TCP);
     if (flags & MSG_DONTWAIT || (direction == READING && out_of_band))
         cogo_call_never_wait(call);
     return call_admit(call);
+}
+
+/* `flags` points at that argument of the attempt. */
+static long receive(struct libc_call *call, struct plain_attempt *attempt, long *flags)
+{
+    long received = cogo_io_retry(&call->io, cogo_attempt_plainly, attempt);
+    if (likely(received != CALL_SHUT_DOWN))
+        return received;
+    *flags &= ~MSG_DONTWAIT;
+    return cogo_io_retry(&call->io, cogo_attempt_plainly, attempt);
+}
+
+static long receive_message(struct libc_call *call, struct msghdr *message, int flags)
+{
+    size_t control_room = message->msg_control ? message->msg_controllen : 0;
+    struct plain_attempt attempt = {SYS_recvmsg, {(long)message, flags | MSG_DONTWAIT}};
+    long received = receive(call, &attempt, &attempt.arguments[1]);
+    return cogo_receive_remainder(call, message, control_room, flags, received);
+}
+
+/* Whether a read may have to go on after its first bytes. */
+static bool may_have_minimum(int flags)
+{
+    return flags & MSG_WAITALL || load_relaxed(&cogo_low_water_is_used);
 }
 
 static long receive_from(int fd, void *buffer, size_t size, int flags, struct sockaddr *peer,
@@ -30,14 +57,26 @@ static long receive_from(int fd, void *buffer, size_t size, int flags, struct so
     if (error)
         return error;
     /* This is read, which knows when a connection has nothing to give. */
-    if (!(flags & ~MSG_NOSIGNAL) && !peer && size && call_kind(&call) == KIND_TCP)
+    if (!(flags & ~MSG_NOSIGNAL) && !peer && (ssize_t)size > 0 && call_kind(&call) == KIND_TCP)
         return cogo_call_transfer(&call, &part, 1, 0);
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    /* Only recvmsg tells whether descriptors have ended the read. */
+    if (may_have_minimum(flags) && (ssize_t)size > 0 && (!peer || peer_size)) {
+        message.msg_name = peer;
+        bool is_negative = peer && (int)*peer_size < 0;
+        message.msg_namelen = peer && !is_negative ? *peer_size : 0;
+        long received = receive_message(&call, &message, flags);
+        if (is_negative && received >= 0)
+            return -EINVAL;
+        if (peer && received >= 0)
+            *peer_size = message.msg_namelen;
+        return received;
+    }
     struct plain_attempt attempt = {
         SYS_recvfrom,
         {(long)buffer, (long)size, flags | MSG_DONTWAIT, (long)peer, (long)peer_size}};
-    long received = cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt);
-    return cogo_receive_remainder(&call, &(struct msghdr){.msg_iov = &part, .msg_iovlen = 1}, 0,
-                                  flags, received);
+    long received = receive(&call, &attempt, &attempt.arguments[2]);
+    return cogo_receive_remainder(&call, &message, 0, flags, received);
 }
 
 HOOK ssize_t recv(int fd, void *buffer, size_t size, int flags)
@@ -76,25 +115,18 @@ static void note_passed(struct msghdr *message)
         cogo_message_note_descriptors(message);
 }
 
-static long receive_message(int fd, struct msghdr *message, int flags)
+static long receive_one(int fd, struct msghdr *message, int flags)
 {
     struct libc_call call;
     int error = begin(&call, fd, READING, flags);
-    if (error)
-        return error;
-    size_t control_room = message->msg_control ? message->msg_controllen : 0;
-    struct plain_attempt attempt = {SYS_recvmsg, {(long)message, flags | MSG_DONTWAIT}};
-    long received = cogo_io_retry(&call.io, cogo_attempt_plainly, &attempt);
-    if (received < 0 && cogo_call_result(&call, received) == 0)
-        message->msg_controllen = 0;
-    return cogo_receive_remainder(&call, message, control_room, flags, received);
+    return error ? error : receive_message(&call, message, flags);
 }
 
 HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
     co_task *self = message ? hook_begin_interruptible() : NULL;
     if (self)
-        return hook_end(self, receive_message(fd, message, flags));
+        return hook_end(self, receive_one(fd, message, flags));
     ssize_t received = UNLESS_BROKEN(fd, REAL(recvmsg)(fd, message, flags));
     if (received >= 0 && message)
         note_passed(message);
@@ -106,18 +138,54 @@ struct batch {
     unsigned count, done;
     int flags;
     int64_t deadline;
+    bool is_stream; /* each message may then have a remainder, so they are received one by one */
+    bool has_tried;
+    bool is_shut_down;
 };
+
+/* An error that comes after some messages is the next call's. A stream gives its data first. */
+static bool is_at_error(struct io_call *call, const struct batch *batch)
+{
+    int queued = 0;
+    return batch->done && !(batch->flags & MSG_ERRQUEUE) && cogo_io_poll(call, 0) & POLLERR &&
+           !(batch->is_stream && !sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) && queued);
+}
 
 static long attempt_receiving_batch(struct io_call *call, void *arg)
 {
     struct batch *batch = arg;
-    /* An error that comes after some messages is the next call's. */
-    if (batch->done && cogo_io_poll(call, 0) & POLLERR)
+    if (is_at_error(call, batch))
         return 0;
+    struct mmsghdr *next = batch->messages + batch->done;
+    int flags = batch->flags | (batch->is_shut_down ? 0 : MSG_DONTWAIT);
+    /* recvmmsg begins by looking for an error, which the program's call does only once. */
+    if (batch->is_stream && batch->has_tried) {
+        long received = sys(SYS_recvmsg, io_fd(call), &next->msg_hdr, flags & ~MSG_WAITFORONE);
+        if (received >= 0)
+            next->msg_len = (unsigned)received;
+        return received < 0 ? received : 1;
+    }
+    batch->has_tried = true;
     struct timespec left =
         batch->deadline == NEVER ? (struct timespec){0} : time_until(batch->deadline);
-    return sys(SYS_recvmmsg, io_fd(call), batch->messages + batch->done, batch->count - batch->done,
-               batch->flags | MSG_DONTWAIT, batch->deadline == NEVER ? NULL : &left);
+    return sys(SYS_recvmmsg, io_fd(call), next, batch->is_stream ? 1 : batch->count - batch->done,
+               flags, batch->deadline == NEVER ? NULL : &left);
+}
+
+/* Returns the number of messages that it has added, or an error. */
+static long receive_more(struct libc_call *call, struct batch *batch)
+{
+    struct mmsghdr *next = batch->messages + batch->done;
+    size_t control_room =
+        batch->is_stream && next->msg_hdr.msg_control ? next->msg_hdr.msg_controllen : 0;
+    long received = cogo_io_retry(&call->io, attempt_receiving_batch, batch);
+    batch->is_shut_down = received == CALL_SHUT_DOWN;
+    if (batch->is_shut_down)
+        received = cogo_io_retry(&call->io, attempt_receiving_batch, batch);
+    if (received > 0 && batch->is_stream)
+        next->msg_len = (unsigned)cogo_receive_remainder(
+            call, &next->msg_hdr, control_room, batch->flags & ~MSG_WAITFORONE, next->msg_len);
+    return received;
 }
 
 /* Like the kernel, this looks at the timeout only after a message. */
@@ -127,11 +195,21 @@ static long receive_batch(int fd, struct batch batch, struct timespec *timeout)
     long received = begin(&call, fd, READING, batch.flags);
     if (received)
         return received;
-    while ((received = cogo_io_retry(&call.io, attempt_receiving_batch, &batch)) > 0) {
+    batch.is_stream =
+        batch.count && batch.messages &&
+        (call_kind(&call) == KIND_TCP ||
+         (may_have_minimum(batch.flags) && cogo_socket_option(fd, SO_TYPE) == SOCK_STREAM));
+    while ((received = receive_more(&call, &batch)) > 0) {
         batch.done += (unsigned)received;
-        if (batch.done == batch.count || batch.flags & (MSG_WAITFORONE | MSG_DONTWAIT) ||
-            deadline_has_passed(batch.deadline))
+        if (batch.done == batch.count || deadline_has_passed(batch.deadline) ||
+            batch.messages[batch.done - 1].msg_hdr.msg_flags & MSG_OOB)
             break;
+        if (batch.flags & (MSG_WAITFORONE | MSG_DONTWAIT)) {
+            if (!batch.is_stream)
+                break;
+            batch.flags |= MSG_DONTWAIT;
+            cogo_call_never_wait(&call);
+        }
         call_restart_timeout(&call);
     }
     if (batch.done && timeout)
@@ -145,7 +223,7 @@ HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
     co_task *self = !timeout || timespec_is_valid(timeout) ? hook_begin_interruptible() : NULL;
     int received;
     if (self) {
-        struct batch batch = {messages, count, 0, flags, deadline_after(timeout)};
+        struct batch batch = {messages, count, .flags = flags, .deadline = deadline_after(timeout)};
         received = (int)hook_end(self, receive_batch(fd, batch, timeout));
     } else {
         received = REAL(recvmmsg)(fd, messages, count, flags, timeout);
@@ -163,6 +241,7 @@ struct sending {
 static long attempt_sending(struct io_call *call, void *arg)
 {
     struct sending *sending = arg;
+    sending->attempt.arguments[sending->attempt.number == SYS_sendmsg ? 1 : 2] |= call->send_flags;
     return message_sending_result(sending->message, cogo_attempt_plainly(call, &sending->attempt));
 }
 
@@ -215,6 +294,14 @@ HOOK ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     return hook_end(self, send_all(fd, &sending, flags));
 }
 
+/* The kernel does not say why a batch has stopped short, and drops the error. One that the network
+ * has reported would not come a second time, so a UDP socket is asked whether it is full. */
+static bool has_stopped_at_error(struct libc_call *call)
+{
+    return cogo_socket_option(io_fd(&call->io), SO_PROTOCOL) == IPPROTO_UDP &&
+           io_is_ready(&call->io);
+}
+
 static long send_batch(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     struct libc_call call;
@@ -233,6 +320,10 @@ static long send_batch(int fd, struct mmsghdr *messages, unsigned count, int fla
         last->msg_len = (unsigned)cogo_send_remainder(&call, &last->msg_hdr, flags, last->msg_len);
         if (last->msg_len < vector_size(last->msg_hdr.msg_iov, last->msg_hdr.msg_iovlen))
             break;
+        if (done < count && has_stopped_at_error(&call))
+            break;
+        /* If it stopped at an error, that has raised its signal already. */
+        flags |= MSG_NOSIGNAL;
         call_restart_timeout(&call);
     }
     return done ? done : cogo_call_result(&call, sent);

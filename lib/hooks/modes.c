@@ -99,12 +99,11 @@ HOOK int ioctl(int fd, unsigned long request, ...)
     return REAL(ioctl)(fd, request, argument);
 }
 
-static void note_timeout(int fd, enum direction direction)
+static bool is_negative(const void *timeout)
 {
-    struct descriptor *entry = tracked_entry(fd);
-    if (entry)
-        store_relaxed(&entry->impatient[direction], false);
-    cogo_mode_changed(fd, false);
+    struct timeval copy;
+    memcpy(&copy, timeout, sizeof copy);
+    return copy.tv_sec < 0;
 }
 
 HOOK int setsockopt(int fd, int level, int option, const void *value, socklen_t size)
@@ -113,9 +112,9 @@ HOOK int setsockopt(int fd, int level, int option, const void *value, socklen_t 
     if (result != 0 || level != SOL_SOCKET)
         return result;
     if (option == SO_RCVTIMEO_OLD || option == SO_RCVTIMEO_NEW)
-        note_timeout(fd, READING);
+        cogo_timeout_changed(fd, READING, is_negative(value));
     if (option == SO_SNDTIMEO_OLD || option == SO_SNDTIMEO_NEW)
-        note_timeout(fd, WRITING);
+        cogo_timeout_changed(fd, WRITING, is_negative(value));
     if (option == SO_RCVLOWAT)
         store_relaxed(&cogo_low_water_is_used, true);
     if (option == SO_LINGER) {

@@ -47,6 +47,10 @@ static long attempt_step(struct io_call *call, void *arg)
         return 0;
     if (writing && !events)
         return -EAGAIN;
+    /* A read that has got something stops at urgent data. */
+    int at_mark = 0;
+    if (!writing && !sys(SYS_ioctl, io_fd(call), SIOCATMARK, &at_mark) && at_mark)
+        return 0;
     return sys(writing ? SYS_sendmsg : SYS_recvmsg, io_fd(call), &step->message,
                step->flags | MSG_DONTWAIT);
 }
@@ -71,12 +75,16 @@ long cogo_send_remainder(struct libc_call *call, const struct msghdr *message, i
     size_t size = message_size(message);
     if ((size_t)sent >= size || flags & MSG_DONTWAIT || call_kind(call) == KIND_FILE)
         return sent;
-    struct step step = {.flags = (flags & ~MSG_FASTOPEN) | MSG_NOSIGNAL};
+    /* Each system call with MSG_ZEROCOPY gets a completion of its own, so the rest is copied. */
+    flags = (flags & ~(MSG_FASTOPEN | MSG_ZEROCOPY)) | MSG_NOSIGNAL;
+    struct step step;
     for (long moved = 1; moved > 0 && (size_t)sent<size; sent += moved> 0 ? moved : 0) {
         /* Only TCP counts all of a call's waits against one timeout, and libco never does. */
         if (call->has_timeout && (call_kind(call) != KIND_TCP || call_has_default_timeout(call)))
             call_restart_timeout(call);
         aim(&step, message, (size_t)sent);
+        bool is_last = message_size(&step.message) >= size - (size_t)sent;
+        step.flags = is_last ? flags : flags & ~(MSG_OOB | MSG_EOR);
         moved = take_step(call, &step);
     }
     return sent;
@@ -108,7 +116,7 @@ static size_t least_to_receive(struct libc_call *call, int flags)
     if (kind == KIND_STREAM)
         return cogo_terminal_timing(call->io.watch.entry, &timing) && timing.pause ? timing.least
                                                                                    : 0;
-    if (kind == KIND_FILE || flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE) ||
+    if (kind == KIND_FILE || flags & (MSG_DONTWAIT | MSG_OOB) || reads_error_queue(fd, flags) ||
         !(flags & MSG_WAITALL || load_relaxed(&cogo_low_water_is_used)))
         return 0;
     if (kind != KIND_TCP && (flags & MSG_PEEK || cogo_socket_option(fd, SO_TYPE) != SOCK_STREAM))
@@ -117,13 +125,21 @@ static size_t least_to_receive(struct libc_call *call, int flags)
     return low_water > 0 ? (size_t)low_water : 0;
 }
 
+/* Descriptors end a read, as they mark a boundary in the stream. They do so even if the message has
+ * no room for them. */
+static bool brought_descriptors(struct libc_call *call, struct msghdr *message, size_t control_room)
+{
+    return (control_room && cogo_message_note_descriptors(message)) ||
+           (message->msg_flags & MSG_CTRUNC && call_kind(call) == KIND_SOCKET &&
+            cogo_socket_option(io_fd(&call->io), SO_PASSCRED) == 0);
+}
+
 long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size_t control_room,
                             int flags, long received)
 {
     if (received <= 0)
         received = cogo_call_result(call, received);
-    /* Descriptors end a read, as they mark a boundary in the stream. */
-    if (received < 0 || (control_room && cogo_message_note_descriptors(message)) || !received)
+    if (received < 0 || brought_descriptors(call, message, control_room) || !received)
         return received;
     size_t size = message_size(message);
     size_t wanted = (size_t)received < size ? least_to_receive(call, flags) : 0;
@@ -154,7 +170,7 @@ long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size
         message->msg_flags |= step.message.msg_flags;
         if (step.message.msg_controllen)
             message->msg_controllen = step.message.msg_controllen;
-        if (cogo_message_note_descriptors(&step.message))
+        if (brought_descriptors(call, &step.message, control_room))
             break;
     }
     return received;

@@ -17,6 +17,15 @@ long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size
 /* As readv or writev, on a call that has begun. */
 long cogo_call_transfer(struct libc_call *call, const struct iovec *vector, int count, int flags);
 
+/* Sockets that have no error queue ignore the flag. */
+static inline bool reads_error_queue(int fd, int flags)
+{
+    if (likely(!(flags & MSG_ERRQUEUE)))
+        return false;
+    int domain = cogo_socket_option(fd, SO_DOMAIN);
+    return domain != AF_UNIX && domain != AF_NETLINK;
+}
+
 static inline size_t vector_size(const struct iovec *vector, size_t count)
 {
     size_t size = 0;

@@ -24,6 +24,7 @@ struct end {
     off_t *offset; /* or NULL */
     struct libc_call call;
     bool is_pipe, is_file, blocks;
+    bool is_refused; /* the kernel fails the call when it comes to this end */
 };
 
 /* A call of sendfile, splice, tee or copy_file_range. */
@@ -34,6 +35,16 @@ struct move {
     unsigned flags;
 };
 
+static long call_kernel(const struct move *move, off_t *from_offset, off_t *to_offset, size_t size,
+                        unsigned flags)
+{
+    if (move->number == SYS_sendfile)
+        return sys(SYS_sendfile, move->to.fd, move->from.fd, from_offset, size);
+    if (move->number == SYS_tee)
+        return sys(SYS_tee, move->from.fd, move->to.fd, size, flags);
+    return sys(move->number, move->from.fd, from_offset, move->to.fd, to_offset, size, flags);
+}
+
 static long move_now(const struct move *move, off_t *from_offset, off_t *to_offset, size_t size,
                      unsigned flags)
 {
@@ -43,13 +54,7 @@ static long move_now(const struct move *move, off_t *from_offset, off_t *to_offs
         return -EBADF;
     long moved = -EBADF;
     if (descriptor_enter(to->entry, to->generation)) {
-        if (move->number == SYS_sendfile)
-            moved = sys(SYS_sendfile, move->to.fd, move->from.fd, from_offset, size);
-        else if (move->number == SYS_tee)
-            moved = sys(SYS_tee, move->from.fd, move->to.fd, size, flags);
-        else
-            moved =
-                sys(move->number, move->from.fd, from_offset, move->to.fd, to_offset, size, flags);
+        moved = call_kernel(move, from_offset, to_offset, size, flags);
         descriptor_leave(to->entry);
     }
     descriptor_leave(from->entry);
@@ -68,7 +73,10 @@ static int open_end(struct end *end, enum direction direction)
     end->is_file = kind == KIND_FILE;
     end->is_pipe =
         kind == KIND_STREAM && load_relaxed(&end->call.io.watch.entry->device) == DEVICE_PIPE;
-    end->blocks = !end->is_file && !(mode & O_NONBLOCK);
+    end->is_refused = kind == KIND_STREAM ? !end->is_pipe && cogo_is_anonymous_file(end->fd)
+                                          : direction == READING && !end->is_file &&
+                                                cogo_socket_option(end->fd, SO_ACCEPTCONN) > 0;
+    end->blocks = !end->is_file && !end->is_refused && !(mode & O_NONBLOCK);
     return 0;
 }
 
@@ -110,9 +118,10 @@ static long move_between_files(co_task *self, const struct move *move)
 static long peek_file(struct end *from, void *buffer, size_t size)
 {
     off_t offset = from->offset ? *from->offset : sys(SYS_lseek, from->fd, 0, SEEK_CUR);
-    return offset < 0
-               ? -EINVAL
-               : cogo_file_transfer(&from->call.io, &(struct iovec){buffer, size}, 1, offset);
+    if (offset < 0)
+        return -EINVAL;
+    long got = cogo_file_transfer(&from->call.io, &(struct iovec){buffer, size}, 1, offset);
+    return got == -EISDIR ? -EINVAL : got;
 }
 
 static long attempt_peeking_pipe(struct io_call *call, void *arg)
@@ -182,9 +191,18 @@ static long attempt_nothing(struct io_call *call, void *arg)
 
 static long await_end(struct end *end)
 {
-    return end->is_file
+    return end->is_file || end->is_refused
                ? 0
                : cogo_call_result(&end->call, cogo_io_retry(&end->call.io, attempt_nothing, NULL));
+}
+
+/* In the kernel's order: the pipe comes first, and one that has no reader fails the call. */
+static long await_ends(struct end *from, struct end *to)
+{
+    long error = await_end(from->is_pipe ? from : to);
+    if (error || (!from->is_pipe && cogo_io_poll(&to->call.io, 0) & POLLERR))
+        return error;
+    return await_end(from->is_pipe ? to : from);
 }
 
 static long move_directly(struct move *move)
@@ -198,9 +216,7 @@ static long move_directly(struct move *move)
     bool may_block =
         (from->blocks && !from->is_pipe) || (to->blocks && move->number == SYS_sendfile);
     for (bool must_wait = may_block;; must_wait = true) {
-        long moved = must_wait ? await_end(from) : 0;
-        if (must_wait && !moved)
-            moved = await_end(to);
+        long moved = must_wait ? await_ends(from, to) : 0;
         if (moved)
             return moved;
         moved =
@@ -217,14 +233,23 @@ static long move_in_task(co_task *self, struct move *move)
     struct end *from = &move->from;
     struct end *to = &move->to;
     int error = open_end(from, READING);
-    if (error || (error = open_end(to, WRITING)))
+    if (!error)
+        error = open_end(to, WRITING);
+    /* The call fails at once, but the kernel may find another fault first. */
+    if (error == -EBADF)
+        return call_kernel(move, from->offset, to->offset, move->size, move->flags);
+    if (error)
         return error;
     move->size = move->size < LONGEST_MOVE ? move->size : LONGEST_MOVE;
     if (from->is_file && to->is_file)
         return move_between_files(self, move);
 
+    if (move->number == SYS_sendfile && from->is_pipe) {
+        from->is_refused = true;
+        from->is_pipe = from->blocks = false;
+    }
     /* The kernel refuses anything else at once. */
-    bool valid = move->number == SYS_sendfile ? !from->is_pipe && (from->is_file || to->is_pipe)
+    bool valid = move->number == SYS_sendfile ? from->is_file || to->is_pipe
                  : move->number == SYS_tee
                      ? from->is_pipe && to->is_pipe
                      : move->number == SYS_splice && (from->is_pipe || to->is_pipe);
@@ -234,8 +259,9 @@ static long move_in_task(co_task *self, struct move *move)
     /* One pipe in non-blocking mode makes the whole of a splice so, as the flag does. */
     if (move->flags & SPLICE_F_NONBLOCK || (from->is_pipe && !from->blocks) ||
         (to->is_pipe && !to->blocks)) {
-        /* A unix socket heeds it too, but TCP does not. */
-        if (from->is_pipe || call_kind(&from->call) == KIND_SOCKET)
+        /* A unix stream heeds it too, but other sockets do not. */
+        if (from->is_pipe || (cogo_socket_option(from->fd, SO_DOMAIN) == AF_UNIX &&
+                              cogo_socket_option(from->fd, SO_TYPE) == SOCK_STREAM))
             cogo_call_never_wait(&from->call);
         if (to->is_pipe)
             cogo_call_never_wait(&to->call);

@@ -1,12 +1,14 @@
 /* read and write, with vectors and at offsets. */
 #include "hooks/hook.h"
 
+#include "base/sys.h"
 #include "hooks/fortify.h"
 #include "hooks/remainder.h"
 #include "io/file.h"
 
 #include <limits.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 HOOK_FILE(transfers);
@@ -44,16 +46,54 @@ static long transfer(int fd, enum direction direction, const struct iovec *vecto
     return cogo_call_result(&call, cogo_io_retry(&call.io, attempt_at_offset, &positioned));
 }
 
+static long attempt_once_ready(struct io_call *call, void *plain_attempt)
+{
+    return io_is_ready(call) ? cogo_attempt_plainly(call, plain_attempt) : -EAGAIN;
+}
+
+/* For a size of 0, or one that is too large. Files and devices answer read and write otherwise than
+ * they do the calls with a vector, which the runtime makes in their place. */
+static COLD long transfer_odd_size(int fd, enum direction direction, struct iovec part,
+                                   off_t offset)
+{
+    struct libc_call call;
+    int error = cogo_call_begin(&call, fd, direction);
+    if (error)
+        return error;
+    enum descriptor_kind kind = call_kind(&call);
+    bool is_other =
+        kind == KIND_STREAM && load_relaxed(&call.io.watch.entry->device) == DEVICE_OTHER;
+    if (!part.iov_len && offset == OWN_OFFSET && kind != KIND_FILE && !is_other &&
+        !(kind == KIND_STREAM && cogo_io_poll(&call.io, 0) & POLLHUP))
+        return cogo_call_transfer(&call, &part, 1, 0);
+    static const long numbers[][2] = {{SYS_read, SYS_write}, {SYS_pread64, SYS_pwrite64}};
+    struct plain_attempt attempt = {numbers[offset != OWN_OFFSET][direction],
+                                    {(long)part.iov_base, (long)part.iov_len, offset}};
+    /* A queue of records, such as inotify's, waits for one before it looks at the size. */
+    int queued;
+    bool waits =
+        is_other && !part.iov_len && direction == READING && !sys(SYS_ioctl, fd, FIONREAD, &queued);
+    return cogo_call_result(
+        &call,
+        cogo_io_retry(&call.io, waits ? attempt_once_ready : cogo_attempt_plainly, &attempt));
+}
+
 static long transfer_one(int fd, enum direction direction, const void *buffer, size_t size,
                          off_t offset)
 {
-    return transfer(fd, direction, &(struct iovec){(void *)buffer, size}, 1, offset, 0);
+    struct iovec part = {(void *)buffer, size};
+    if (unlikely((ssize_t)size <= 0))
+        return transfer_odd_size(fd, direction, part, offset);
+    return transfer(fd, direction, &part, 1, offset, 0);
 }
 
-/* Any other gives the kernel nothing to wait for. */
+/* The kernel answers at once if a vector is invalid, or holds no bytes. */
 static bool is_vector(const struct iovec *vector, int count)
 {
-    return vector && count > 0 && count <= IOV_MAX;
+    size_t bits = 0;
+    for (int i = 0; vector && count <= IOV_MAX && i < count; i++)
+        bits |= vector[i].iov_len;
+    return (ssize_t)bits > 0;
 }
 
 HOOK ssize_t read(int fd, void *buffer, size_t size)

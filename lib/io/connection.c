@@ -40,12 +40,12 @@ static long accept_in_turn(struct io_call *call, const struct acceptance *accept
 static long accept_if_ready(struct io_call *call, const struct acceptance *acceptance)
 {
     int listener = io_fd(call);
-    bool ready = io_is_ready(call);
-    if (!ready && cogo_socket_option(listener, SO_ACCEPTCONN) > 0)
+    int events = cogo_io_poll(call, POLLIN | POLLRDHUP);
+    if (!events && cogo_socket_option(listener, SO_ACCEPTCONN) > 0)
         return -EAGAIN;
     /* On anything but a listener accept fails at once, with the error that the caller should see.
-     */
-    if (!ready || sys(SYS_fcntl, listener, F_GETFL) & O_NONBLOCK)
+     * On a unix listener that has been shut down it does not wait either. */
+    if (!events || events & POLLRDHUP || sys(SYS_fcntl, listener, F_GETFL) & O_NONBLOCK)
         return cogo_sys_accept(listener, acceptance->peer, acceptance->size, acceptance->flags);
     /* Sanitizers cannot see into a ring. */
     struct worker *worker = current_worker();

@@ -30,7 +30,7 @@ bool cogo_terminal_timing(struct descriptor *entry, struct terminal_timing *timi
 
 static long move(const struct io_call *call, long fd, const struct iovec *vector, int count)
 {
-    return sys(io_direction(call) == READING ? SYS_readv : SYS_writev, fd, vector, count);
+    return cogo_io_vectored((int)fd, io_direction(call), vector, count, -1, call->file_flags);
 }
 
 static long move_at_most(const struct io_call *call, const struct iovec *vector, int count,
@@ -101,10 +101,11 @@ long cogo_device_transfer(struct io_call *call, const struct iovec *vector, int 
     struct descriptor *entry = call->watch.entry;
     enum direction direction = io_direction(call);
     if (!load_relaxed(&entry->lacks_nowait[direction])) {
-        long moved = cogo_io_vectored(entry->fd, direction, vector, count, -1, RWF_NOWAIT);
+        long moved = cogo_io_vectored(entry->fd, direction, vector, count, -1,
+                                      RWF_NOWAIT | call->file_flags);
         if (moved != -EOPNOTSUPP)
             return moved;
-        store_relaxed(&entry->lacks_nowait[direction], true);
+        store_relaxed(&entry->lacks_nowait[direction], !call->file_flags);
     }
     return transfer_without_flag(call, vector, count);
 }

@@ -32,7 +32,7 @@ ALWAYS_INLINE int open_call(struct io_call *call, int fd, enum direction directi
     call->would_block = NULL;
     call->guessing = false;
     call->unfinished = -EAGAIN;
-    call->file_flags = 0;
+    call->file_flags = call->send_flags = 0;
     return error;
 }
 

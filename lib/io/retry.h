@@ -15,7 +15,8 @@ struct io_call {
     long (*would_block)(struct io_call *call);
     bool guessing;  /* would_block is being asked before any try, and one follows in any case */
     int unfinished; /* what the kernel gave for "not yet": -EAGAIN, -EINPROGRESS or -EALREADY */
-    int file_flags; /* RWF_ flags, for a regular file */
+    int file_flags; /* RWF_ flags, for a file or a device */
+    int send_flags; /* MSG_ flags that would_block has added for the tries that follow */
 };
 
 /* Spends budget and opens the watch. Returns 0, -EBADF or -ENOMEM. */

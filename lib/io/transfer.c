@@ -32,7 +32,7 @@ static long transfer_socket(struct io_call *call, const struct transfer *transfe
 {
     struct descriptor *entry = call->watch.entry;
     bool reading = io_direction(call) == READING;
-    int flags = MSG_DONTWAIT | (reading ? 0 : transfer->flags);
+    int flags = MSG_DONTWAIT | (reading ? 0 : transfer->flags | call->send_flags);
     if (transfer->count != 1) {
         struct msghdr message = {.msg_iov = (struct iovec *)transfer->vector,
                                  .msg_iovlen = (size_t)transfer->count};

@@ -51,7 +51,10 @@ static int register_with(struct reactor *reactor, struct watch *watch, struct ta
     bool complete = known && interest == entry->interest;
     if (complete && watch->trust != TRUST_EXPIRED)
         return 0;
-    watch->trust = TRUST_CHECKED;
+    /* A unix socket that is full gives no event when it is shut down, so its writer goes on
+     * checking. */
+    bool is_blind = watch->events == EPOLLOUT && load_relaxed(&entry->kind) == KIND_SOCKET;
+    watch->trust = is_blind ? TRUST_FOR_NOW : TRUST_CHECKED;
     int error = cogo_reactor_register(reactor, entry, REGISTER_NEW, interest);
     if (!error && known)
         adopt_new_file(watch, claimed);
