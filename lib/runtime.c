@@ -16,7 +16,9 @@
 #include "sched/monitor.h"
 #include "sched/observer.h"
 #include "sched/overflow.h"
+#include "sched/own_signals.h"
 #include "sched/run_queue.h"
+#include "sched/signal_router.h"
 #include "sched/task_identity.h"
 #include "settings.h"
 
@@ -42,6 +44,7 @@ static void tear_down(void)
         cogo_idle_kick(worker);
     FOR_EACH_WORKER (worker)
         cogo_worker_join(worker);
+    cogo_router_stop();
     cogo_identities_drain();
     cogo_inspect_stop();
     cogo_pool_drain();
@@ -280,6 +283,7 @@ static void after_fork_in_child(void)
     struct worker *own = current_worker();
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();
+    cogo_own_signals_forget();
     cogo_descriptors_forget();
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);

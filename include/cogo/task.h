@@ -29,6 +29,9 @@ typedef struct co_attr {
     /** Give the task a fresh thread identity for life: its own errno, `__thread` data and
      * pthread_self, across co_* waits too. Its thread_local destructors run as it ends. */
     bool own_identity;
+    /** Let the task take signals as a thread does. It begins with its spawner's mask, handlers run
+     * as the task, and its hooked calls give EINTR or restart. This implies own_identity. */
+    bool own_signals;
 } co_attr;
 
 /** Runs fn(arg) in a new detached task. Callable from a task or any thread; never switches.

@@ -10,3 +10,5 @@ if context != 'ucontext' and host_machine.cpu_family() == 'x86_64'
 else
   core_sources += files('jump_portable.c')
 endif
+
+core_sources += files('jump_buffer.c')

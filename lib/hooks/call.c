@@ -248,6 +248,8 @@ long cogo_call_result(const struct libc_call *call, long result)
         return call->zero_on_timeout ? 0 : call->io.unfinished;
     if (result == -EINTR && on_local_executor()) /* libco's co_resume has ended the wait */
         return call->io.unfinished;
+    if (unlikely(result == -EINTR))
+        hooks_of(call->io.self)->has_timeout = call->has_timeout;
     if (unlikely(is_interruption(call->io.self, result)))
         return interrupt_wait(call, (int)result);
     if (result == -EPIPE && call->io.send_flags) {

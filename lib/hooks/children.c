@@ -5,9 +5,11 @@
 
 #include "base/sys.h"
 #include "hooks/interruption.h"
+#include "hooks/shell.h"
 #include "hooks/tracking.h"
 #include "offload/inheritance.h"
 #include "offload/offload.h"
+#include "sched/own_signals.h"
 
 #include <spawn.h>
 #include <stdio.h>
@@ -96,11 +98,8 @@ HOOK pid_t wait(int *status)
     return (int)hook_end(self, reap(self, -1, status, 0, NULL));
 }
 
-HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+static long await_state(co_task *self, idtype_t type, id_t id, siginfo_t *info, int options)
 {
-    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
-    if (!self)
-        return REAL(waitid)(type, id, info, options);
     siginfo_t unwanted;
     siginfo_t *found = info ? info : &unwanted;
     found->si_pid = 0;
@@ -108,7 +107,15 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     while (result == 0 && (result = sys(SYS_waitid, type, id, found, options | WNOHANG)) == 0 &&
            !found->si_pid)
         result = await_change(self, (struct children){type, id, options});
-    return (int)hook_end(self, result);
+    return result;
+}
+
+HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+{
+    co_task *self = options & PLAIN_OPTIONS ? NULL : hook_begin_interruptible();
+    if (!self)
+        return REAL(waitid)(type, id, info, options);
+    return (int)hook_end(self, await_state(self, type, id, info, options));
 }
 
 struct command {
@@ -149,6 +156,8 @@ static long system_in_task(co_task *self, const char *text)
 
 HOOK int system(const char *command)
 {
+    if (current_own_signals() && hooked_task())
+        return command ? cogo_system_in_place(command) : !cogo_system_in_place("exit 0");
     co_task *self = hook_begin_interruptible();
     if (!self)
         return WITH_INHERITANCE(REAL(system)(command));

@@ -40,17 +40,22 @@ HOOK int accept4(int fd, __SOCKADDR_ARG peer, socklen_t *size, int flags)
     return (int)hook_end(self, accept_in_task(fd, peer.__sockaddr__, size, flags));
 }
 
+static long connect_in_task(co_task *self, int fd, const struct sockaddr *peer, socklen_t size)
+{
+    struct libc_call call;
+    long result = cogo_call_begin(&call, fd, WRITING);
+    call.connects = true;
+    if (!result)
+        result = admit_connection(self, peer, size);
+    if (!result)
+        result = cogo_call_result(&call, cogo_io_connect(&call.io, peer, size));
+    return result;
+}
+
 HOOK int connect(int fd, __CONST_SOCKADDR_ARG peer, socklen_t size)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(connect)(fd, peer, size);
-    struct libc_call call;
-    long result = cogo_call_begin(&call, fd, WRITING);
-    call.connects = true;
-    if (!result)
-        result = admit_connection(self, peer.__sockaddr__, size);
-    if (!result)
-        result = cogo_call_result(&call, cogo_io_connect(&call.io, peer.__sockaddr__, size));
-    return (int)hook_end(self, result);
+    return (int)hook_end(self, connect_in_task(self, fd, peer.__sockaddr__, size));
 }

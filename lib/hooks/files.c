@@ -80,22 +80,26 @@ static long try_lock(void *request)
     return result == -EWOULDBLOCK ? JOB_PENDING : result;
 }
 
+static long lock_in_task(co_task *self, int fd, int operation)
+{
+    long result = sys(SYS_flock, fd, operation | LOCK_NB);
+    if (result != -EWOULDBLOCK)
+        return result;
+    struct locking locking = {fd, operation};
+    struct job job = {JOB_CANCELLABLE_WAIT,   .run = lock_on_thread, .request = &locking,
+                      .size = sizeof locking, .poll = try_lock,      .reason = WAIT_FILE};
+    result = cogo_offload_run(self, &job);
+    /* The thread may have been cancelled just as it got the lock. */
+    bool was_ended = result == -ECANCELED || result == -ETIMEDOUT || result == -EINTR;
+    return was_ended && !sys(SYS_flock, fd, operation | LOCK_NB) ? 0 : result;
+}
+
 HOOK int flock(int fd, int operation)
 {
     co_task *self = operation & (LOCK_NB | LOCK_UN) ? NULL : hook_begin();
     if (!self)
         return REAL(flock)(fd, operation);
-    long result = sys(SYS_flock, fd, operation | LOCK_NB);
-    if (result != -EWOULDBLOCK)
-        return (int)hook_end(self, result);
-    struct locking locking = {fd, operation};
-    struct job job = {JOB_CANCELLABLE_WAIT,   .run = lock_on_thread, .request = &locking,
-                      .size = sizeof locking, .poll = try_lock,      .reason = WAIT_POOL};
-    result = cogo_offload_run(self, &job);
-    /* The thread may have been cancelled just as it got the lock. */
-    if ((result == -ECANCELED || result == -ETIMEDOUT) && !sys(SYS_flock, fd, operation | LOCK_NB))
-        result = 0;
-    return (int)hook_end(self, result);
+    return (int)hook_end(self, lock_in_task(self, fd, operation));
 }
 
 HOOK int lockf(int fd, int command, off_t size)

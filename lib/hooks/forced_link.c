@@ -29,6 +29,7 @@
     X(handles)            \
     X(hook)               \
     X(join)               \
+    X(jumps)              \
     X(keys)               \
     X(masks)              \
     X(messages)           \

@@ -7,7 +7,8 @@
  *           return REAL(name)(...);
  *       return hook_end(self, a result or a negative errno value);
  *   }
- */
+ *
+ * hook_end evaluates its second argument again to restart a call that a signal has interrupted. */
 #pragma once
 
 #include "hooks/real.h"
@@ -21,6 +22,7 @@ struct hook_thread {
     volatile bool in_handler;
     bool exiting;
     volatile pid_t vfork_parent; /* the process that called vfork, until it is seen to run again */
+    struct handler_frame *handler; /* the innermost, while `in_handler` is set */
 };
 
 extern HIDDEN THREAD_LOCAL struct hook_thread cogo_hook_thread;
@@ -60,14 +62,31 @@ ALWAYS_INLINE void hook_pin(co_task *self)
         task_enter_hook(self);
 }
 
-ALWAYS_INLINE void hook_unpin(co_task *self)
+ALWAYS_INLINE bool hook_is_diverted(co_task *self)
+{
+    return unlikely(load_relaxed(&hooks_of(self)->diversions));
+}
+
+/* Does what a diverted task has to, which may not return. The caller holds nothing that a jump
+ * would lose. Returns whether a wait was ended by a signal and is to be restarted. */
+COLD bool cogo_hook_divert(co_task *self, bool may_cancel);
+/* Ends the task if pthread_cancel has asked for that, and it may happen here. */
+COLD void cogo_test_cancellation(co_task *self, bool at_cancellation_point);
+
+/* Leaves the hook, unless it returns true: the call that gave `result` is then to be made again. */
+ALWAYS_INLINE bool hook_restarts(co_task *self, long result)
 {
     if (likely(!self->migrate_in_hooks))
-        task_leave_hook(self);
-    if (unlikely(self->exit_pending)) {
-        self->exit_pending = false;
-        cogo_task_exit(NULL);
-    }
+        task_step_out_of_hook(self);
+    if (!hook_is_diverted(self) || !cogo_hook_divert(self, true) || result != -EINTR)
+        return false;
+    hook_pin(self);
+    return true;
+}
+
+ALWAYS_INLINE void hook_unpin(co_task *self)
+{
+    hook_restarts(self, 0);
 }
 
 /* As hooked_task, and holds the task's thread identity until hook_end or hook_unpin. */
@@ -88,11 +107,14 @@ static inline long libc_result(long result)
     return -1;
 }
 
-static inline long hook_end(co_task *self, long result)
-{
-    hook_unpin(self);
-    return libc_result(result);
-}
+#define hook_end(self, call)                        \
+    (__extension__({                                \
+        long hook_result;                           \
+        do                                          \
+            hook_result = (call);                   \
+        while (hook_restarts((self), hook_result)); \
+        libc_result(hook_result);                   \
+    }))
 
 /* The reverse of libc_result. */
 static inline long kernel_result(long result)

@@ -9,7 +9,8 @@ enum { READS_FOR_A_REFUSAL = 256 };
 enum caller cogo_interrupted_caller(co_task *self)
 {
     const struct hook_state *hooks = hooks_of(self);
-    if (hooks->interrupt_mode == CO_INTERRUPT_FAIL)
+    if (hooks->interrupt_mode == CO_INTERRUPT_FAIL ||
+        load_relaxed(&self->cancelled) & CANCELLED_BY_JUMP)
         return CALLER_PROGRAM;
     enum caller caller = cogo_caller_at(hooks->caller);
     return hooks->interrupt_mode == CO_INTERRUPT_BREAK && caller == CALLER_PROGRAM ? CALLER_LIBRARY

@@ -20,8 +20,11 @@
 ALWAYS_INLINE co_task *hook_begin_interruptible(void)
 {
     co_task *self = hook_begin();
-    if (self)
-        hooks_of(self)->caller = __builtin_return_address(0);
+    if (!self)
+        return NULL;
+    hooks_of(self)->caller = __builtin_return_address(0);
+    if (hook_is_diverted(self))
+        cogo_test_cancellation(self, true);
     return self;
 }
 

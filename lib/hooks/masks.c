@@ -2,7 +2,7 @@
 #include "hooks/hook.h"
 
 #include "hooks/masks.h"
-#include "sched/signal_mask.h"
+#include "sched/own_signals.h"
 
 #include <signal.h>
 #include <string.h>
@@ -12,18 +12,24 @@ HOOK_FILE(masks);
 /* ThreadSanitizer changes the mask through here, from the middle of the runtime's own code. */
 UNSANITIZED co_task *cogo_task_with_own_mask(void)
 {
-    return !sanitizer_present(SANITIZER_THREAD) && cogo_tasks_have_own_masks() ? hooked_task()
-                                                                               : NULL;
+    if (sanitizer_present(SANITIZER_THREAD))
+        return NULL;
+    if (current_own_signals())
+        return in_vfork_child() ? NULL : current_task();
+    return cogo_tasks_have_own_masks() ? hooked_task() : NULL;
 }
 
 static int change_mask(co_task *self, int how, const sigset_t *set, sigset_t *old)
 {
+    if (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
+        return EINVAL;
     uint64_t given = set ? kernel_set(set) : 0;
-    uint64_t before;
-    int error = cogo_task_sigmask(self, how, set ? &given : NULL, &before);
-    if (!error && old)
+    struct own_signals *own = current_own_signals();
+    uint64_t before = own ? cogo_own_signals_mask(own, set ? how : SIG_BLOCK, given, hooked_task())
+                          : cogo_task_sigmask(self, how, set ? &given : NULL);
+    if (old)
         memcpy(old, &before, sizeof before);
-    return error;
+    return 0;
 }
 
 UNSANITIZED HOOK int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
@@ -42,7 +48,11 @@ UNSANITIZED HOOK int sigprocmask(int how, const sigset_t *set, sigset_t *old)
 
 HOOK int sigpending(sigset_t *set)
 {
-    if (cogo_task_with_own_mask())
+    co_task *self = cogo_task_with_own_mask();
+    struct own_signals *own = self ? current_own_signals() : NULL;
+    if (own && atomic_load(&own->queued))
+        cogo_own_signals_raise(own, NULL, hooked_task());
+    else if (self && !own)
         cogo_signals_collect();
     return REAL(sigpending)(set);
 }

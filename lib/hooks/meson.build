@@ -9,6 +9,7 @@ hook_sources += files(
   'connections.c',
   'creating.c',
   'credentials.c',
+  'diversion.c',
   'files.c',
   'hook.c',
   'interruption.c',
@@ -21,6 +22,7 @@ hook_sources += files(
   'readiness.c',
   'remainder.c',
   'selects.c',
+  'shell.c',
   'signals.c',
   'sleeps.c',
   'splices.c',
@@ -31,4 +33,4 @@ subdir('pthread')
 subdir('stdio')
 
 # A sanitizer uses keys and sets handlers before it is ready to run instrumented code.
-unsanitized_hook_sources = files('handlers.c', 'masks.c', 'real.c', 'pthread/keys.c')
+unsanitized_hook_sources = files('handlers.c', 'jumps.c', 'masks.c', 'real.c', 'pthread/keys.c')

@@ -54,15 +54,20 @@ static long open_on_thread(void *request)
     return kernel_result(REAL(openat)(it->how.folder, it->path, it->how.flags, it->how.mode));
 }
 
+static long await_other_end(co_task *self, const char *path, struct opening how)
+{
+    struct fifo_opening it = {how, strdup(path)};
+    struct job job = {JOB_CANCELLABLE_WAIT, .run = open_on_thread, .request = &it,
+                      .size = sizeof it, .reason = WAIT_FILE};
+    long fd = it.path ? cogo_offload_run(self, &job) : -ENOMEM;
+    free(it.path);
+    return fd;
+}
+
 static int open_fifo(co_task *self, const char *path, struct opening how)
 {
     hook_pin(self);
-    struct fifo_opening it = {how, strdup(path)};
-    struct job job = {JOB_CANCELLABLE_WAIT, .run = open_on_thread, .request = &it,
-                      .size = sizeof it, .reason = WAIT_POOL};
-    long fd = it.path ? cogo_offload_run(self, &job) : -ENOMEM;
-    free(it.path);
-    return (int)hook_end(self, fd);
+    return (int)hook_end(self, await_other_end(self, path, how));
 }
 
 HOOK int openat(int folder, const char *path, int flags, ...)

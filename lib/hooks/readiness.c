@@ -6,7 +6,7 @@
 #include "hooks/breaking.h"
 #include "io/lifetime.h"
 #include "io/sanitizer.h"
-#include "sched/signal_mask.h"
+#include "sched/own_signals.h"
 
 #include <cogo/io.h>
 
@@ -209,8 +209,29 @@ static long await(co_task *self, struct readiness *readiness, int64_t deadline)
     return result;
 }
 
+/* As in the kernel, the call's mask lasts until the handlers that it has let in have run. */
+static long await_with_own_signals(co_task *self, struct own_signals *own,
+                                   struct readiness *readiness, int64_t deadline)
+{
+    const sigset_t *mask = readiness->mask;
+    uint64_t before = mask ? cogo_own_signals_mask(own, SIG_SETMASK, kernel_set(mask), false) : 0;
+    readiness->mask = NULL;
+    long result = await(self, readiness, deadline);
+    if (!result && mask && own_signal_is_due(own))
+        result = -EINTR;
+    readiness->interrupted |= result == -EINTR;
+    own->restores_mask = mask && result == -EINTR;
+    own->mask_to_restore = before;
+    if (mask && !own->restores_mask)
+        cogo_own_signals_mask(own, SIG_SETMASK, before, false);
+    return result;
+}
+
 long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t deadline)
 {
+    struct own_signals *own = current_own_signals();
+    if (unlikely(own))
+        return await_with_own_signals(self, own, readiness, deadline);
     sigset_t set;
     if (likely(!find_signals(readiness, &set)))
         return await(self, readiness, deadline);

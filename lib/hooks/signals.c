@@ -2,10 +2,17 @@
 #include "hooks/hook.h"
 
 #include "base/futex.h"
+#include "base/thread.h"
 #include "hooks/handlers.h"
 #include "hooks/readiness.h"
+#include "io/lifetime.h"
 #include "offload/offload.h"
+#include "sched/own_signals.h"
 
+#include <cogo/io.h>
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 HOOK_FILE(signals);
@@ -18,18 +25,42 @@ struct signal_wait {
 static long take_signal(struct readiness *readiness)
 {
     siginfo_t *info = container_of(readiness, struct signal_wait, readiness)->info;
-    struct timespec zero = {0};
-    long number = sys(SYS_rt_sigtimedwait, readiness->signals, info, &zero, KERNEL_SIGSET_SIZE);
-    /* libc hides that raise and pthread_kill use tgkill. */
-    if (number > 0 && info && info->si_code == SI_TKILL)
-        info->si_code = SI_USER;
-    return number == -EAGAIN ? 0 : number;
+    return kernel_take(kernel_set(readiness->signals), info);
+}
+
+static long await_own_signal(co_task *self, struct own_signals *own, uint64_t set, siginfo_t *info,
+                             int64_t wanted)
+{
+    int64_t deadline = wait_deadline(self, (co_deadline){wanted});
+    store_relaxed(&own->awaited, set);
+    long result;
+    for (int outcome = 0; !(result = cogo_own_signals_take(own, set, info));) {
+        if (outcome || deadline_has_passed(deadline)) {
+            result = outcome && outcome != -ETIMEDOUT ? outcome
+                     : deadline == wanted             ? 0
+                                                      : -ETIMEDOUT;
+            break;
+        }
+        wait_begin(self, WAIT_SIGNAL, NULL, true);
+        outcome = cogo_wait_park(self, deadline);
+    }
+    store_relaxed(&own->awaited, 0);
+    own->interrupted &= result < 0;
+    return result;
 }
 
 static long await_signal(co_task *self, const sigset_t *set, siginfo_t *info, int64_t deadline)
 {
-    struct signal_wait wait = {{.look = take_signal, .signals = set}, info};
-    long number = cogo_await_readiness(self, &wait.readiness, deadline);
+    siginfo_t taken;
+    struct signal_wait wait = {{.look = take_signal, .signals = set}, &taken};
+    struct own_signals *own = current_own_signals();
+    long number = own ? await_own_signal(self, own, blockable(kernel_set(set)), &taken, deadline)
+                      : cogo_await_readiness(self, &wait.readiness, deadline);
+    if (number > 0 && info) {
+        *info = taken;
+        /* libc hides that raise and pthread_kill use tgkill. */
+        info->si_code = taken.si_code == SI_TKILL ? SI_USER : taken.si_code;
+    }
     return number ? number : -EAGAIN;
 }
 
@@ -51,15 +82,90 @@ HOOK int sigwaitinfo(const sigset_t *set, siginfo_t *info)
 
 HOOK int sigwait(const sigset_t *set, int *number)
 {
-    co_task *self = hook_begin_interruptible();
-    if (!self)
-        return REAL(sigwait)(set, number);
-    int result = (int)await_signal(self, set, NULL, NEVER);
-    hook_unpin(self);
+    long result;
+    do {
+        co_task *self = hook_begin_interruptible();
+        if (!self)
+            return REAL(sigwait)(set, number);
+        result = await_signal(self, set, NULL, NEVER);
+        hook_unpin(self);
+    } while (result == -EINTR);
     if (result < 0)
-        return -result;
-    *number = result;
+        return (int)-result;
+    *number = (int)result;
     return 0;
+}
+
+struct suspension {
+    struct readiness readiness;
+    uint32_t runs;
+};
+
+static uint32_t count_runs(const sigset_t *mask)
+{
+    uint32_t runs = 0;
+    /* Seq_cst: see announce_run. */
+    for (uint64_t each = ~kernel_set(mask); each; each &= each - 1)
+        runs += atomic_load(&cogo_handler_runs.counts[__builtin_ctzll(each)]);
+    return runs;
+}
+
+static long look_for_admitted_handler(struct readiness *readiness)
+{
+    if (count_runs(readiness->mask) != container_of(readiness, struct suspension, readiness)->runs)
+        return -EINTR;
+    return cogo_look_by_polling(&(struct readiness){.mask = readiness->mask});
+}
+
+/* Returns a number of the caller's own for the bell. Each ring is an edge there. */
+static int open_bell(void)
+{
+    static struct thread_lock opening;
+    static uint8_t epoch;
+    struct internal_fd *bell = &cogo_handler_runs.bell;
+    thread_lock(&opening);
+    if (epoch != cogo_fork_epoch)
+        *bell = (struct internal_fd){0};
+    epoch = cogo_fork_epoch;
+    int fd = internal_fd_glance(bell)
+                 ? 0
+                 : cogo_internal_fd_open(bell, sys(SYS_eventfd2, 0, EFD_CLOEXEC), NULL);
+    thread_unlock(&opening);
+    if (fd)
+        return fd;
+    struct held_number held = internal_fd_hold(bell);
+    fd = (int)sys(SYS_fcntl, held.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    internal_fd_release(bell, held);
+    if (fd >= 0)
+        cogo_descriptor_created(fd, KIND_UNKNOWN);
+    return fd;
+}
+
+/* The kernel may run the handler of a signal that is not blocked on any thread. */
+static long suspend_ordinary_task(co_task *self, const sigset_t *mask)
+{
+    struct pollfd bell = {.events = POLLIN};
+    struct suspension suspension = {
+        {.look = look_for_admitted_handler, .descriptors = &bell, .count = 1, .mask = mask},
+        count_runs(mask)};
+    long result;
+    do {
+        bell.fd = open_bell();
+        if (bell.fd < 0)
+            return bell.fd;
+        atomic_fetch_add(&cogo_handler_runs.suspenders, 1);
+        result = cogo_await_readiness(self, &suspension.readiness, NEVER);
+        atomic_fetch_sub_explicit(&cogo_handler_runs.suspenders, 1, memory_order_relaxed);
+        /* A program that closes every descriptor closes this one too. */
+    } while (result == -EBADF);
+    co_close(bell.fd);
+    return result;
+}
+
+static long suspend_with_own_signals(co_task *self, const sigset_t *mask)
+{
+    struct readiness readiness = {.look = cogo_look_by_polling, .mask = mask};
+    return cogo_await_readiness(self, &readiness, NEVER);
 }
 
 HOOK int sigsuspend(const sigset_t *mask)
@@ -67,8 +173,17 @@ HOOK int sigsuspend(const sigset_t *mask)
     co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sigsuspend)(mask);
-    struct readiness readiness = {.look = cogo_look_by_polling, .mask = mask};
-    return (int)hook_end(self, cogo_await_readiness(self, &readiness, NEVER));
+    return (int)hook_end(self, current_own_signals() ? suspend_with_own_signals(self, mask)
+                                                     : suspend_ordinary_task(self, mask));
+}
+
+/* What sigpause means in a program that is compiled today. */
+HOOK int __xpg_sigpause(int number);
+
+int __xpg_sigpause(int number)
+{
+    sigset_t mask;
+    return sigprocmask(SIG_BLOCK, NULL, &mask) || sigdelset(&mask, number) ? -1 : sigsuspend(&mask);
 }
 
 static long look_for_handler(void *seen)
@@ -84,12 +199,15 @@ static long await_handler(void *seen)
     return -EINTR;
 }
 
-/* A task has no thread for the kernel to choose, so a handler on any thread ends its pause. */
+/* An ordinary task has no thread for the kernel to choose, so a handler on any thread ends its
+ * pause. */
 HOOK int pause(void)
 {
     co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(pause)();
+    if (current_own_signals())
+        return (int)hook_end(self, suspend_with_own_signals(self, NULL));
     /* Seq_cst, twice: see announce_run. */
     atomic_fetch_add(&cogo_handler_runs.watchers, 1);
     uint32_t seen = atomic_load(&cogo_handler_runs.count);

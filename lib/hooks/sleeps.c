@@ -66,7 +66,7 @@ HOOK unsigned sleep(unsigned seconds)
     struct timespec span = {.tv_sec = seconds};
     if (hook_end(self, sleep_for(self, &span, &span)) == 0)
         return 0;
-    return (unsigned)span.tv_sec + (span.tv_nsec > 0);
+    return (unsigned)span.tv_sec + (span.tv_nsec > 0 && errno != EINTR);
 }
 
 HOOK int thrd_sleep(const struct timespec *span, struct timespec *left)
@@ -74,7 +74,9 @@ HOOK int thrd_sleep(const struct timespec *span, struct timespec *left)
     co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(thrd_sleep)(span, left);
-    return hook_end(self, sleep_for(self, span, left)) == 0 ? 0 : -2; /* -1 would mean a signal */
+    if (hook_end(self, sleep_for(self, span, left)) == 0)
+        return 0;
+    return errno == EINTR ? -1 : -2;
 }
 
 struct clock_sleep {

@@ -1,21 +1,12 @@
 #include "identity/home.h"
 
-#include "base/sys.h"
+#include "base/kernel_signals.h"
 #include "identity/glibc.h"
 
 #include <signal.h>
 
-/* With it libc has each thread change its user or its groups. */
-enum { SIGSETXID = 33 };
-
-struct kernel_sigaction {
-    void (*handler)(int number, siginfo_t *info, void *interrupted);
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-
 static struct kernel_sigaction libc_action;
+void (*cogo_on_poke)(const ucontext_t *interrupted);
 
 UNSANITIZED static int *errno_at(char *thread_pointer)
 {
@@ -46,21 +37,34 @@ NOINLINE void *cogo_home_local(void *variable)
     return identity ? identity->home + ((char *)variable - identity->thread_pointer) : variable;
 }
 
+/* libc's handler leaves errno alone. Another thread may be using the home identity's. */
 static void change_credentials(int number, siginfo_t *info, void *interrupted)
 {
-    char *left = cogo_home_begin();
+    if (info->si_code == SI_QUEUE && cogo_on_poke) {
+        cogo_on_poke(interrupted);
+        return;
+    }
+    const struct identity *identity = cogo_identity_in_use();
+    if (identity)
+        identity_switch(identity->home);
     libc_action.handler(number, info, interrupted);
-    cogo_home_end(left);
+    if (identity)
+        identity_switch(identity->thread_pointer);
 }
 
 /* libc's sigaction refuses the signal. */
 void cogo_home_answers_for_credentials(void)
 {
-    struct kernel_sigaction action = {0};
-    sys(SYS_rt_sigaction, SIGSETXID, NULL, &action, sizeof action.mask);
+    struct kernel_sigaction action = kernel_action(SIGSETXID);
     if (!(action.flags & SA_SIGINFO) || action.handler == change_credentials)
         return;
     libc_action = action;
     action.handler = change_credentials;
-    sys(SYS_rt_sigaction, SIGSETXID, &action, NULL, sizeof action.mask);
+    kernel_set_action(SIGSETXID, &action);
+}
+
+void cogo_thread_poke(int thread_id)
+{
+    siginfo_t info = {.si_signo = SIGSETXID, .si_code = SI_QUEUE};
+    sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), thread_id, SIGSETXID, &info);
 }

@@ -5,6 +5,8 @@
 
 #include "identity/identity.h"
 
+#include <ucontext.h>
+
 /* The caller must not switch tasks between these. errno is carried there and back. */
 char *cogo_home_begin(void);
 void cogo_home_end(char *left);
@@ -25,3 +27,8 @@ void *cogo_home_local(void *variable);
  * descriptor. This makes the handler run at home. libc installs it with the first pthread_create.
  */
 void cogo_home_answers_for_credentials(void);
+
+/* No program can block that signal, so it also serves to make a kernel thread call this function.
+ * It is set once, before the first poke. */
+extern HIDDEN void (*cogo_on_poke)(const ucontext_t *interrupted);
+void cogo_thread_poke(int thread_id);

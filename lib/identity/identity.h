@@ -23,6 +23,7 @@ struct identity {
     _Atomic uint64_t pending_signals;
     _Atomic uint64_t mask_difference; /* between its task's signal mask and the workers' */
     _Atomic int signal_waiter;        /* the kernel thread on which its task waits for a signal */
+    struct own_signals *signals;      /* of its task, if any; under the lock of own_signals.c */
     bool is_home;
 };
 

@@ -24,6 +24,7 @@ static const struct reason reasons[] = {
     [WAIT_CHILD] = {CO_WAIT_CHILD, WAKER_HELPER, "child", "for a child process"},
     [WAIT_THREAD_LOCK] = {CO_WAIT_PTHREAD, WAKER_PROGRAM, "pthread", "in a pthread call"},
     [WAIT_RESUME] = {CO_WAIT_OTHER, WAKER_WORLD, "other", "in co_yield or co_resume"},
+    [WAIT_FILE] = {CO_WAIT_BLOCKING_CALL, WAKER_HELPER, "blocking_call", "for a blocking call"},
     [WAIT_REASONS] = {CO_WAIT_OTHER, WAKER_WORLD, "other", "for an event"},
 };
 

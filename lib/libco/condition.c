@@ -74,7 +74,7 @@ int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
     spin_unlock(&cond->lock);
     int outcome = cogo_libco_park(self, deadline);
     /* A signal that has reached a coroutine which is being released goes to the next. */
-    if (self->exit_pending && !outcome)
+    if (load_relaxed(&hooks_of(self)->diversions) & DIVERT_END && !outcome)
         wake_waiters(cond, false);
     stop_using(cond, waiter);
     hook_unpin(self);

@@ -125,7 +125,6 @@ static void leave(stCoRoutine_t *co)
 {
     co->resumer = NULL;
     if (state_of(co) == TASK_DONE) {
-        co->task->exit_pending = false;
         co_detach(co->task);
         co->task = NULL;
         co->ended = true;
@@ -235,7 +234,7 @@ static bool can_exit_from_hook(const stCoRoutine_t *co)
 
 static void end_task(stCoRoutine_t *co)
 {
-    co->task->exit_pending = true;
+    task_divert(co->task, DIVERT_END);
     while (co->task) {
         bool cancellable = co->resumable || state_of(co) == TASK_WAITING_CANCELLABLE;
         if (!seize(co, cancellable ? -ECANCELED : 0)) {

@@ -52,7 +52,8 @@ bool cogo_records_refill(struct record_cache *cache)
         record_release(cache, &chunk->records[i]);
     spin_lock(&records.lock);
     chunk->next = records.chunks;
-    records.chunks = chunk;
+    /* Release: pairs with cogo_records_visit. */
+    __atomic_store_n(&records.chunks, chunk, __ATOMIC_RELEASE);
     spin_unlock(&records.lock);
     return true;
 }
@@ -82,9 +83,8 @@ void cogo_record_release_uncached(co_task *task)
 
 void cogo_records_visit(void (*visit)(co_task *task, void *arg), void *arg)
 {
-    spin_lock(&records.lock);
-    struct chunk *chunk = records.chunks;
-    spin_unlock(&records.lock);
+    /* Without the lock, as a signal handler may have interrupted its holder. */
+    struct chunk *chunk = __atomic_load_n(&records.chunks, __ATOMIC_ACQUIRE);
     for (; chunk; chunk = chunk->next)
         for (int i = 0; i < RECORD_BATCH; i++)
             visit(&chunk->records[i], arg);

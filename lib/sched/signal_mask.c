@@ -2,30 +2,14 @@
 
 #include "base/memory.h"
 #include "base/sys.h"
+#include "sched/own_signals.h"
+#include "sched/signal_router.h"
 #include "sched/task_identity.h"
 
 struct pending_signal {
     struct pending_signal *next;
     siginfo_t info;
 };
-
-/* The kernel never blocks the first two, and libc keeps the next two for itself. */
-static uint64_t blockable(uint64_t set)
-{
-    return set & ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP) | signal_bit(32) | signal_bit(33));
-}
-
-static uint64_t workers_mask(void)
-{
-    return blockable(kernel_set(&cogo_scheduler.signal_mask));
-}
-
-static uint64_t set_mask(int how, uint64_t set)
-{
-    uint64_t old = 0;
-    sys(SYS_rt_sigprocmask, how, &set, &old, sizeof set);
-    return old;
-}
 
 static void send_to(long thread, int number)
 {
@@ -68,10 +52,7 @@ int cogo_identity_signal(struct identity *identity, int number, const union sigv
     pid_t process = (pid_t)sys(SYS_getpid);
     if (!value)
         return (int)sys(SYS_tgkill, process, thread, number);
-    siginfo_t info = {.si_signo = number, .si_code = SI_QUEUE};
-    info.si_pid = process;
-    info.si_uid = (uid_t)sys(SYS_getuid);
-    info.si_value = *value;
+    siginfo_t info = cogo_signal_from_here(number, value);
     return (int)sys(SYS_rt_tgsigqueueinfo, process, thread, number, &info);
 }
 
@@ -97,28 +78,26 @@ static uint64_t as_task_sees(const struct worker *worker, uint64_t mask)
     return mask & ~(worker->signals.awaited & ~known);
 }
 
-int cogo_task_sigmask(co_task *self, int how, const uint64_t *set, uint64_t *old)
+uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 {
-    if (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
-        return EINVAL;
     struct worker *worker = current_worker();
     uint64_t given = set ? blockable(*set) : 0;
     uint64_t awaited = worker->signals.awaited;
     how = set ? how : SIG_BLOCK;
     uint64_t before = as_task_sees(
-        worker, set_mask(how, how == SIG_UNBLOCK ? given & ~awaited : given | awaited));
-    if (old)
-        *old = before;
+        worker, kernel_mask(how, how == SIG_UNBLOCK ? given & ~awaited : given | awaited));
     if (!set)
-        return 0;
+        return before;
     note_mask(worker, self,
               how == SIG_BLOCK     ? before | given
               : how == SIG_UNBLOCK ? before & ~given
                                    : given);
+    if (workers_mask() & ~worker->signals.task_mask)
+        cogo_router_need();
     if (how != SIG_BLOCK &&
         atomic_load(&worker->identities.in_use->pending_signals) & ~worker->signals.task_mask)
         cogo_signals_collect();
-    return 0;
+    return before;
 }
 
 /* The mask that is noted cannot be the true one, which the next switch reads. */
@@ -127,13 +106,6 @@ void cogo_task_sigmask_changed(co_task *self)
     struct worker *worker = current_worker();
     if (!worker->signals.task_has_mask)
         note_mask(worker, self, workers_mask() ^ signal_bit(SIGKILL));
-}
-
-static bool is_for_this_thread(const siginfo_t *info)
-{
-    /* The kernel raises the last two as if the process had, in the thread whose write failed. */
-    return info->si_code == SI_TKILL || ((info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) &&
-                                         info->si_pid == sys(SYS_getpid));
 }
 
 static void make_pending(struct worker *worker, struct pending_signal *list)
@@ -150,17 +122,15 @@ static void make_pending(struct worker *worker, struct pending_signal *list)
  * for the whole process are left for the next task that admits them. */
 static struct pending_signal *take_pending(struct worker *worker)
 {
-    uint64_t set = 0;
-    sys(SYS_rt_sigpending, &set, sizeof set);
-    set &= ~(workers_mask() | worker->signals.awaited);
+    uint64_t set = kernel_pending() & ~(workers_mask() | worker->signals.awaited);
     struct pending_signal *lists[2] = {0};
     struct pending_signal **ends[2] = {&lists[0], &lists[1]};
     for (struct pending_signal *signal; set && (signal = cogo_alloc(sizeof *signal));) {
-        if (sys(SYS_rt_sigtimedwait, &set, &signal->info, &(struct timespec){0}, sizeof set) < 0) {
+        if (!kernel_take(set, &signal->info)) {
             cogo_free(signal);
             break;
         }
-        bool own = is_for_this_thread(&signal->info);
+        bool own = signal_is_for_one_thread(&signal->info);
         signal->next = NULL;
         *ends[own] = signal;
         ends[own] = &signal->next;
@@ -169,20 +139,32 @@ static struct pending_signal *take_pending(struct worker *worker)
     return lists[true];
 }
 
-void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved)
+void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved,
+                          const co_task *next)
 {
+    saved->own = worker->signals.own;
+    if (saved->own) {
+        cogo_own_signals_suspend(worker, saved->own, next);
+        return;
+    }
     saved->pending = take_pending(worker);
     saved->mask =
-        as_task_sees(worker, set_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited));
+        as_task_sees(worker, kernel_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited));
     if (!worker->identities.in_use->is_home)
         atomic_store(&worker->identities.in_use->mask_difference, saved->mask ^ workers_mask());
     worker->signals.task_has_mask = false;
+    cogo_router_count(workers_mask() & ~saved->mask, 1);
 }
 
 void cogo_signals_resume(struct worker *worker, struct suspended_signals *saved)
 {
+    if (saved->own) {
+        cogo_own_signals_resume(worker, saved->own);
+        return;
+    }
+    cogo_router_count(workers_mask() & ~saved->mask, -1);
     worker->signals.task_has_mask = true;
-    set_mask(SIG_SETMASK, saved->mask | worker->signals.awaited);
+    kernel_mask(SIG_SETMASK, saved->mask | worker->signals.awaited);
     make_pending(worker, saved->pending);
     note_mask(worker, running_task(worker), saved->mask);
 }
@@ -194,7 +176,7 @@ void cogo_signals_discard(struct worker *worker, co_task *self)
         cogo_free(each);
     }
     store_relaxed(&worker->identities.in_use->pending_signals, 0);
-    set_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited);
+    kernel_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited);
     note_mask(worker, self, workers_mask());
 }
 

@@ -2,36 +2,33 @@
  *
  * The kernel has one mask for each thread. While a task that has changed it runs, the worker is
  * marked. Such a task puts the workers' mask back as it leaves its worker, and sets its own again
- * wherever it resumes. Other tasks pay nothing. Sets are the kernel's: bit 0 is signal 1. */
+ * wherever it resumes. Other tasks pay nothing. While it is parked, signal_router.h has the
+ * handlers run for the signals that it admits and the workers do not. */
 #pragma once
 
+#include "base/kernel_signals.h"
 #include "sched/worker.h"
 
 /* What a suspended task keeps on its stack. */
 struct suspended_signals {
+    struct own_signals *own; /* if it has those; the rest is then not used */
     uint64_t mask;
     struct pending_signal *pending; /* those that were sent to it while it blocked them */
 };
 
-static inline uint64_t signal_bit(int number)
+static inline uint64_t workers_mask(void)
 {
-    return UINT64_C(1) << (number - 1);
+    return blockable(kernel_set(&cogo_scheduler.signal_mask));
 }
 
-static inline uint64_t kernel_set(const sigset_t *set)
-{
-    uint64_t bits;
-    __builtin_memcpy(&bits, set, sizeof bits);
-    return bits;
-}
-
-/* As pthread_sigmask, for the calling task. `set` and `old` are optional. */
-int cogo_task_sigmask(co_task *self, int how, const uint64_t *set, uint64_t *old);
+/* As pthread_sigmask, for the calling task. `set` is optional. Returns the old mask. */
+uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set);
 /* After libc may have changed the calling task's mask by some other call. */
 void cogo_task_sigmask_changed(co_task *self);
 
 /* Around a switch away from a marked task. */
-void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved);
+void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved,
+                          const co_task *next);
 void cogo_signals_resume(struct worker *worker, struct suspended_signals *saved);
 /* For a marked task that ends. */
 void cogo_signals_discard(struct worker *worker, co_task *self);

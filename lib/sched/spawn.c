@@ -4,6 +4,7 @@
 #include "sched/external.h"
 #include "sched/inherited.h"
 #include "sched/observer.h"
+#include "sched/own_signals.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
@@ -18,6 +19,8 @@ static bool attr_is_valid(const co_attr *attr)
         if (attr->reserved[i])
             return false;
     if (attr->stackless && (attr->shared_stack || attr->own_identity))
+        return false;
+    if (attr->own_signals && (attr->stackless || attr->shared_stack || attr->migrate_in_hooks))
         return false;
     return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
            attr->worker >= 0 && attr->worker <= config->workers;
@@ -129,12 +132,16 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     co_task *task;
     struct attachment *inheritance = NULL;
     bool inherits = unlikely(load_relaxed(&cogo_inheritance_in_use)) && !request->internal;
-    bool own_identity = attr && attr->own_identity;
+    bool own_signals = attr && attr->own_signals;
+    bool own_identity = own_signals || (attr && attr->own_identity);
+    struct own_signals *signals = own_signals ? cogo_own_signals_new() : NULL;
     struct attachment *lifetime = own_identity ? cogo_identity_lifetime_new() : NULL;
-    int error = (own_identity && !lifetime) || (inherits && !cogo_inheritance_prepare(&inheritance))
+    int error = (own_identity && !lifetime) || (own_signals && !signals) ||
+                        (inherits && !cogo_inheritance_prepare(&inheritance))
                     ? -ENOMEM
                     : create_on(worker, request, &task);
     if (error) {
+        cogo_free(signals);
         cogo_free(lifetime);
         cogo_free(inheritance);
         cogo_free(name);
@@ -154,6 +161,8 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         cogo_inheritance_grant(task, inheritance);
     if (lifetime)
         cogo_task_give_identity(task, lifetime);
+    if (signals)
+        cogo_own_signals_grant(task, signals);
     OBSERVE(spawned, task);
     launch(worker, task, attr);
     return 0;

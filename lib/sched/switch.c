@@ -193,7 +193,7 @@ static NOINLINE int switch_carefully(struct worker *worker, co_task *self, conte
     struct suspended_signals signals;
     bool has_mask = worker->signals.task_has_mask;
     if (has_mask)
-        cogo_signals_suspend(worker, &signals);
+        cogo_signals_suspend(worker, &signals, next);
     if (sanitizer_active()) {
         switch_sanitized(worker, self, save, next);
     } else if (next && is_new(next)) {

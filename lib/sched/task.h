@@ -34,6 +34,7 @@ enum cancellation {
     CANCELLED_FOR_GOOD = 1,
     CANCELLED_BY_SCOPE = 2, /* lasts while the task is inside a scope of its own that has failed */
     CANCELLED_BY_FORCE = 4, /* for good, and no shield masks it */
+    CANCELLED_BY_JUMP = 8,  /* until the task has made it: see hooks/jumps.h */
 };
 
 /* The last is a private-stack task for as long as it has no stack: see stackless.h. */
@@ -96,8 +97,6 @@ struct co_task {
     bool hooks_off : 1;
     bool uses_hooks : 1;
     bool wrapped : 1;      /* `value` is a struct task_wrapper, and `fn` only names the task */
-    bool exit_pending : 1; /* a guest's task that ends as it leaves its hook; clear in a free record
-                            */
     _Atomic uint8_t epoch; /* cogo_fork_epoch when the wait began */
     _Atomic uint8_t reason;
     uint16_t pins;
@@ -173,6 +172,17 @@ static inline stack_id task_innermost_stack(const co_task *task)
     if (task->nested)
         return task->nested->stack;
     return task->kind == TASK_PRIVATE ? task->stack : 0;
+}
+
+/* Seq_cst: the task may be about to park, and looks at them after it has said so. */
+static inline void task_divert(co_task *task, uint8_t diversions)
+{
+    atomic_fetch_or(&task->hooks.diversions, diversions);
+}
+
+static inline void task_undivert(co_task *self, uint8_t diversions)
+{
+    atomic_fetch_and(&self->hooks.diversions, (uint8_t)~diversions);
 }
 
 /* Starts to fetch the frames that a queued task will resume in. A wrong address does no harm. */

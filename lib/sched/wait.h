@@ -40,6 +40,7 @@ enum wait_reason {
     WAIT_CHILD,
     WAIT_THREAD_LOCK,
     WAIT_RESUME,
+    WAIT_FILE,
     WAIT_REASONS,
 };
 

@@ -52,8 +52,10 @@ struct worker_identities {
 struct worker_signals {
     uintptr_t task_has_mask; /* a whole word, so that a switch tests it together with others */
     uint64_t task_mask;
-    uint64_t awaited;     /* blocked for the tasks that wait for them here */
-    uint32_t waiters[64]; /* how many do, for each */
+    struct own_signals *own; /* of the running task, if it has them: see own_signals.h */
+    bool mask_is_handed_on;  /* the thread's is that of the task which is about to run */
+    uint64_t awaited;        /* blocked for the tasks that wait for them here */
+    uint32_t waiters[64];    /* how many do, for each */
 };
 
 enum { SIGNAL_STACK_SIZE = 256 << 10 };

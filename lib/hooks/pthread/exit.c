@@ -7,6 +7,8 @@
 #include "hooks/pthread/holder.h"
 
 #include "base/memory.h"
+#include "hooks/jumps.h"
+#include "sched/own_signals.h"
 #include "sched/switch.h"
 
 #include <setjmp.h>
@@ -142,17 +144,19 @@ HOOK void __pthread_unwind_next(__pthread_unwind_buf_t *buffer)
 
 HOOK void pthread_exit(void *result)
 {
+    if (cogo_hook_thread.handler && on_executor() && !in_vfork_child() &&
+        (present_task() || !on_local_executor()))
+        cogo_exit_from_handler(result);
     co_task *self = in_vfork_child() ? NULL : present_task();
     if (!self) {
         REAL(pthread_exit)(result);
         __builtin_unreachable();
     }
-    if (cogo_hook_thread.in_handler)
-        cogo_fatal(self,
-                   "pthread_exit in a signal handler would end whichever task it interrupted");
     struct unwinding *unwinding = unwinding_of(self);
     if (!unwinding)
         cogo_fatal(self, "pthread_exit has no memory to unwind with");
     unwinding->result = result;
+    if (current_own_signals())
+        atomic_fetch_or(&current_own_signals()->cancellation, CANCEL_DISABLED);
     unwind(self, unwinding);
 }

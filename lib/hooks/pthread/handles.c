@@ -3,7 +3,8 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
-#include "sched/signal_mask.h"
+#include "hooks/handlers.h"
+#include "sched/own_signals.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -22,39 +23,58 @@ HOOK pid_t gettid(void)
     return (pid_t)sys(SYS_gettid);
 }
 
-/* A signal that is blocked stays pending on this kernel thread, where the task will look for it. */
-HOOK int raise(int number)
-{
-    note_thread_is_known();
-    return REAL(raise)(number);
-}
-
 static bool may_be_sent(int number)
 {
     return number > 0 && number < NSIG && (number < __SIGRTMIN || number >= SIGRTMIN);
 }
 
+/* Returns false if the caller has no signals of its own, or libc is to refuse the number. A signal
+ * that is blocked then stays pending on this kernel thread, where the task will look for it. */
+static bool raise_own(int number, const union sigval *value)
+{
+    struct own_signals *own = in_vfork_child() ? NULL : current_own_signals();
+    if (!own || !may_be_sent(number)) {
+        note_thread_is_known();
+        return false;
+    }
+    siginfo_t info = cogo_signal_from_here(number, value);
+    cogo_own_signals_raise(own, &info, hooked_task());
+    return true;
+}
+
+HOOK int raise(int number)
+{
+    return raise_own(number, NULL) ? 0 : REAL(raise)(number);
+}
+
+static int signal_identity(struct identity *identity, int number, const union sigval *value)
+{
+    if (!may_be_sent(number))
+        return number ? EINVAL : 0;
+    siginfo_t info = cogo_signal_from_here(number, value);
+    int error = cogo_own_signals_send(identity, &info);
+    if (error != -ESRCH)
+        return -error;
+    store_relaxed(&cogo_signal_addressees[number - 1], identity);
+    return -cogo_identity_signal(identity, number, value);
+}
+
 HOOK int pthread_kill(pthread_t thread, int number)
 {
     if (pthread_equal(thread, pthread_self()))
-        note_thread_is_known();
+        return raise_own(number, NULL) ? 0 : REAL(pthread_kill)(thread, number);
     struct identity *identity = cogo_identity_of(thread);
-    if (!identity || pthread_equal(thread, pthread_self()))
-        return REAL(pthread_kill)(thread, number);
-    if (!may_be_sent(number))
-        return number ? EINVAL : 0;
-    return -cogo_identity_signal(identity, number, NULL);
+    return identity ? signal_identity(identity, number, NULL) : REAL(pthread_kill)(thread, number);
 }
 
 HOOK int pthread_sigqueue(pthread_t thread, int number, const union sigval value)
 {
     bool is_self = pthread_equal(thread, pthread_self());
-    if (is_self)
-        note_thread_is_known();
-    struct identity *identity = cogo_identity_of(thread);
-    if (!identity || is_self || !may_be_sent(number))
-        return REAL(pthread_sigqueue)(kernel_thread(thread), number, value);
-    return -cogo_identity_signal(identity, number, &value);
+    if (is_self && raise_own(number, &value))
+        return 0;
+    struct identity *identity = is_self ? NULL : cogo_identity_of(thread);
+    return identity ? signal_identity(identity, number, &value)
+                    : REAL(pthread_sigqueue)(kernel_thread(thread), number, value);
 }
 
 HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)

@@ -32,7 +32,12 @@ static co_task *open_call(struct libc_call *call, FILE *stream, enum direction d
 
 static long transfer(struct libc_call *call, void *buffer, ssize_t size)
 {
-    return libc_result(cogo_call_transfer(call, &(struct iovec){buffer, (size_t)size}, 1, 0));
+    co_task *self = call->io.self;
+    long moved;
+    do
+        moved = cogo_call_transfer(call, &(struct iovec){buffer, (size_t)size}, 1, 0);
+    while (moved < 0 && hook_is_diverted(self) && cogo_hook_divert(self, true) && moved == -EINTR);
+    return libc_result(moved);
 }
 
 static ssize_t read_stream(FILE *stream, void *buffer, ssize_t size)

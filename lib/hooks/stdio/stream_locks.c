@@ -99,7 +99,9 @@ void cogo_stream_call_end(const struct stream_call *call)
     /* The functions of a custom stream may have forked. */
     if (call->self && on_executor()) {
         cogo_parking_stream = call->outer;
-        task_leave_hook(call->self);
+        /* pthread_exit in a signal handler has left the hook already. */
+        if (task_is_in_hook(call->self))
+            task_leave_hook(call->self);
     }
     if (!call->stream)
         return;

@@ -1,0 +1,477 @@
+#include "sched/own_signals.h"
+
+#include "base/futex.h"
+#include "base/memory.h"
+#include "identity/home.h"
+#include "sched/signal_queue.h"
+#include "sched/signal_router.h"
+#include "sched/task_identity.h"
+#include "sched/wait.h"
+
+/* Subtracted from si_code. Every real code lies within half of the first. */
+enum { SEAL_FOR_THREAD = 1024, SEAL_FOR_PROCESS = 2048 };
+
+_Atomic bool cogo_own_signals_are_used, cogo_sigpipe_is_ignored;
+
+static struct takers {
+    struct thread_lock lock;
+    struct own_signals *first, *last; /* oldest first */
+} takers;
+
+/* Returns the mask to give to unlock. */
+static uint64_t lock(void)
+{
+    uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
+    thread_lock(&takers.lock);
+    return mask;
+}
+
+static void unlock(uint64_t mask)
+{
+    thread_unlock(&takers.lock);
+    kernel_mask(SIG_SETMASK, mask);
+}
+
+/* Seq_cst, all accesses to a gate: a task changes its own and then reads what is queued for it and
+ * what the router has left unclaimed, while a sender writes those and then reads the gate. */
+static enum gate hold_gate(struct own_signals *own)
+{
+    return (enum gate)atomic_fetch_or(&own->gate, GATE_HELD);
+}
+
+static void release_gate(struct own_signals *own)
+{
+    atomic_fetch_and(&own->gate, ~(uint32_t)GATE_HELD);
+}
+
+static void set_gate(struct own_signals *own, enum gate to)
+{
+    for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
+        uint32_t seen = load_relaxed(&own->gate) & ~(uint32_t)GATE_HELD;
+        if (atomic_compare_exchange_strong(&own->gate, &seen, to))
+            return;
+    }
+}
+
+static enum gate gate_of(const struct own_signals *own)
+{
+    return (enum gate)(atomic_load(&own->gate) & ~(uint32_t)GATE_HELD);
+}
+
+static uint64_t wanted_by(const struct own_signals *own)
+{
+    return ~load_relaxed(&own->mask) | load_relaxed(&own->awaited);
+}
+
+siginfo_t cogo_signal_from_here(int number, const union sigval *value)
+{
+    siginfo_t info = {.si_signo = number, .si_code = value ? SI_QUEUE : SI_TKILL};
+    info.si_pid = (pid_t)sys(SYS_getpid);
+    info.si_uid = (uid_t)sys(SYS_getuid);
+    if (value)
+        info.si_value = *value;
+    return info;
+}
+
+UNSANITIZED bool cogo_signal_unseal(siginfo_t *info)
+{
+    if (info->si_code > -SEAL_FOR_THREAD / 2)
+        return signal_is_for_one_thread(info);
+    bool for_thread = info->si_code > -SEAL_FOR_THREAD - SEAL_FOR_THREAD / 2;
+    info->si_code += for_thread ? SEAL_FOR_THREAD : SEAL_FOR_PROCESS;
+    return for_thread;
+}
+
+/* The task is running, and cannot stop meanwhile. */
+static int send_to_thread(struct own_signals *own, siginfo_t info)
+{
+    long process = sys(SYS_getpid);
+    atomic_fetch_or(&own->raised, signal_bit(info.si_signo));
+    if (info.si_code == SI_TKILL && info.si_pid == process)
+        return (int)sys(SYS_tgkill, process, own->thread_id, info.si_signo);
+    info.si_code -= SEAL_FOR_THREAD;
+    return (int)sys(SYS_rt_tgsigqueueinfo, process, own->thread_id, info.si_signo, &info);
+}
+
+static void send_to_process(siginfo_t info)
+{
+    if (info.si_code >= 0)
+        info.si_code -= SEAL_FOR_PROCESS;
+    sys(SYS_rt_sigqueueinfo, sys(SYS_getpid), info.si_signo, &info);
+}
+
+/* Under the lock, as are the next three. A default action is the same on any thread. */
+static bool act_unless_handled(int number)
+{
+    if ((uintptr_t)kernel_action(number).handler > (uintptr_t)SIG_IGN)
+        return false;
+    sys(SYS_tgkill, sys(SYS_getpid), sys(SYS_gettid), number);
+    kernel_mask(SIG_UNBLOCK, signal_bit(number));
+    kernel_mask(SIG_SETMASK, UINT64_MAX);
+    return true;
+}
+
+static int enqueue(struct own_signals *own, const siginfo_t *info)
+{
+    if (!cogo_signal_queue_add(&own->queue, info))
+        return -EAGAIN;
+    atomic_fetch_or(&own->queued, signal_bit(info->si_signo));
+    task_divert(own->task, DIVERT_SIGNALS);
+    return 0;
+}
+
+static void end_wait(struct own_signals *own)
+{
+    if (wait_claim(own->task, -EINTR))
+        cogo_wait_wake_from_anywhere(own->task, true);
+}
+
+static int post(struct own_signals *own, const siginfo_t *info)
+{
+    uint64_t bit = signal_bit(info->si_signo);
+    enum gate gate = hold_gate(own);
+    int error = 0;
+    if (gate == GATE_RUNNING) {
+        error = send_to_thread(own, *info);
+    } else if ((load_relaxed(&own->mask) | load_relaxed(&own->awaited)) & bit ||
+               !act_unless_handled(info->si_signo)) {
+        error = enqueue(own, info);
+        if (gate == GATE_LISTENING && own_signal_is_due(own))
+            end_wait(own);
+    }
+    release_gate(own);
+    return error;
+}
+
+int cogo_own_signals_send(const struct identity *identity, const siginfo_t *info)
+{
+    if (!load_relaxed(&cogo_own_signals_are_used))
+        return -ESRCH;
+    uint64_t mask = lock();
+    int error = identity->signals ? post(identity->signals, info) : -ESRCH;
+    unlock(mask);
+    return error;
+}
+
+void cogo_own_signals_cancel(const struct identity *identity)
+{
+    uint64_t mask = lock();
+    struct own_signals *own = identity->signals;
+    if (own) {
+        atomic_fetch_or(&own->cancellation, CANCEL_REQUESTED);
+        task_divert(own->task, DIVERT_CANCEL);
+        enum gate gate = hold_gate(own);
+        if (gate == GATE_LISTENING && cancellation_is_due(own, own->cancellation_ends))
+            end_wait(own);
+        if (gate == GATE_RUNNING && cancellation_is_due(own, false))
+            cogo_thread_poke(own->thread_id);
+        release_gate(own);
+    }
+    unlock(mask);
+}
+
+/* Whether the task would not look at a signal until some other event had come. */
+static bool is_deaf(const struct own_signals *own)
+{
+    return gate_of(own) == GATE_AWAY && load_relaxed(&own->task->state) >= TASK_WAITING;
+}
+
+/* The gate is read first, as a task that has come to listen has published its mask by that. */
+static struct own_signals *find_taker(int number, bool even_deaf)
+{
+    struct own_signals *each = takers.first;
+    while (each && !((!is_deaf(each) || even_deaf) && wanted_by(each) & signal_bit(number)))
+        each = each->next;
+    return each;
+}
+
+enum routing cogo_own_signals_route(int number)
+{
+    uint64_t mask = lock();
+    struct own_signals *taker = find_taker(number, false);
+    if (!taker && (uintptr_t)kernel_action(number).handler <= (uintptr_t)SIG_IGN)
+        taker = find_taker(number, true);
+    enum routing routing = taker ? TAKER_IS_BUSY : NO_TAKER;
+    siginfo_t info;
+    if (taker && (gate_of(taker) == GATE_LISTENING || is_deaf(taker))) {
+        routing = ROUTED;
+        if (kernel_take(signal_bit(number), &info)) {
+            cogo_signal_unseal(&info);
+            post(taker, &info);
+        }
+    }
+    unlock(mask);
+    return routing;
+}
+
+/* The kernel gives the others to the thread that has earned them, or to the one that was named. */
+static bool prefers_main_thread(const siginfo_t *info)
+{
+    return info->si_signo != SIGPROF && info->si_signo != SIGVTALRM && info->si_code != SI_TIMER &&
+           (info->si_code != SI_QUEUE || current_worker());
+}
+
+static struct own_signals *better_taker(const struct own_signals *running, const siginfo_t *info)
+{
+    struct own_signals *first = takers.first;
+    if (first && first->is_main && prefers_main_thread(info) && !is_deaf(first) &&
+        wanted_by(first) & signal_bit(info->si_signo))
+        return first;
+    return running || !current_worker() ? NULL : find_taker(info->si_signo, false);
+}
+
+bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread)
+{
+    struct own_signals *own = current_own_signals();
+    if (signal_is_fault(info) || (info->si_signo == SIGABRT && for_this_thread) ||
+        info->si_signo == cogo_scheduler.config.dump_signal)
+        return false;
+    bool must_wait = own && (task_is_in_hook(own->task) || gate_of(own) != GATE_RUNNING);
+    if (!must_wait && (for_this_thread || (own && own->is_main)))
+        return false;
+    uint64_t mask = lock();
+    struct own_signals *other = for_this_thread ? NULL : better_taker(own, info);
+    bool taken = other && other != own && !post(other, info);
+    if (!taken && must_wait)
+        taken = !enqueue(own, info);
+    unlock(mask);
+    return taken;
+}
+
+uint64_t cogo_own_signals_mask(struct own_signals *own, int how, uint64_t set, bool safe)
+{
+    set = blockable(set);
+    uint64_t before = load_relaxed(&own->mask);
+    uint64_t after = how == SIG_BLOCK ? before | set : how == SIG_UNBLOCK ? before & ~set : set;
+    store_relaxed(&own->mask, after);
+    own->at_safe_point = safe;
+    before = kernel_mask(how, set);
+    own->at_safe_point = false;
+    /* A call that no hook sees, such as setcontext, may have changed the mask. */
+    after = how == SIG_BLOCK ? before | set : how == SIG_UNBLOCK ? before & ~set : set;
+    store_relaxed(&own->mask, after);
+    if (own_signal_is_due(own) && !task_is_in_hook(own->task))
+        cogo_own_signals_raise(own, NULL, safe);
+    return before;
+}
+
+void cogo_own_signals_raise(struct own_signals *own, const siginfo_t *also, bool safe)
+{
+    uint64_t mask = lock();
+    task_undivert(own->task, DIVERT_SIGNALS);
+    store_relaxed(&own->queued, 0);
+    for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
+        send_to_thread(own, info);
+    if (also)
+        send_to_thread(own, *also);
+    own->at_safe_point = safe;
+    unlock(mask);
+    own->at_safe_point = false;
+}
+
+void cogo_own_signals_catch_up(co_task *self)
+{
+    struct own_signals *own = current_own_signals();
+    if (own && own->task == self && !task_is_in_hook(self) && own_signal_is_due(own))
+        cogo_own_signals_raise(own, NULL, false);
+}
+
+int cogo_own_signals_take(struct own_signals *own, uint64_t set, siginfo_t *info)
+{
+    int number = 0;
+    if (atomic_load(&own->queued) & set) {
+        uint64_t mask = lock();
+        number = cogo_signal_queue_take(&own->queue, set, info);
+        store_relaxed(&own->queued, cogo_signal_queue_numbers(own->queue));
+        unlock(mask);
+    }
+    if (!number && (number = kernel_take(set, info)))
+        cogo_signal_unseal(info);
+    return number;
+}
+
+/* The signals that may be pending on the thread for this task. A failed write raises two itself. */
+static uint64_t possibly_pending(struct own_signals *own)
+{
+    uint64_t set = load_relaxed(&own->raised) ? atomic_exchange(&own->raised, 0) : 0;
+    uint64_t of_writes = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ);
+    if (load_relaxed(&own->mask) & signal_bit(SIGPIPE) && !load_relaxed(&cogo_sigpipe_is_ignored))
+        set |= kernel_pending() & of_writes;
+    return set;
+}
+
+/* Under the lock. The kernel gives a thread's own signals before any of the process's. */
+static void collect(struct own_signals *own, uint64_t set)
+{
+    for (siginfo_t info; set && kernel_take(set, &info); enqueue(own, &info)) {
+        if (!cogo_signal_unseal(&info)) {
+            send_to_process(info);
+            return;
+        }
+    }
+}
+
+static void use_workers_stack(const struct worker *worker)
+{
+    stack_t stack = {.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    sys(SYS_sigaltstack, &stack, NULL);
+}
+
+/* Only the hooks know what to make of -EINTR. */
+static bool signals_end_wait(const co_task *self, bool *cancellation_ends)
+{
+    if (!task_is_in_hook(self) || load_relaxed(&self->state) < TASK_WAITING)
+        return false;
+    switch (load_relaxed(&self->reason)) {
+    case WAIT_THREAD_LOCK:
+    case WAIT_ONCE:
+        *cancellation_ends = false;
+        return true;
+    case WAIT_SLEEP:
+    case WAIT_READABLE:
+    case WAIT_WRITABLE:
+    case WAIT_POLL:
+    case WAIT_SIGNAL:
+    case WAIT_CHILD:
+    case WAIT_FILE:
+    case WAIT_CONDITION:
+    case WAIT_SEMAPHORE:
+        *cancellation_ends = true;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void finish(co_task *self, struct attachment *attachment);
+static const struct attachment_kind own_signals_kind = {.finish = finish};
+
+static bool has_mask(const co_task *task, uint64_t mask)
+{
+    const struct attachment *attachment = task ? task_attachment(task, &own_signals_kind) : NULL;
+    return attachment && load_relaxed(&((const struct own_signals *)attachment)->mask) == mask;
+}
+
+void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, const co_task *next)
+{
+    if (own->on_turn)
+        own->on_turn(own, false);
+    bool listens = signals_end_wait(own->task, &own->cancellation_ends);
+    set_gate(own, listens ? GATE_LISTENING : GATE_AWAY);
+    uint64_t pending = possibly_pending(own);
+    if (pending) {
+        uint64_t mask = lock();
+        collect(own, pending);
+        unlock(mask);
+    }
+    if (own->alternate_stack.ss_size)
+        use_workers_stack(worker);
+    /* Between two tasks with one mask, a signal that arrives can go to the second. */
+    uint64_t mask = load_relaxed(&own->mask);
+    uint64_t between = workers_mask() | worker->signals.awaited;
+    worker->signals.mask_is_handed_on = !worker->signals.awaited && has_mask(next, mask);
+    if (!worker->signals.mask_is_handed_on && mask != between)
+        store_relaxed(&own->mask, kernel_mask(SIG_SETMASK, between));
+    worker->signals.own = NULL;
+    worker->signals.task_has_mask = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (!listens)
+        return;
+    if (own_signal_is_due(own) || cancellation_is_due(own, own->cancellation_ends))
+        end_wait(own);
+    else
+        router_offer(wanted_by(own));
+}
+
+void cogo_own_signals_resume(struct worker *worker, struct own_signals *own)
+{
+    co_task *self = own->task;
+    own->thread_id = load_relaxed(&worker->thread_id);
+    own->interrupted = gate_of(own) == GATE_LISTENING && self->outcome == -EINTR;
+    worker->signals.task_has_mask = true;
+    worker->signals.own = own;
+    if (own->alternate_stack.ss_size)
+        sys(SYS_sigaltstack, &own->alternate_stack, NULL);
+    uint64_t mask = load_relaxed(&own->mask);
+    if (!worker->signals.mask_is_handed_on && mask != (workers_mask() | worker->signals.awaited))
+        kernel_mask(SIG_SETMASK, mask);
+    worker->signals.mask_is_handed_on = false;
+    set_gate(own, GATE_RUNNING);
+    if (own->on_turn)
+        own->on_turn(own, true);
+    if (own->interrupted)
+        task_divert(self, DIVERT_SIGNALS);
+    if (task_is_in_hook(self))
+        return;
+    if (atomic_load(&own->queued))
+        cogo_own_signals_raise(own, NULL, false);
+}
+
+static void finish(co_task *self, struct attachment *attachment)
+{
+    struct own_signals *own = container_of(attachment, struct own_signals, attachment);
+    struct worker *worker = current_worker();
+    if (own->on_turn)
+        own->on_turn(own, false);
+    lock();
+    *(own->previous ? &own->previous->next : &takers.first) = own->next;
+    *(own->next ? &own->next->previous : &takers.last) = own->previous;
+    if (own->identity)
+        own->identity->signals = NULL;
+    collect(own, possibly_pending(own));
+    for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
+        ;
+    task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL);
+    if (own->alternate_stack.ss_size)
+        use_workers_stack(worker);
+    worker->signals.own = NULL;
+    worker->signals.task_has_mask = false;
+    unlock(workers_mask() | worker->signals.awaited);
+    cogo_task_detach(self, attachment);
+    cogo_free(own);
+}
+
+static void *begin(struct task_wrapper *wrapper)
+{
+    struct own_signals *own = container_of(wrapper, struct own_signals, wrapper);
+    cogo_own_signals_resume(current_worker(), own);
+    struct task_wrapper *inner = own->argument;
+    return own->argument_is_wrapper ? inner->run(inner) : own->task->fn(own->argument);
+}
+
+struct own_signals *cogo_own_signals_new(void)
+{
+    struct own_signals *own = cogo_router_need() ? NULL : cogo_alloc(sizeof *own);
+    if (own)
+        *own = (struct own_signals){.attachment.kind = &own_signals_kind,
+                                    .wrapper.run = begin,
+                                    .mask = kernel_mask(SIG_BLOCK, 0)};
+    return own;
+}
+
+void cogo_own_signals_grant(co_task *task, struct own_signals *own)
+{
+    own->task = task;
+    own->argument = task->value;
+    own->argument_is_wrapper = task->wrapped;
+    task->value = &own->wrapper;
+    task->wrapped = true;
+    cogo_task_attach(task, &own->attachment);
+    store_relaxed(&cogo_own_signals_are_used, true);
+
+    uint64_t mask = lock();
+    own->identity = cogo_task_owns_identity(task) ? task->identity : NULL;
+    if (own->identity)
+        own->identity->signals = own;
+    own->previous = takers.last;
+    *(takers.last ? &takers.last->next : &takers.first) = own;
+    takers.last = own;
+    unlock(mask);
+}
+
+void cogo_own_signals_forget(void)
+{
+    takers = (struct takers){0};
+    cogo_signal_queues_forget();
+    cogo_router_forget();
+}

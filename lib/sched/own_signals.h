@@ -1,0 +1,131 @@
+/* Tasks that take signals as threads do.
+ *
+ * While such a task runs, the kernel thread's mask and alternate stack are the task's, and the
+ * signals that are pending for it are pending on that thread. So the kernel delivers them, and
+ * libc's inner calls and any child see the right mask. While it does not run, all of that lies in
+ * its record, and signal_router.h finds it the signals that are sent to the process.
+ *
+ * A handler must not run in the middle of a hooked call, from which it might jump. A signal that
+ * arrives then is queued in the record, and ends the call's wait with -EINTR. As the hook returns,
+ * it raises the queued signals again, and the kernel runs their handlers.
+ *
+ * One lock guards the list of records and their queues. It is held only with all signals blocked,
+ * so handlers may take it. A switch does not take it, but changes the record's `gate`. A sender
+ * holds the gate, so the task neither leaves its thread nor begins another wait meanwhile. */
+#pragma once
+
+#include "sched/signal_mask.h"
+
+enum gate {
+    GATE_AWAY,      /* not running, and in no wait that a signal ends */
+    GATE_LISTENING, /* in a wait that a signal ends */
+    GATE_RUNNING,
+    GATE_HELD = 4, /* added by a sender, under the lock */
+};
+
+/* Bits of `cancellation`, for pthread_cancel. */
+enum { CANCEL_REQUESTED = 1, CANCEL_DISABLED = 2, CANCEL_ASYNCHRONOUS = 4 };
+
+/* Unless noted, only the task writes a field. */
+struct own_signals {
+    struct attachment attachment;
+    struct task_wrapper wrapper;
+    void *argument;
+    bool argument_is_wrapper;
+    co_task *task;
+
+    /* Under the lock. */
+    struct own_signals *next, *previous;
+    struct identity *identity;
+    struct queued_signal *queue;
+    _Atomic uint64_t queued; /* the numbers in the queue */
+
+    _Atomic uint32_t gate;
+    _Atomic uint64_t mask;
+    _Atomic uint64_t awaited; /* by sigwait */
+    _Atomic uint64_t raised;  /* may be pending on its thread; a sender adds to it */
+    _Atomic uint8_t cancellation;
+    int thread_id;          /* while it runs */
+    bool cancellation_ends; /* its wait, while it listens */
+    bool is_main;           /* it comes first for the process's signals, as a main thread does */
+
+    bool interrupted;            /* its latest wait was ended from here */
+    bool restores_mask;          /* to `mask_to_restore`, once the handlers have run */
+    volatile bool at_safe_point; /* a handler that begins now may wait */
+    volatile bool handler_ran, handler_forbids_restart;
+    uint64_t mask_to_restore;
+    stack_t alternate_stack; /* its size is 0 if there is none */
+
+    /* Optional. Runs in the task as it gets a thread, and as it gives that up. */
+    void (*on_turn)(struct own_signals *own, bool begins);
+    void *thread; /* for that function */
+};
+
+/* Whether any task of this process has ever had signals of its own. */
+extern HIDDEN _Atomic bool cogo_own_signals_are_used;
+/* Kept by the hooks. It spares a task that blocks SIGPIPE from looking for one at each switch. */
+extern HIDDEN _Atomic bool cogo_sigpipe_is_ignored;
+
+/* The record of the calling task, or of the task that the calling handler has interrupted. */
+ALWAYS_INLINE struct own_signals *current_own_signals(void)
+{
+    struct worker *worker = current_worker();
+    return worker ? worker->signals.own : NULL;
+}
+
+/* A record with the caller's mask. NULL if memory or threads are short. It is freed with cogo_free
+ * unless it is granted to a task. */
+struct own_signals *cogo_own_signals_new(void);
+/* For a task that has not been launched, after it has been given its identity. */
+void cogo_own_signals_grant(co_task *task, struct own_signals *own);
+
+/* Around a switch away from the task. `next` is the task that follows at once, if any. */
+void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, const co_task *next);
+void cogo_own_signals_resume(struct worker *worker, struct own_signals *own);
+
+/* In the following, `safe` says that the caller is at a point where a handler may wait. */
+
+/* As rt_sigprocmask. Returns the old mask. */
+uint64_t cogo_own_signals_mask(struct own_signals *own, int how, uint64_t set, bool safe);
+/* Hands the queued signals, and `also` unless it is NULL, to the kernel, which runs the handlers of
+ * those that are not blocked. */
+void cogo_own_signals_raise(struct own_signals *own, const siginfo_t *also, bool safe);
+/* As sigtimedwait without a wait. Returns the number, or 0. */
+int cogo_own_signals_take(struct own_signals *own, uint64_t set, siginfo_t *info);
+
+static inline bool own_signal_is_due(const struct own_signals *own)
+{
+    return atomic_load(&own->queued) & (~load_relaxed(&own->mask) | load_relaxed(&own->awaited));
+}
+
+static inline bool cancellation_is_due(const struct own_signals *own, bool at_cancellation_point)
+{
+    uint8_t state = atomic_load(&own->cancellation);
+    return (state & (CANCEL_REQUESTED | CANCEL_DISABLED)) == CANCEL_REQUESTED &&
+           (at_cancellation_point || state & CANCEL_ASYNCHRONOUS);
+}
+
+/* The rest is for any thread, and for handlers. */
+
+/* What tgkill would deliver, or with a value pthread_sigqueue. */
+siginfo_t cogo_signal_from_here(int number, const union sigval *value);
+/* Returns 0, -EAGAIN if too many are queued, or -ESRCH if no such task has the identity. */
+int cogo_own_signals_send(const struct identity *identity, const siginfo_t *info);
+/* Requests the cancellation of the task that has the identity, if there is one. */
+void cogo_own_signals_cancel(const struct identity *identity);
+
+/* The kernel lets no thread forge a signal for another, so we send those under an altered code.
+ * This restores it, and returns whether the signal is meant for one thread rather than any. */
+bool cogo_signal_unseal(siginfo_t *info);
+
+/* For a handler's wrapper. Returns true if a task has taken the signal over, to handle it later. */
+bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread);
+
+enum routing { ROUTED, TAKER_IS_BUSY, NO_TAKER };
+
+/* For the router: gives a signal that is pending for the process to a task that waits. A taker that
+ * is busy will soon get it from the kernel. */
+enum routing cogo_own_signals_route(int number);
+
+/* In a child of fork. */
+void cogo_own_signals_forget(void);

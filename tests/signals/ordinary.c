@@ -1,0 +1,205 @@
+/* What signal handlers can do to tasks that have no signals of their own. */
+#include "common.h"
+
+#include <poll.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <sys/wait.h>
+
+enum wait { READ, POLL, SLEEP, STDIO, SEMAPHORE, SUSPEND, WAITS };
+
+static sigjmp_buf way_out;
+static int ends[2];
+static sem_t semaphore;
+static _Atomic pthread_t waiter;
+static _Atomic int runs, cleanups;
+
+static void wait_in(enum wait wait)
+{
+    char byte;
+    sigset_t none;
+    sigemptyset(&none);
+    static FILE *stream;
+    switch (wait) {
+    case READ:
+        CHECK(read(ends[0], &byte, 1));
+        break;
+    case POLL:
+        poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1);
+        break;
+    case SLEEP:
+        sleep(1000);
+        break;
+    case STDIO:
+        stream = fdopen(dup(ends[0]), "r");
+        getc_unlocked(stream);
+        break;
+    case SEMAPHORE:
+        sem_wait(&semaphore);
+        break;
+    default:
+        sigsuspend(&none);
+    }
+}
+
+static void jump(int number)
+{
+    siglongjmp(way_out, number);
+}
+
+static void *wait_for_jump(void *wait)
+{
+    if (!sigsetjmp(way_out, true)) {
+        wait_in((enum wait)AS_NUMBER(wait));
+        return "the wait returned";
+    }
+    char byte;
+    CHECK(!co_cancelled() && !usleep(100) && !is_blocked(SIGUSR1));
+    CHECK(write(ends[1], "x", 1) == 1 && read(ends[0], &byte, 1) == 1);
+    return NULL;
+}
+
+static void *keep_yielding(void *unused)
+{
+    while (!co_cancelled())
+        sched_yield();
+    return unused;
+}
+
+SIGNAL_TEST(ordinary, a_handler_jumps_out_of_a_wait, false)
+{
+    CHECK(!pipe(ends) && !sem_init(&semaphore, 0, 0));
+    handle(SIGUSR1, jump, 0);
+    for (int i = 0; i < 2 * WAITS; i++) {
+        if (i % WAITS == SEMAPHORE)
+            continue;
+        co_task *bystander = i < WAITS ? NULL : spawn(keep_yielding, NULL);
+        co_task *task = spawn(wait_for_jump, AS_POINTER(i % WAITS));
+        await_parked(task);
+        kill(getpid(), SIGUSR1);
+        CHECK_EQUAL(join(task), 0);
+        co_cancel(bystander);
+        CHECK(!bystander || !join(bystander));
+    }
+}
+
+static void jump_within(int number)
+{
+    jmp_buf inner;
+    if (!setjmp(inner))
+        longjmp(inner, number);
+    runs++;
+}
+
+static void *raise_it(void *unused)
+{
+    CHECK(!raise(SIGUSR1) && !is_blocked(SIGUSR1));
+    return unused;
+}
+
+SIGNAL_TEST(ordinary, a_jump_within_a_handler_is_no_more, false)
+{
+    runs = 0;
+    handle(SIGUSR1, jump_within, 0);
+    join(spawn(raise_it, NULL));
+    CHECK_EQUAL(runs, 1);
+}
+
+static void exit_thread(int number)
+{
+    pthread_exit(AS_POINTER(number));
+}
+
+static void count_cleanup(void *unused)
+{
+    (void)unused;
+    cleanups++;
+}
+
+static void *wait_for_exit(void *unused)
+{
+    pthread_cleanup_push(count_cleanup, NULL);
+    waiter = pthread_self();
+    wait_in(READ);
+    pthread_cleanup_pop(false);
+    return unused;
+}
+
+SIGNAL_TEST(ordinary, pthread_exit_in_a_handler_ends_the_task, false)
+{
+    cleanups = 0;
+    CHECK(!pipe(ends));
+    handle(SIGUSR1, exit_thread, 0);
+    CHECK_EQUAL(join(spawn(raise_it, NULL)), SIGUSR1);
+    co_task *other = spawn(wait_for_exit, NULL);
+    await_parked(other);
+    co_task *task = spawn(wait_for_exit, NULL);
+    await_parked(task);
+    CHECK(!pthread_kill(waiter, SIGUSR1));
+    CHECK_EQUAL(join(task), SIGUSR1);
+    CHECK_EQUAL(cleanups, 1);
+    kill(getpid(), SIGUSR1);
+    CHECK_EQUAL(join(other), SIGUSR1);
+    CHECK_EQUAL(cleanups, 2);
+}
+
+static void count_run(int number)
+{
+    (void)number;
+    runs++;
+    sem_post(&semaphore);
+}
+
+static void *suspend(void *unused)
+{
+    wait_in(SUSPEND);
+    CHECK(errno == EINTR && runs == 1);
+    return unused;
+}
+
+SIGNAL_TEST(ordinary, sigsuspend_ends_for_a_signal_that_was_not_blocked, false)
+{
+    runs = 0;
+    handle(SIGUSR1, count_run, 0);
+    co_task *task = spawn(suspend, NULL);
+    await_parked(task);
+    kill(getpid(), SIGUSR1);
+    join(task);
+}
+
+static void *admit_and_park(void *unused)
+{
+    change_mask(SIG_UNBLOCK, SIGUSR1);
+    CHECK_EQUAL(co_sleep(CO_SEC(1000)), -ECANCELED);
+    return unused;
+}
+
+SIGNAL_TEST(ordinary, a_parked_task_lets_in_what_the_workers_block, true)
+{
+    CHECK(!sem_init(&semaphore, 0, 0));
+    handle(SIGUSR1, count_run, 0);
+    co_task *task = spawn(admit_and_park, NULL);
+    await_parked(task);
+    kill(getpid(), SIGUSR1);
+    CHECK(!sem_wait(&semaphore));
+    co_cancel(task);
+    join(task);
+
+    sigset_t set;
+    kill(getpid(), SIGUSR1);
+    CHECK(!co_sleep(CO_MS(5)) && !sigpending(&set) && sigismember(&set, SIGUSR1));
+    CHECK_EQUAL(sigwaitinfo(&set, NULL), SIGUSR1);
+}
+
+Test(ordinary, every_call_that_installs_a_handler_gives_the_old_one_back)
+{
+    struct sigaction action;
+    CHECK(signal(SIGUSR1, count_run) == SIG_DFL && !sigaction(SIGUSR1, NULL, &action));
+    CHECK(action.sa_handler == count_run &&
+          (action.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_RESTART);
+    CHECK(sysv_signal(SIGUSR1, jump) == count_run && ssignal(SIGUSR1, count_run) == jump);
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    CHECK(sigset(SIGUSR1, SIG_HOLD) == count_run && is_blocked(SIGUSR1));
+    CHECK(sigset(SIGUSR1, jump) == SIG_HOLD && sigset(SIGUSR1, SIG_DFL) == jump);
+    CHECK(signal(SIGKILL, jump) == SIG_ERR && signal(0, jump) == SIG_ERR && errno == EINVAL);
+}
