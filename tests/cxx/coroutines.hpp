@@ -44,6 +44,8 @@ TEST(a_coroutine_makes_ordinary_calls_too)
 
 TEST(a_coroutine_keeps_its_own_identity_without_a_stack)
 {
+    if (!tasks_have_identities())
+        return;
     static thread_local volatile int own;
     cogo::scope scope;
     for (int i = 1; i <= 4; i++)
@@ -52,6 +54,20 @@ TEST(a_coroutine_keeps_its_own_identity_without_a_stack)
             co_await cogo::async_sleep(100us);
             CHECK_EQUAL(own, i);
         });
+}
+
+static cogo::async<> relay_one(cogo::chan<tracked> to, tracked item)
+{
+    (co_await cogo::async_send(to, std::move(item))).value();
+}
+
+TEST(a_detached_coroutine_frees_its_frame_even_if_it_is_refused)
+{
+    cogo::chan<tracked> items;
+    CHECK(!cogo::try_go(cogo::options().worker(-1), relay_one(items, tracked(1))));
+    CHECK_EQUAL(tracked::live(), 0);
+    cogo::go(relay_one(items, tracked(2)));
+    CHECK_EQUAL(items.recv()->value(), 2);
 }
 
 TEST(coroutines_and_tasks_share_channels)
@@ -211,6 +227,18 @@ static cogo::async<int> fail_later(tracked item)
 {
     co_await cogo::async_sleep(10us);
     throw mishap{item.value()};
+}
+
+TEST_ALONE(a_detached_coroutine_may_leave_by_its_cancellation)
+{
+    cogo::go(relay_one(cogo::chan<tracked>(), tracked()));
+    CHECK(cogo::stop());
+}
+
+TEST_REFUSAL(a_detached_coroutines_exception_ends_the_program, "mishap")
+{
+    cogo::go([]() -> cogo::async<> { co_await fail_later(tracked()); }());
+    cogo::drain();
 }
 
 TEST(a_coroutines_exception_reaches_whoever_waits)

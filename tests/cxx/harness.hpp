@@ -101,6 +101,15 @@ inline std::pair<cogo::socket, cogo::socket> socket_pair()
     return {cogo::socket(ends[0]), cogo::socket(ends[1])};
 }
 
+/// They have none under a sanitizer, nor on the ucontext back end.
+inline bool tasks_have_identities()
+{
+    cogo::spawn(cogo::options().own_identity(), [] {}).join();
+    co_stats stats;
+    CHECK(!co_stats_read(CO_ALL_WORKERS, &stats));
+    return stats.identities_made > 0;
+}
+
 /// Waits until that many tasks are parked for the reason, and returns the statistics.
 co_stats await_parked(co_wait_reason reason, uint64_t count);
 

@@ -39,6 +39,8 @@ TEST(join_gives_values_and_references)
 
 TEST(a_task_with_its_own_identity_has_its_own_thread_local_objects)
 {
+    if (!tasks_have_identities())
+        return;
     cogo::scope scope;
     for (int i = 1; i <= 4; i++)
         scope.go(cogo::options().own_identity(), [i] {
@@ -246,6 +248,19 @@ TEST(join_and_blocking_rethrow)
     cogo::limit brief(1ms);
     CHECK_EQUAL(thrown_by([] { cogo::spawn([] { hang().value(); }).join(); }), -ETIMEDOUT);
 }
+
+// libc++ cannot unwind for pthread_exit, and ThreadSanitizer takes the call for itself.
+#if !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+TEST(pthread_exit_unwinds_a_task_and_leaves_no_result)
+{
+    auto exits = [held = tracked()]() -> int {
+        tracked local;
+        pthread_exit(nullptr);
+    };
+    CHECK_EQUAL(thrown_by([&] { return cogo::spawn(std::move(exits)).join(); }), -ECANCELED);
+    CHECK_EQUAL(tracked::live(), 1); // what is left in `exits`
+}
+#endif
 
 TEST(an_exception_stays_with_its_task_across_waits)
 {

@@ -66,7 +66,9 @@ template <class T> class recv_wait : public timed_wait<recv_wait<T>>
 
     int begin(co_fn next, void *arg) noexcept
     {
-        return co_suspend_recv(source_, item_.bytes(), this->until(), next, arg);
+        co_chan *source = source_;
+        return co_suspend_recv(source, (::new (&item_) parcel<T>)->bytes(), this->until(), next,
+                               arg);
     }
     result<T> await_resume()
     {
@@ -74,8 +76,10 @@ template <class T> class recv_wait : public timed_wait<recv_wait<T>>
     }
 
   private:
-    co_chan *source_;
-    parcel<T> item_;
+    union {
+        co_chan *source_; // until the wait begins
+        parcel<T> item_;
+    };
 };
 
 /// `Item` is T && or const T &.

@@ -12,7 +12,7 @@ namespace detail
 template <class T> struct returning_promise : promise_base {
     template <class U = T> void return_value(U &&value)
     {
-        called_by->ending.emplace(std::forward<U>(value));
+        called_by->emplace(std::forward<U>(value));
     }
 
     caller<T> *called_by = nullptr;
@@ -56,7 +56,7 @@ template <class T> class [[nodiscard]] async
 
         void unhandled_exception() const noexcept
         {
-            this->called_by->ending.exception = std::current_exception();
+            this->driven_by->thrown = std::current_exception();
         }
 
         template <class A> decltype(auto) await_transform(A &&awaitable) const
@@ -65,8 +65,10 @@ template <class T> class [[nodiscard]] async
                           "cogo: this cannot be awaited; the calls that can be are named async_*");
             if constexpr (!detail::awaitable<A>)
                 return std::suspend_never();
+            else if constexpr (std::is_base_of_v<detail::own_awaitable, std::remove_cvref_t<A>>)
+                return detail::awaiter_reference<std::remove_reference_t<A>>{&awaitable};
             else if constexpr (detail::is_own_awaitable<A>)
-                return std::forward<A>(awaitable);
+                return detail::awaiter_of(std::forward<A>(awaitable));
             else
                 return detail::foreign_wait<A &&>(std::forward<A>(awaitable));
         }
@@ -114,15 +116,16 @@ template <class T> class [[nodiscard]] async
         {
             frame_ = suspended.address();
             this->finished = [](void *arg, detail::driver &self) {
-                detail::resume_frame<Promise>(
-                    static_cast<awaiter *>(static_cast<detail::caller<T> *>(arg))->frame_, self);
+                auto *each = static_cast<awaiter *>(static_cast<detail::caller<T> *>(arg));
+                each->thrown_ = std::exchange(self.thrown, nullptr);
+                detail::resume_frame<Promise>(each->frame_, self);
             };
             detail::continue_with<call>(suspended, this);
         }
 
         T await_resume()
         {
-            return this->ending.deliver();
+            return this->deliver(thrown_);
         }
 
       private:
@@ -134,6 +137,7 @@ template <class T> class [[nodiscard]] async
 
         async *callee_;
         void *frame_ = nullptr;
+        std::exception_ptr thrown_;
     };
 
     explicit async(std::coroutine_handle<promise_type> coroutine) noexcept : coroutine_(coroutine)
@@ -165,6 +169,32 @@ struct async_access {
         coroutine.require();
         coroutine.start(by, self);
     }
+
+    /// The frame is the task's argument.
+    static int spawn(async<> coroutine, caller<void> &by, const co_attr *attr)
+    {
+        coroutine.require();
+        coroutine.coroutine_.promise().called_by = &by;
+        int error = co_spawn(nullptr, attr, drive<resume_frame<async<>::promise_type>>,
+                             coroutine.coroutine_.address());
+        if (!error)
+            coroutine.coroutine_ = nullptr;
+        return error;
+    }
+};
+
+/// A detached coroutine that has no closure and gives no value needs no block of its own.
+template <class Sink> struct bare_coroutine_job {
+    static int spawn(async<> coroutine, const co_attr *attr)
+    {
+        static caller<void> nobody{{}, finish};
+        return async_access::spawn(std::move(coroutine), nobody, attr);
+    }
+
+    static void finish(void *arg, driver &self)
+    {
+        Sink().complete([&] { static_cast<caller<void> *>(arg)->deliver(self.thrown); });
+    }
 };
 
 /// The closure lasts until its coroutine has ended, so a lambda's captures are safe to use there.
@@ -189,18 +219,18 @@ struct coroutine_job : Sink,
     static void begin(void *arg, driver &self)
     {
         auto *job = static_cast<coroutine_job *>(arg);
-        job->ending.exception = attempt([&] { async_access::start(job->body(), *job, self); });
-        if (job->ending.exception)
+        self.thrown = attempt([&] { async_access::start(job->body(), *job, self); });
+        if (self.thrown)
             self.then(finish, static_cast<caller<value> *>(job));
     }
 
-    static void finish(void *arg, driver &)
+    static void finish(void *arg, driver &self)
     {
         auto *job = static_cast<coroutine_job *>(static_cast<caller<value> *>(arg));
         Sink sink = *job;
-        sink.complete([job]() -> value {
+        sink.complete([job, &self]() -> value {
             block<coroutine_job> owner(job);
-            return job->ending.deliver();
+            return job->deliver(std::exchange(self.thrown, nullptr));
         });
     }
 
@@ -229,16 +259,21 @@ template <class A> decltype(auto) sync_wait([[maybe_unused]] A &&awaitable)
         if constexpr (!moves && !detail::is_own_awaitable<A>)
             co_check_shareable(std::addressof(awaitable), "an awaitable");
         struct root : detail::caller<value> {
+            std::exception_ptr thrown;
             async<value> coroutine;
         } waiting{
             {},
+            nullptr,
             detail::await_in_frame<std::conditional_t<moves, A, A &&>>(std::forward<A>(awaitable))};
+        waiting.finished = [](void *arg, detail::driver &self) {
+            static_cast<root *>(static_cast<detail::caller<value> *>(arg))->thrown = self.thrown;
+        };
         auto begin = [](void *arg, detail::driver &self) {
             auto *each = static_cast<root *>(arg);
             detail::async_access::start(std::move(each->coroutine), *each, self);
         };
         detail::driver::run(begin, &waiting, true);
-        return waiting.ending.deliver();
+        return waiting.deliver(waiting.thrown);
     }
 }
 

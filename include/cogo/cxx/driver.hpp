@@ -41,6 +41,9 @@ class driver
         return keeps_stack_ ? nullptr : next;
     }
 
+    /// What a coroutine has thrown, from its end until the next step takes it.
+    std::exception_ptr thrown;
+
   private:
     step next_ = nullptr;
     void *arg_ = nullptr;
@@ -48,13 +51,24 @@ class driver
 };
 
 /// Whoever has started a coroutine. `finished` is the step that follows its end, with this object.
-template <class T> struct caller {
+template <class T> struct caller : slot<T> {
+    /// Moves the coroutine's value out, or rethrows what it threw.
+    T deliver(const std::exception_ptr &thrown)
+    {
+        if (thrown)
+            std::rethrow_exception(thrown);
+        return this->take();
+    }
+
     driver::step finished = nullptr;
-    outcome<T> ending;
 };
 
+/// Every word here, in a wait or in a job counts towards the size of a parked coroutine.
 struct promise_base {
-    driver *driven_by = nullptr; // valid only while the coroutine runs
+    union {
+        driver *driven_by = nullptr; // while the coroutine runs
+        void *parked_in;             // the wait, while it is parked
+    };
 };
 
 template <class Promise>
@@ -108,29 +122,78 @@ template <class Wait> class suspension : public own_awaitable
 
     template <class Promise> void await_suspend(std::coroutine_handle<Promise> suspended)
     {
-        frame_ = suspended.address();
-        continue_with<wait<Promise>>(suspended, static_cast<Wait *>(this));
+        if constexpr (is_own_promise<Promise>) {
+            suspended.promise().driven_by->then(wait<Promise>, suspended.address());
+            suspended.promise().parked_in = static_cast<Wait *>(this);
+        } else {
+            hand_over(suspended);
+        }
     }
 
   private:
+    /// The steps' argument is the frame of a coroutine of ours, and this for another library's.
+    struct visitor {
+        Wait *parked_in;
+        void *frame;
+    };
+
+    template <class Promise>
+    [[gnu::noinline]] void hand_over(std::coroutine_handle<Promise> suspended)
+    {
+        auto made = make_block<visitor>(visitor{static_cast<Wait *>(this), suspended.address()});
+        continue_with<wait<Promise>>(suspended, made.get());
+        static_cast<void>(made.release());
+    }
+
+    template <class Promise> static Wait *wait_of(void *arg) noexcept
+    {
+        if constexpr (is_own_promise<Promise>)
+            return static_cast<Wait *>(
+                std::coroutine_handle<Promise>::from_address(arg).promise().parked_in);
+        else
+            return static_cast<visitor *>(arg)->parked_in;
+    }
+
+    template <class Promise> static void resume(void *arg, driver &self)
+    {
+        if constexpr (!is_own_promise<Promise>)
+            arg = block<visitor>(static_cast<visitor *>(arg))->frame;
+        resume_frame<Promise>(arg, self);
+    }
+
     template <class Promise> static void wait(void *arg, driver &self)
     {
-        auto *each = static_cast<Wait *>(arg);
+        Wait *each = wait_of<Promise>(arg);
         while (!each->end(each->begin(self.continuation(drive<woken<Promise>>), arg))) {
         }
-        resume_frame<Promise>(each->frame_, self);
+        resume<Promise>(arg, self);
     }
 
     template <class Promise> static void woken(void *arg, driver &self)
     {
-        auto *each = static_cast<Wait *>(arg);
-        if (each->end(co_suspend_result()))
-            resume_frame<Promise>(each->frame_, self);
+        if (wait_of<Promise>(arg)->end(co_suspend_result()))
+            resume<Promise>(arg, self);
         else
             wait<Promise>(arg, self);
     }
+};
 
-    void *frame_ = nullptr;
+/// Stands for an awaiter that is in the frame already. Given a reference, gcc would copy it.
+template <class Awaiter> struct awaiter_reference {
+    bool await_ready() const
+    {
+        return awaiter->await_ready();
+    }
+    template <class Promise> void await_suspend(std::coroutine_handle<Promise> suspended) const
+    {
+        awaiter->await_suspend(suspended);
+    }
+    decltype(auto) await_resume() const
+    {
+        return awaiter->await_resume();
+    }
+
+    Awaiter *awaiter;
 };
 
 /// The awaiter that `co_await awaitable` would use.

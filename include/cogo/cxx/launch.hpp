@@ -208,8 +208,9 @@ template <class Sink, class Closure> struct job : Sink {
     Closure body;
 };
 
-/// The same for a closure that returns a coroutine. It is defined in coroutine.hpp.
+/// The same for a closure that returns a coroutine. coroutine.hpp defines these two.
 template <class Sink, class Closure> struct coroutine_job;
+template <class Sink> struct bare_coroutine_job;
 
 /// A closure that fits in a task's argument needs no block.
 template <class Sink, class Closure> struct small_job {
@@ -246,6 +247,8 @@ int launch(Sink sink, const options *how, F &&fn, A &&...args)
     }
     const co_attr *chosen = how || is_coroutine ? &attr : nullptr;
 
+    if constexpr (std::is_empty_v<Sink> && std::is_same_v<body, closure<async<>>>)
+        return bare_coroutine_job<Sink>::spawn(std::forward<F>(fn), chosen);
     if constexpr (!is_coroutine && small_job<Sink, body>::fits) {
         using small = small_job<Sink, body>;
         if (!trusted)

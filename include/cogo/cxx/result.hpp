@@ -81,6 +81,32 @@ template <> class slot<void>
     }
 };
 
+/// A slot that does not know whether it is filled, for a number or a pointer. It keeps such a
+/// result to two words, which a call returns in registers.
+template <class T> class plain_slot
+{
+  public:
+    template <class... A> void emplace(A &&...args)
+    {
+        ::new (&value_) T(std::forward<A>(args)...);
+    }
+    T &get() noexcept
+    {
+        return value_;
+    }
+    const T &get() const noexcept
+    {
+        return value_;
+    }
+    T &&take() noexcept
+    {
+        return std::move(value_);
+    }
+
+  private:
+    T value_{};
+};
+
 /// The part of a result that says what went wrong.
 class verdict
 {
@@ -208,7 +234,9 @@ template <class T> class [[nodiscard]] result : public detail::verdict
     }
 
   private:
-    detail::slot<T> slot_;
+    std::conditional_t<std::is_scalar_v<T> && !std::is_const_v<T>, detail::plain_slot<T>,
+                       detail::slot<T>>
+        slot_;
 };
 
 template <> class result<void> : public detail::verdict
