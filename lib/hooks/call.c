@@ -193,11 +193,11 @@ void cogo_call_never_wait(struct libc_call *call)
     call->io.would_block = refuse_to_wait;
 }
 
-bool cogo_is_anonymous_file(int fd)
+bool cogo_is_device_or_pipe(int fd)
 {
     struct statx status = {0};
     return !sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
-           !S_ISCHR(status.stx_mode) && !S_ISFIFO(status.stx_mode);
+           (S_ISCHR(status.stx_mode) || S_ISFIFO(status.stx_mode));
 }
 
 static bool has_nothing_to_wait_for(struct libc_call *call)
@@ -206,9 +206,9 @@ static bool has_nothing_to_wait_for(struct libc_call *call)
     enum direction direction = io_direction(&call->io);
     return call->io.would_block == refuse_to_wait || kind == KIND_FILE || kind == KIND_UNKNOWN ||
            socket_patience(call->io.watch.entry, direction) == NO_PATIENCE ||
-           /* An eventfd is the only one of those that is written to. */
+           /* Of the streams that are neither, only an eventfd is written to. */
            (kind == KIND_STREAM && direction == WRITING &&
-            cogo_is_anonymous_file(io_fd(&call->io)));
+            !cogo_is_device_or_pipe(io_fd(&call->io)));
 }
 
 /* Returns the error that the caller is to see in place of an interruption's. */

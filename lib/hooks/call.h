@@ -71,8 +71,8 @@ void cogo_mode_changed(int fd, bool duplicated);
 /* After SO_RCVTIMEO or SO_SNDTIMEO has been set. */
 void cogo_timeout_changed(int fd, enum direction direction, bool is_negative);
 
-/* Whether a KIND_STREAM is an eventfd, a timerfd or the like, rather than a pipe or a device. */
-bool cogo_is_anonymous_file(int fd);
+/* Whether it is a character device or a pipe. An eventfd, a timerfd and the like are neither. */
+bool cogo_is_device_or_pipe(int fd);
 
 /* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
 int cogo_socket_adopt(int fd);

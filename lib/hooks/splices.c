@@ -73,7 +73,7 @@ static int open_end(struct end *end, enum direction direction)
     end->is_file = kind == KIND_FILE;
     end->is_pipe =
         kind == KIND_STREAM && load_relaxed(&end->call.io.watch.entry->device) == DEVICE_PIPE;
-    end->is_refused = kind == KIND_STREAM ? !end->is_pipe && cogo_is_anonymous_file(end->fd)
+    end->is_refused = kind == KIND_STREAM ? !end->is_pipe && !cogo_is_device_or_pipe(end->fd)
                                           : direction == READING && !end->is_file &&
                                                 cogo_socket_option(end->fd, SO_ACCEPTCONN) > 0;
     end->blocks = !end->is_file && !end->is_refused && !(mode & O_NONBLOCK);
@@ -145,7 +145,8 @@ static void take_from(struct end *from, void *buffer, size_t size)
         struct plain_attempt attempt = {SYS_read, {(long)buffer, (long)size}};
         cogo_io_retry(&from->call.io, cogo_attempt_plainly, &attempt);
     } else if (from->offset) {
-        *from->offset += (off_t)size;
+        /* /dev/zero and its kin have no position. */
+        *from->offset += cogo_is_device_or_pipe(from->fd) ? 0 : (off_t)size;
     } else if (!watch_is_closed(&from->call.io.watch)) {
         sys(SYS_lseek, from->fd, size, SEEK_CUR);
     }
@@ -256,6 +257,15 @@ static long move_in_task(co_task *self, struct move *move)
     if (!valid || (from->offset && !from->is_file) || (to->offset && !to->is_file))
         return move_now(move, from->offset, to->offset, move->size, move->flags);
 
+    /* Of the calls with no size only sendfile gets here. It waits for room in a pipe even so. */
+    if (!move->size) {
+        long unready = to->is_pipe ? await_end(to) : 0;
+        return unready ? unready : move_now(move, from->offset, NULL, 0, 0);
+    }
+    /* It is the same call, but one that can be told not to wait. */
+    if (move->number == SYS_sendfile && call_kind(&from->call) <= KIND_TCP)
+        move->number = SYS_splice;
+
     /* One pipe in non-blocking mode makes the whole of a splice so, as the flag does. */
     if (move->flags & SPLICE_F_NONBLOCK || (from->is_pipe && !from->blocks) ||
         (to->is_pipe && !to->blocks)) {
@@ -273,7 +283,7 @@ static long move_in_task(co_task *self, struct move *move)
 
 HOOK ssize_t sendfile(int to, int from, off_t *offset, size_t size)
 {
-    co_task *self = size ? hook_begin_interruptible() : NULL;
+    co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sendfile)(to, from, offset, size);
     struct move move = {SYS_sendfile, {.fd = from, .offset = offset}, {.fd = to}, size, 0};

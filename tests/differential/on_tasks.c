@@ -70,6 +70,10 @@ static int finish_call(int index)
             return i;
     }
     call_finish(&calls[index]);
+    /* A call that goes on waiting takes its part of what has come. */
+    while (count_unread(run.sequence) != expected[index].unread)
+        if (co_sleep(CO_US(50)))
+            return index;
     return calls[index].broken_pipes == expected[index].broken_pipes ? -1 : index;
 }
 

@@ -2,6 +2,7 @@
 #include "sequence.h"
 
 #include <stdarg.h>
+#include <sys/ioctl.h>
 
 _Atomic int broken_pipes;
 
@@ -168,12 +169,26 @@ void call_deliver(struct call *call)
         pair_deliver(&call->sequence->pairs[i]);
 }
 
+int count_unread(const struct sequence *sequence)
+{
+    int total = 0;
+    for (int i = 0; i < 2 * PAIRS; i++) {
+        const struct pair *pair = &sequence->pairs[i / 2];
+        int unread = 0;
+        if (is_socket(pair->kind) && pair->awaited_ends >> i % 2 & 1)
+            ioctl(pair->fd[i % 2], FIONREAD, &unread);
+        total += unread;
+    }
+    return total;
+}
+
 void call_finish(struct call *call)
 {
     /* How much of a woken writer's data the first draining took was a race. */
     if (call->drained)
         pair_drain(call->drained);
     call_deliver(call);
+    call->unread = count_unread(call->sequence);
     call->broken_pipes = broken_pipes;
 }
 

@@ -81,6 +81,7 @@ struct call {
     struct outcome outcome;
     bool blocked;
     int ended_after;  /* the index of a call, or NOT_ENDED */
+    int unread;       /* by then, in the sockets that calls wait on */
     int broken_pipes; /* SIGPIPEs so far, once all that this call ends has ended */
 };
 
@@ -107,6 +108,7 @@ void call_note_end(struct call *call, int after);
 /* Around the wait for the calls that this one has ended. */
 void call_deliver(struct call *call);
 void call_finish(struct call *call);
+int count_unread(const struct sequence *sequence);
 
 /* The two runs. The second returns the index of the first call that differs, or -1. */
 

@@ -309,9 +309,13 @@ void make_splice(struct call *call)
     bool from_pipe = one_in(call, 2);
     struct end from = draw_end_among(call, from_pipe ? PIPES : ~0U);
     struct end to = draw_end_among(call, from_pipe ? ~0U : PIPES);
-    /* With a timeout at one end only, there is no telling whether the call ends by itself. */
-    if (!may_read(from) || from.pair->waiter || to.pair->waiter || to.pair->kind == TERMINAL ||
-        heed_timeout(call, from, SO_RCVTIMEO) || heed_timeout(call, to, SO_SNDTIMEO))
+    int low_water = 0;
+    getsockopt(from.fd, SOL_SOCKET, SO_RCVLOWAT, &low_water, &(socklen_t){sizeof low_water});
+    /* With a timeout at one end only, there is no telling whether the call ends by itself. A splice
+     * does not heed a unix socket's low-water mark, as docs/hooks.md says. */
+    if (!may_read(from) || low_water > 1 || from.pair->waiter || to.pair->waiter ||
+        to.pair->kind == TERMINAL || heed_timeout(call, from, SO_RCVTIMEO) ||
+        heed_timeout(call, to, SO_SNDTIMEO))
         return;
     if (!(PIPES >> from.pair->kind & 1) && PIPES >> to.pair->kind & 1)
         call->locked_pipe = to.pair;
