@@ -183,7 +183,8 @@ void stress_round(uint64_t *random)
     pthread_once(&once, set_up);
     co_task *tasks[TASKS];
     for (int i = 0; i < TASKS; i++) {
-        co_attr attr = {.own_identity = random_below(random, 6) == 0};
+        co_attr attr = {.own_identity = random_below(random, 6) == 0,
+                        .own_thread = random_below(random, 24) == 0};
         CHECK_EQUAL(co_spawn(&tasks[i], &attr, run_steps, random_seed(random)), 0);
     }
     for (int i = 0; i < TASKS / 8; i++) {

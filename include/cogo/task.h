@@ -32,6 +32,9 @@ typedef struct co_attr {
     /** Let the task take signals as a thread does. It begins with its spawner's mask, handlers run
      * as the task, and its hooked calls give EINTR or restart. This implies own_identity. */
     bool own_signals;
+    /** Give the task a kernel thread to itself, which ends with it. The default stack is then 8
+     * MiB. It does not go with `shared_stack`, `stackless` or `worker`. See docs/identity.md. */
+    bool own_thread;
 } co_attr;
 
 /** Runs fn(arg) in a new detached task. Callable from a task or any thread; never switches.
@@ -39,7 +42,7 @@ typedef struct co_attr {
 CO_API int co_go(co_fn fn, void *arg);
 
 /** As co_go, with attributes (NULL: defaults). Unless `task` is NULL it receives a handle, which
- * co_join or co_detach must release. */
+ * co_join or co_detach must release. With `own_thread` it may also give -EAGAIN or -EMFILE. */
 CO_API int co_spawn(co_task **task, const co_attr *attr, co_fn fn, void *arg);
 
 /** Waits for a task to end, stores what it returned in `result` (which may be NULL) and releases

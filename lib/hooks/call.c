@@ -148,7 +148,7 @@ static long obey_mode(struct io_call *io)
 static COLD int give_way_if_due(struct libc_call *call)
 {
     struct worker *worker = current_worker();
-    bool due = worker->guest && cogo_slice_is_spent(worker) &&
+    bool due = in_libco_coroutine() && cogo_slice_is_spent(worker) &&
                socket_patience(call->io.watch.entry, READING) != NO_PATIENCE;
     return due ? cogo_guest_give_way(call->io.self) : 0;
 }
@@ -246,7 +246,7 @@ long cogo_call_result(const struct libc_call *call, long result)
 {
     if (result == -ETIMEDOUT && call->has_timeout && deadline_has_passed(call->io.deadline))
         return call->zero_on_timeout ? 0 : call->io.unfinished;
-    if (result == -EINTR && on_local_executor()) /* libco's co_resume has ended the wait */
+    if (result == -EINTR && in_libco_coroutine()) /* libco's co_resume has ended the wait */
         return call->io.unfinished;
     if (unlikely(result == -EINTR))
         hooks_of(call->io.self)->has_timeout = call->has_timeout;

@@ -32,7 +32,7 @@ HOOK int socket(int family, int type, int protocol)
                (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
                (protocol == 0 || protocol == IPPROTO_TCP);
     int fd = note_created_as(REAL(socket)(family, type, protocol), tcp ? KIND_TCP : KIND_UNKNOWN);
-    return hooked_task() && current_worker()->guest ? cogo_socket_adopt(fd) : fd;
+    return hooked_task() && in_libco_coroutine() ? cogo_socket_adopt(fd) : fd;
 }
 
 HOOK int socketpair(int family, int type, int protocol, int ends[2])

@@ -41,7 +41,7 @@ long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, 
     uint64_t ticks = load_relaxed(&worker->ticks);
     long ready = poll_in_task(self, descriptors, count, deadline_after_ms(milliseconds), NULL);
     /* Programs written for libco count on every poll that may wait to give the others a turn. */
-    if (worker->guest && ready > 0 && milliseconds && load_relaxed(&worker->ticks) == ticks)
+    if (in_libco_coroutine() && ready > 0 && milliseconds && load_relaxed(&worker->ticks) == ticks)
         cogo_guest_give_way(self);
     return ready;
 }

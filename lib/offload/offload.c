@@ -100,6 +100,9 @@ long cogo_offload_run(co_task *self, const struct job *job)
     /* A report that is made at exit borrows the record of a worker's thread, on a task's stack. */
     bool in_place = self->kind == TASK_THREAD && deadline == NEVER &&
                     !(job->kind == JOB_REPORT && on_executor());
+    /* A task's own thread may have namespaces and filters, which its jobs need and the pool's
+     * threads must not inherit. A cancellable wait gets a new thread, which ends with the wait. */
+    in_place |= on_own_thread() && job->kind != JOB_CANCELLABLE_WAIT;
     int saved = errno;
     long result = in_place ? job->run(job->request) : run_from_task(self, job, deadline);
     errno = saved;

@@ -51,7 +51,7 @@ static bool is_reusable(const struct guest *guest)
            guest->tasks_made == guest->tasks_dropped + load_relaxed(&guest->worker.finishes);
 }
 
-int cogo_guest_open(struct guest **opened)
+int cogo_guest_reserve(struct guest **reserved)
 {
     thread_lock(&guests.lock);
     struct guest *guest = guests.first;
@@ -61,8 +61,13 @@ int cogo_guest_open(struct guest **opened)
     if (!error)
         guest->vacant = false;
     thread_unlock(&guests.lock);
-    if (error)
-        return error;
+    if (!error)
+        *reserved = guest;
+    return error;
+}
+
+void cogo_guest_enter(struct guest *guest)
+{
     happens_after(&guests);
     struct worker *worker = &guest->worker;
     cogo_worker_meet_thread(worker, &guest->no_exceptions);
@@ -70,8 +75,14 @@ int cogo_guest_open(struct guest **opened)
     stack_t present;
     if (!sigaltstack(NULL, &present) && present.ss_flags & SS_DISABLE)
         sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, NULL);
-    *opened = guest;
-    return 0;
+}
+
+int cogo_guest_open(struct guest **opened)
+{
+    int error = cogo_guest_reserve(opened);
+    if (!error)
+        cogo_guest_enter(*opened);
+    return error;
 }
 
 static void return_stacks(struct worker *worker)

@@ -31,6 +31,9 @@ struct guest_stack {
 
 /* The runtime has been started at least once. Returns 0 or a negative errno value. */
 int cogo_guest_open(struct guest **opened);
+/* The same in two steps, of which any thread may take the first. */
+int cogo_guest_reserve(struct guest **reserved);
+void cogo_guest_enter(struct guest *guest);
 void cogo_guest_close(struct guest *guest);
 /* For anyone: whether its thread has ended. */
 bool cogo_guest_is_vacant(struct guest *guest);
@@ -64,8 +67,10 @@ void cogo_guests_go_on(bool trimmed);
 /* During a pause: false for each of the runtime's tasks that has not ended. */
 static inline bool task_may_be_guests(const co_task *task)
 {
-    uintptr_t worker = (uintptr_t)load_relaxed(&task->worker);
-    return worker &&
+    /* Acquire: pairs with cogo_own_thread_launch. */
+    struct worker *host = atomic_load_explicit(&task->worker, memory_order_acquire);
+    uintptr_t worker = (uintptr_t)host;
+    return worker && load_relaxed(&host->sole_task) != task &&
            (worker - (uintptr_t)cogo_scheduler.workers) / sizeof(struct worker) >=
                (size_t)cogo_scheduler.config.workers + (size_t)cogo_scheduler.config.spares;
 }

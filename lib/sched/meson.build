@@ -13,6 +13,7 @@ core_sources += files(
   'offer.c',
   'overflow.c',
   'own_signals.c',
+  'own_thread.c',
   'placement.c',
   'records.c',
   'rescue.c',

@@ -17,11 +17,22 @@ static inline bool on_executor(void)
     return current_worker() != NULL;
 }
 
-/* Whether the caller is a libco coroutine, which its own thread runs. */
+/* Whether the calling task runs on a thread that is no worker. It is then one of the next two. */
 static inline bool on_local_executor(void)
 {
     struct worker *worker = current_worker();
     return worker && worker->guest;
+}
+
+static inline bool on_own_thread(void)
+{
+    struct worker *worker = current_worker();
+    return worker && load_relaxed(&worker->sole_task);
+}
+
+static inline bool in_libco_coroutine(void)
+{
+    return on_local_executor() && !on_own_thread();
 }
 
 /* Keeps the calling task on its thread. Pins nest, and must not change in the middle of a wait. */

@@ -5,12 +5,15 @@
 #include "sched/inherited.h"
 #include "sched/observer.h"
 #include "sched/own_signals.h"
+#include "sched/own_thread.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"
 
 #include <string.h>
+
+enum { THREADS_STACK = 8 << 20 };
 
 static bool attr_is_valid(const co_attr *attr)
 {
@@ -22,6 +25,8 @@ static bool attr_is_valid(const co_attr *attr)
         return false;
     if (attr->own_signals && (attr->stackless || attr->shared_stack || attr->migrate_in_hooks))
         return false;
+    if (attr->own_thread && (attr->shared_stack || attr->stackless || attr->worker || cogo_driver))
+        return false;
     return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
            attr->worker >= 0 && attr->worker <= config->workers;
 }
@@ -32,8 +37,9 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
     const co_attr *attr = request->attr;
     bool shared = attr && attr->shared_stack;
     bool stackless = attr && attr->stackless;
-    unsigned stack_class =
-        attr && attr->stack_size ? stack_class_for(attr->stack_size) : cogo_scheduler.stack_class;
+    unsigned stack_class = attr && attr->stack_size   ? stack_class_for(attr->stack_size)
+                           : attr && attr->own_thread ? stack_class_for(THREADS_STACK)
+                                                      : cogo_scheduler.stack_class;
     co_task *task = record_take(&caches->records);
     if (unlikely(!task))
         return NULL;
@@ -133,15 +139,21 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     struct attachment *inheritance = NULL;
     bool inherits = unlikely(load_relaxed(&cogo_inheritance_in_use)) && !request->internal;
     bool own_signals = attr && attr->own_signals;
-    bool own_identity = own_signals || (attr && attr->own_identity);
+    bool own_identity = own_signals || (attr && attr->own_identity && !attr->own_thread);
+    struct own_thread *thread = NULL;
     struct own_signals *signals = own_signals ? cogo_own_signals_new() : NULL;
     struct attachment *lifetime = own_identity ? cogo_identity_lifetime_new() : NULL;
     int error = (own_identity && !lifetime) || (own_signals && !signals) ||
                         (inherits && !cogo_inheritance_prepare(&inheritance))
                     ? -ENOMEM
-                    : create_on(worker, request, &task);
+                    : 0;
+    if (!error && attr && attr->own_thread)
+        error = cogo_own_thread_start(&thread);
+    if (!error)
+        error = create_on(worker, request, &task);
     if (error) {
         cogo_free(signals);
+        cogo_own_thread_abandon(thread);
         cogo_free(lifetime);
         cogo_free(inheritance);
         cogo_free(name);
@@ -164,7 +176,10 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     if (signals)
         cogo_own_signals_grant(task, signals);
     OBSERVE(spawned, task);
-    launch(worker, task, attr);
+    if (thread)
+        cogo_own_thread_launch(thread, task);
+    else
+        launch(worker, task, attr);
     return 0;
 }
 

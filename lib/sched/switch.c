@@ -12,6 +12,7 @@
 #include "base/sys.h"
 #include "sched/handle.h"
 #include "sched/observer.h"
+#include "sched/own_thread.h"
 #include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/signal_mask.h"
@@ -216,13 +217,25 @@ static COLD int go_on_sanitized(const co_task *self)
     return self->outcome;
 }
 
+ALWAYS_INLINE int go_on(co_task *self)
+{
+    task_move(self, TASK_READY, TASK_RUNNING);
+    return sanitizer_active() ? go_on_sanitized(self) : self->outcome;
+}
+
+static COLD int wait_in_place(co_task *self)
+{
+    cogo_own_thread_wait(self);
+    return go_on(self);
+}
+
 /* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */
 ALWAYS_INLINE int switch_away(struct worker *worker, co_task *self, co_task *next)
 {
-    if (next == self) {
-        task_move(self, TASK_READY, TASK_RUNNING);
-        return sanitizer_active() ? go_on_sanitized(self) : self->outcome;
-    }
+    if (next == self)
+        return go_on(self);
+    if (!next && unlikely(worker->waits_in_place))
+        return wait_in_place(self);
     if (next && unlikely(needs_scheduler(worker, next))) {
         worker->chosen = next;
         next = NULL;

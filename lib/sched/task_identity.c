@@ -223,7 +223,9 @@ bool cogo_task_owns_identity(const co_task *self)
 
 bool cogo_task_adopt_identity(co_task *self)
 {
-    if (cogo_task_owns_identity(self))
+    /* The home identity of a task's own thread ends with the task in any case. */
+    if (cogo_task_owns_identity(self) ||
+        (task_has_own_identity(self) && self->identity && self->identity->is_home))
         return true;
     struct attachment *record = task_has_own_identity(self) ? cogo_identity_lifetime_new() : NULL;
     if (!record)

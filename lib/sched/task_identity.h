@@ -80,7 +80,9 @@ ALWAYS_INLINE void task_release_identity(co_task *self)
 /* Whether the calling task would keep its thread-local data to itself if it held its identity. */
 static inline bool task_has_own_identity(const co_task *self)
 {
-    return self->kind == TASK_THREAD || !current_worker()->identities.in_use->is_home;
+    struct worker *worker = current_worker();
+    return self->kind == TASK_THREAD || !worker->identities.in_use->is_home ||
+           load_relaxed(&worker->sole_task);
 }
 
 /* The calling task has learnt which kernel thread it is on. Its hooked calls return on that thread

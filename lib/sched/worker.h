@@ -111,6 +111,8 @@ struct worker {
     bool spare;
     bool guest;                       /* see local_executor.h */
     char *shared_bottom, *shared_end; /* a guest's are those of its running task */
+    bool waits_in_place;              /* these two are for a guest that is a task's own thread */
+    _Atomic(co_task *) sole_task;
     struct reactor *reactor;
     pthread_t thread;
     void *signal_stack;

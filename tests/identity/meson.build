@@ -9,5 +9,5 @@ identity_dep = declare_dependency(
                  '-DTLS_MODULE="@0@"'.format(tls_module.full_path())],
 )
 unit_tests += {
-  'identity': [files('identities.c', 'handles.c', 'later_glibc.c', 'locals.c', 'process.c', 'streams.c'), identity_dep],
+  'identity': [files('identities.c', 'handles.c', 'later_glibc.c', 'locals.c', 'own_thread.c', 'process.c', 'streams.c'), identity_dep],
 }

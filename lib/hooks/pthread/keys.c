@@ -109,7 +109,7 @@ static struct values *make_room(co_task *self, size_t key)
 static bool belongs_to_thread(pthread_key_t key)
 {
     if (key >= PTHREAD_KEYS_MAX || generation_of(key) % 2 == 0 || switching_is_disabled() ||
-        on_local_executor() || REAL(pthread_getspecific)(key) ||
+        in_libco_coroutine() || REAL(pthread_getspecific)(key) ||
         ON_HOME_IDENTITY(REAL(pthread_getspecific)(key)))
         return true;
     const void *maker = load_relaxed(&keys[key].maker);

@@ -79,7 +79,7 @@ struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking lock
     if (!cogo_identities_are_automatic())
         return call;
     call.stream = locking == STREAM_LOCKED && has_lock(stream) ? stream : NULL;
-    call.self = on_executor() && !on_local_executor() ? cogo_hooked_task(caller) : NULL;
+    call.self = on_executor() && !in_libco_coroutine() ? cogo_hooked_task(caller) : NULL;
     if (!call.self)
         return call;
     task_enter_hook(call.self);

@@ -1,0 +1,189 @@
+#include "sched/own_thread.h"
+
+#include "base/futex.h"
+#include "base/memory.h"
+#include "base/thread.h"
+#include "sched/local_executor.h"
+#include "sched/placement.h"
+#include "sched/run_queue.h"
+#include "sched/task_identity.h"
+#include "sched/wait.h"
+
+enum order { NO_ORDER, RUN_TASK, GIVE_UP };
+
+struct own_thread {
+    struct attachment attachment;
+    struct guest *guest;
+    pthread_t thread;
+    co_task *task;
+    _Atomic uint32_t order; /* a futex */
+};
+
+static enum order await_order(struct own_thread *own)
+{
+    uint32_t order;
+    /* Acquire: pairs with give_order. */
+    while ((order = atomic_load_explicit(&own->order, memory_order_acquire)) == NO_ORDER)
+        futex_wait(&own->order, NO_ORDER, NEVER);
+    return order;
+}
+
+static void give_order(struct own_thread *own, enum order order)
+{
+    happens_before(own);
+    atomic_store_explicit(&own->order, order, memory_order_release);
+    futex_wake(&own->order, 1);
+}
+
+/* It has inherited the core of a worker that is bound, and a mask that blocks everything. */
+static void become_like_the_programs_threads(void)
+{
+    cogo_thread_name("cogo-task");
+    if (cogo_scheduler.config.bind_workers)
+        sys(SYS_sched_setaffinity, 0, sizeof cogo_scheduler.cores, &cogo_scheduler.cores);
+    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
+}
+
+/* The task joins this thread before it ends, so the runtime cannot stop meanwhile. */
+static void *thread_main(void *arg)
+{
+    struct own_thread *own = arg;
+    struct guest *guest = own->guest;
+    if (await_order(own) == GIVE_UP) {
+        cogo_guest_close(guest);
+        return NULL;
+    }
+    happens_after(own);
+    become_like_the_programs_threads();
+    cogo_guest_enter(guest);
+    co_task *task = own->task;
+    guest->worker.thread = pthread_self();
+    store_relaxed(&guest->worker.thread_id, (int)sys(SYS_gettid));
+    guest->worker.waits_in_place = true;
+    cogo_guest_run(guest, task, NULL);
+
+    store_relaxed(&guest->worker.thread_id, 0);
+    store_relaxed(&task->worker, cogo_scheduler.workers);
+    store_relaxed(&guest->worker.sole_task, NULL);
+    cogo_worker_identities_close(&guest->worker);
+    cogo_guest_close(guest);
+    wait_claim(task, 0);
+    cogo_wait_wake(task);
+    return NULL;
+}
+
+void cogo_own_thread_wait(co_task *self)
+{
+    struct worker *worker = current_worker();
+    struct guest *guest = container_of(worker, struct guest, worker);
+    int saved = *worker->errno_location;
+    store_relaxed(&worker->current, NULL);
+    while (!cogo_guest_take(guest))
+        cogo_guest_poll(guest, NEVER);
+    store_relaxed(&worker->current, self);
+    *worker->errno_location = saved;
+}
+
+static void join(struct own_thread *own)
+{
+    pthread_join(own->thread, NULL);
+    cogo_free(own);
+}
+
+/* The thread's destructors run in the task where that is possible, as they may wait for long. */
+static void leave_thread(co_task *self, struct attachment *attachment)
+{
+    struct worker *worker = current_worker();
+    bool at_home = self->identity == &worker->identities.home;
+    if (at_home && cogo_identities_are_possible())
+        cogo_identity_run_destructors();
+    if (!current_worker()) /* a destructor has forked */
+        return;
+    cogo_task_detach(self, attachment);
+    if (self->resident)
+        cogo_resident_remove(self);
+    if (at_home)
+        cogo_identity_task_ends(worker, self);
+    self->pins = 0;
+    self->fixed = false;
+    worker->waits_in_place = false;
+    wait_begin(self, WAIT_POOL, NULL, false);
+    cogo_wait_park(self, NEVER);
+    join(container_of(attachment, struct own_thread, attachment));
+}
+
+static const struct attachment_kind own_thread_kind = {.finish = leave_thread};
+
+int cogo_own_thread_start(struct own_thread **started)
+{
+    struct own_thread *own = cogo_alloc(sizeof *own);
+    if (!own)
+        return -ENOMEM;
+    *own = (struct own_thread){.attachment.kind = &own_thread_kind};
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch++;
+    int error = cogo_guest_reserve(&own->guest);
+    if (!error && (error = cogo_thread_start(&own->thread, thread_main, own)))
+        cogo_guest_close(own->guest);
+    if (worker)
+        worker->no_switch--;
+    if (error)
+        cogo_free(own);
+    else
+        *started = own;
+    return error;
+}
+
+void cogo_own_thread_abandon(struct own_thread *thread)
+{
+    if (!thread)
+        return;
+    give_order(thread, GIVE_UP);
+    struct worker *worker = current_worker();
+    if (worker)
+        worker->no_switch++;
+    join(thread);
+    if (worker)
+        worker->no_switch--;
+}
+
+/* Makes the task the thread's, but for its `worker`. */
+static void assign(struct own_thread *own, co_task *task)
+{
+    own->task = task;
+    store_relaxed(&own->guest->worker.sole_task, task);
+    cogo_task_attach(task, &own->attachment);
+    identity_share_home(&own->guest->worker, task);
+}
+
+void cogo_own_thread_launch(struct own_thread *thread, co_task *task)
+{
+    assign(thread, task);
+    task->pins = 1;
+    task->fixed = true;
+    /* Release: pairs with task_may_be_guests, which is to find `sole_task` set. */
+    atomic_store_explicit(&task->worker, &thread->guest->worker, memory_order_release);
+    give_order(thread, RUN_TASK);
+}
+
+int cogo_task_take_own_thread(co_task *self)
+{
+    if (task_attachment(self, &own_thread_kind))
+        return 0;
+    if (self->pins > self->pinned_in_hook || self->kind != TASK_PRIVATE)
+        return -EBUSY;
+    struct own_thread *own;
+    int error = cogo_own_thread_start(&own);
+    if (error)
+        return error;
+    assign(own, self);
+    /* The task claims its own wait, so it is READY and in the new thread's hands. */
+    wait_begin(self, WAIT_POOL, NULL, false);
+    wait_claim(self, 0);
+    give_order(own, RUN_TASK);
+    cogo_wait_park(self, NEVER);
+    self->pins++;
+    self->fixed = true;
+    return 0;
+}
