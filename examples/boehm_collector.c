@@ -1,5 +1,5 @@
-/* Tasks that allocate from Boehm's collector. It stops each registered thread with a signal and scans
- * that thread's stack, so each such task has a thread of its own. */
+/* Tasks that allocate from Boehm's collector. It stops each registered thread with a signal and
+ * scans that thread's stack, so each such task has a thread of its own. */
 #define GC_THREADS
 #include <cogo.h>
 
@@ -52,8 +52,8 @@ int main(void)
     if (!scope)
         return 1;
     for (long i = 0; i < TASKS; i++) {
-        int error =
-            co_scope_spawn(scope, &(co_attr){.own_thread = true}, build_lists, (void *)i, CO_FOREVER);
+        int error = co_scope_spawn(scope, &(co_attr){.own_thread = true}, build_lists, (void *)i,
+                                   CO_FOREVER);
         if (error)
             co_scope_fail(scope, error);
     }

@@ -1,5 +1,5 @@
-/* Tasks that call Java through JNI. The virtual machine ties its state to a kernel thread and to that
- * thread's stack, so each such task has a thread of its own. */
+/* Tasks that call Java through JNI. The virtual machine ties its state to a kernel thread and to
+ * that thread's stack, so each such task has a thread of its own. */
 #include <cogo.h>
 
 #include <jni.h>
@@ -14,7 +14,8 @@ static co_chan *numbers;
 static bool java_prints_it_right(JNIEnv *java, int number)
 {
     jclass integer = (*java)->FindClass(java, "java/lang/Integer");
-    jmethodID to_hex = (*java)->GetStaticMethodID(java, integer, "toHexString", "(I)Ljava/lang/String;");
+    jmethodID to_hex =
+        (*java)->GetStaticMethodID(java, integer, "toHexString", "(I)Ljava/lang/String;");
     jstring text = (*java)->CallStaticObjectMethod(java, integer, to_hex, number);
     if ((*java)->ExceptionCheck(java))
         return false;
@@ -31,7 +32,8 @@ static bool java_prints_it_right(JNIEnv *java, int number)
 static void collect_garbage(JNIEnv *java)
 {
     jclass system = (*java)->FindClass(java, "java/lang/System");
-    (*java)->CallStaticVoidMethod(java, system, (*java)->GetStaticMethodID(java, system, "gc", "()V"));
+    (*java)->CallStaticVoidMethod(java, system,
+                                  (*java)->GetStaticMethodID(java, system, "gc", "()V"));
     (*java)->DeleteLocalRef(java, system);
 }
 

@@ -30,6 +30,16 @@ foreach name, example : examples
   endif
 endforeach
 
+# ./dev libraries runs these two.
+if get_option('library_tests')
+  executable('boehm_collector', 'boehm_collector.c',
+             dependencies: [cogo_dep, dependency('bdw-gc', include_type: 'system')])
+  jdk = '/usr/lib/jvm/default-java'
+  executable('java_calls', 'java_calls.c', build_rpath: jdk / 'lib/server',
+             c_args: ['-isystem', jdk / 'include', '-isystem', jdk / 'include/linux'],
+             dependencies: [cogo_dep, cc.find_library('jvm', dirs: jdk / 'lib/server')])
+endif
+
 if add_languages('cpp', native: false, required: false)
   chat_server = executable('chat_server', 'chat_server.cpp', dependencies: cogo_dep,
     override_options: 'cpp_std=c++17')

@@ -10,7 +10,8 @@ set -euo pipefail
     BOOST_PACKAGES=(libboost-fiber-dev libboost-context-dev)
     CLIENT_PACKAGES=(libhiredis-dev libpq-dev libcurl4-openssl-dev libssl-dev)
     LIBRARY_PACKAGES=(libboost-dev libevent-dev libgrpc++-dev libmariadb-dev libprotobuf-dev
-        libpython3-dev librocksdb-dev libspdlog-dev libsqlite3-dev libuv1-dev)
+        libpython3-dev librocksdb-dev libspdlog-dev libsqlite3-dev libuv1-dev libgc-dev
+        default-jdk-headless)
     LINT_PACKAGES=("${TEST_PACKAGES[@]}" "${BOOST_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}"
         "${LIBRARY_PACKAGES[@]}" libomp-dev git clang clang-format clang-tidy flake8 mypy shellcheck)
 }

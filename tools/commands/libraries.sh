@@ -5,6 +5,8 @@ source tools/common.sh
 
 with_trials=(asio grpc hiredis libcurl libevent libpq libuv mariadb openssl sqlite)
 crowd_only=(cpython openmp protobuf rocksdb spdlog)
+# Examples of libraries that need a task with a thread of its own.
+on_own_threads=(boehm_collector java_calls)
 # These also work with a worker's thread identity, and so on shared stacks.
 without_identity=(hiredis libcurl libpq mariadb openssl)
 
@@ -14,11 +16,15 @@ is_among() {
 }
 
 names=("$@")
-(($#)) || names=("${with_trials[@]}" "${crowd_only[@]}")
+(($#)) || names=("${with_trials[@]}" "${crowd_only[@]}" "${on_own_threads[@]}")
 targets=()
 for name in "${names[@]}"; do
+    if is_among "$name" "${on_own_threads[@]}"; then
+        targets+=("examples/$name")
+        continue
+    fi
     is_among "$name" "${with_trials[@]}" "${crowd_only[@]}" ||
-        die "libraries: '$name' is not one of ${with_trials[*]} ${crowd_only[*]}"
+        die "libraries: '$name' is not one of ${with_trials[*]} ${crowd_only[*]} ${on_own_threads[*]}"
     targets+=("tests/libraries/${name}_crowd")
     if is_among "$name" "${with_trials[@]}"; then targets+=("tests/libraries/${name}_trials"); fi
 done
@@ -105,11 +111,17 @@ check() {
         failed=$((failed + 1))
         printf '%-10s FAILED with status %d: %s\n' "$name" "$status" "$1"
     fi
-    sed "1s/^/$(printf '%-11s' "$name")/" output
+    sed "1s/^/$(printf '%-10s ' "$name")/" output
 }
 
 say "SEED=$seed"
 for name in "${names[@]}"; do
+    if is_among "$name" "${on_own_threads[@]}"; then
+        for workers in 1 2 8; do
+            check "$workers workers" COGO_WORKERS=$workers timeout 120 "$build/examples/$name"
+        done
+        continue
+    fi
     began=$SECONDS
     case $name in
     hiredis)
