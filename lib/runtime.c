@@ -281,6 +281,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     struct worker *own = current_worker();
+    cogo_abandon_freed_memory(true);
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_own_signals_forget();
@@ -300,6 +301,7 @@ static void after_fork_in_child(void)
     cogo_stacks_forget();
     cogo_pool_forget();
     cogo_inspect_forget();
+    cogo_abandon_freed_memory(false);
     thread_unlock(&transitions);
 }
 

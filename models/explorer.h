@@ -24,6 +24,8 @@ extern const struct scenario model_scenarios[];
 extern long (*model_kernel)(long number, long a, long b, long c);
 /* Makes membarrier fail. */
 extern bool model_lacks_membarrier;
+/* The clock shows one second and so many nanoseconds. */
+extern long model_nanoseconds;
 
 NORETURN void model_fail(const char *violation);
 #define model_assert(condition, violation) ((condition) ? (void)0 : model_fail(violation))

@@ -1,4 +1,4 @@
 # ./dev models builds the checks itself. This gives clang-tidy their flags.
 static_library('models', 'close.c', 'deque.c', 'explorer.c', 'idle.c', 'asymmetric_lock.c', 'locks.c',
-               'platform.c', 'wait.c', build_by_default: false,
+               'lot.c', 'platform.c', 'wait.c', build_by_default: false,
                include_directories: ['shims', public_includes, private_includes])

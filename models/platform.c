@@ -8,6 +8,7 @@
 
 long (*model_kernel)(long number, long a, long b, long c);
 bool model_lacks_membarrier;
+long model_nanoseconds;
 
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -23,11 +24,11 @@ long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
     return model_kernel(number, a, b, c);
 }
 
-/* Time stands still. */
+/* Time stands still, unless the check moves it. */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     (void)clock;
-    *now = (struct timespec){.tv_sec = 1};
+    *now = (struct timespec){1, model_nanoseconds};
     return 0;
 }
 

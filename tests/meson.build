@@ -13,7 +13,7 @@ support_dep = declare_dependency(
 # Each folder adds Criterion programs, as name: [sources, library], or defines tests of its own.
 unit_tests = {}
 foreach area : ['core', 'io', 'interface', 'toolbox', 'service', 'runtime', 'identity', 'inspect', 'conformance', 'differential', 'interruption', 'libraries', 'linking', 'libco',
-                'signals', 'run', 'cxx', 'manual']
+                'signals', 'run', 'cxx', 'locks', 'manual']
   if fs.exists(area / 'meson.build')
     subdir(area)
   endif

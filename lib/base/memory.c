@@ -7,51 +7,71 @@
 #include <string.h>
 #include <sys/mman.h>
 
+THREAD_LOCAL int cogo_allocation_depth;
+static THREAD_LOCAL bool abandoning;
+
+/* An allocator registers its fork handlers at its first call. If that comes before the runtime
+ * registers its own, a fork takes the runtime's locks first, whose holders may be allocating. */
+__attribute__((constructor(101))) static void start_allocator(void)
+{
+    void *volatile block = malloc(1);
+    free(block);
+}
+
+void cogo_abandon_freed_memory(bool abandon)
+{
+    abandoning = abandon;
+}
+
 /* To ThreadSanitizer each of these calls is a write, and the runtime passes its memory between
  * tasks by means that it cannot see. */
-static int enter_libc(void)
+int cogo_allocation_begin(void)
 {
+    cogo_allocation_depth++;
     sanitizer_hide_begin();
     return errno;
 }
 
-static void leave_libc(int saved)
+void cogo_allocation_end(int saved)
 {
     sanitizer_hide_end();
+    cogo_allocation_depth--;
     errno = saved;
 }
 
 void *cogo_alloc(size_t size)
 {
-    int saved = enter_libc();
+    int saved = cogo_allocation_begin();
     void *block = chaos_shortage() ? NULL : malloc(size);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
     return block;
 }
 
 void *cogo_realloc(void *block, size_t size)
 {
-    int saved = enter_libc();
+    int saved = cogo_allocation_begin();
     block = chaos_shortage() ? NULL : realloc(block, size);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
     return block;
 }
 
 void *cogo_alloc_aligned(size_t size)
 {
-    int saved = enter_libc();
+    int saved = cogo_allocation_begin();
     void *block = chaos_shortage() ? NULL : aligned_alloc(64, (size + 63) & ~(size_t)63);
     if (block)
         memset(block, 0, size);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
     return block;
 }
 
 void cogo_free(void *block)
 {
-    int saved = enter_libc();
+    if (unlikely(abandoning))
+        return;
+    int saved = cogo_allocation_begin();
     free(block);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
 }
 
 void cogo_move(void *to, const void *from, size_t size)
@@ -81,10 +101,10 @@ void *cogo_map_stacks(size_t size)
 {
     if (chaos_shortage())
         return NULL;
-    int saved = enter_libc();
+    int saved = cogo_allocation_begin();
     void *start = mmap(preferred_address(size), size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
     if (start == MAP_FAILED)
         return NULL;
     sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
@@ -93,9 +113,9 @@ void *cogo_map_stacks(size_t size)
 
 void cogo_unmap(void *start, size_t size)
 {
-    int saved = enter_libc();
+    int saved = cogo_allocation_begin();
     /* Splitting a mapping fails at the limit on their number; the pages can still go back. */
     if (munmap(start, size))
         sys(SYS_madvise, start, size, MADV_DONTNEED);
-    leave_libc(saved);
+    cogo_allocation_end(saved);
 }

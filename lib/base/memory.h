@@ -1,7 +1,7 @@
 /* Allocation that leaves errno alone. All return NULL on failure. */
 #pragma once
 
-#include <stddef.h>
+#include "arch/compiler.h"
 
 /* Released with cogo_free. */
 void *cogo_alloc(size_t size);
@@ -9,6 +9,16 @@ void *cogo_realloc(void *block, size_t size);
 /* Zeroed, and aligned to a cache line. */
 void *cogo_alloc_aligned(size_t size);
 void cogo_free(void *block);
+
+/* Around any other call of the runtime's that allocates. The second takes the result of the first.
+ * In between the count is above 0, and the hooks do not switch tasks inside the allocator. */
+int cogo_allocation_begin(void);
+void cogo_allocation_end(int saved);
+extern HIDDEN THREAD_LOCAL int cogo_allocation_depth;
+
+/* While this is on, cogo_free frees nothing for the calling thread. It is for a fork handler in the
+ * child, where the allocator's own handler may not have unlocked it yet. */
+void cogo_abandon_freed_memory(bool abandon);
 
 /* memmove, for memory that the runtime passes between tasks: see base/sanitizer.h. */
 void cogo_move(void *to, const void *from, size_t size);

@@ -1,5 +1,5 @@
 /* The clocks, which in a simulation show its virtual time. */
-#include "hooks/hook.h"
+#include "hooks/allocator.h"
 
 #include <sys/time.h>
 

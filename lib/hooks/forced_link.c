@@ -21,6 +21,7 @@
     X(connections)        \
     X(creating)           \
     X(credentials)        \
+    X(dlopen)             \
     X(environment)        \
     X(exit)               \
     X(files)              \

@@ -1,11 +1,11 @@
 /* Deciding whether a hook may switch tasks, and the hooks that exist only to know that. */
 #include "hooks/hook.h"
 
+#include "base/memory.h"
 #include "base/sys.h"
+#include "hooks/allocator.h"
 #include "offload/inheritance.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,49 +13,11 @@ HOOK_FILE(hook);
 
 THREAD_LOCAL struct hook_thread cogo_hook_thread;
 
-/* Set before main. */
-static struct {
-    uintptr_t start, size;
-} allocator;
-
-static int find_allocator_in(struct dl_phdr_info *object, size_t size, void *function)
-{
-    (void)size;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type != PT_LOAD || (uintptr_t)function - start >= segment->p_memsz)
-            continue;
-        if (object->dlpi_name[0]) { /* not the program itself */
-            allocator.start = start;
-            allocator.size = segment->p_memsz;
-        }
-        return 1;
-    }
-    return 0;
-}
-
-__attribute__((constructor)) static void find_allocator(void)
-{
-    /* libc's own calls reach no hook, and a sanitizer's are the program's, passed on. */
-    extern char __interceptor_malloc[] __attribute__((weak, visibility("default")));
-    if (__interceptor_malloc)
-        return;
-    dl_iterate_phdr(find_allocator_in, dlsym(RTLD_DEFAULT, "malloc"));
-    if (cogo_is_allocator_code(dlsym(RTLD_DEFAULT, "gnu_get_libc_version")))
-        allocator.size = 0;
-}
-
-bool cogo_is_allocator_code(const void *address)
-{
-    return (uintptr_t)address - allocator.start < allocator.size;
-}
-
 co_task *cogo_hooked_task(const void *caller)
 {
     co_task *self = switchable_task();
     if (!self || self->hooks_off || cogo_hook_thread.exiting || !hook_may_enter_runtime() ||
-        cogo_is_allocator_code(caller))
+        cogo_allocation_depth || cogo_is_allocator_code(caller))
         return NULL;
     self->uses_hooks = true;
     return self;

@@ -41,10 +41,6 @@ static inline bool hook_may_enter_runtime(void)
     return !cogo_hook_thread.in_handler && !in_vfork_child();
 }
 
-/* Whether the address lies in a malloc that comes from a library of its own. A switch inside one
- * would corrupt its per-thread cache. */
-bool cogo_is_allocator_code(const void *address);
-
 co_task *cogo_hooked_task(const void *caller);
 
 /* The calling task, or NULL if the hook must be plain libc: on a plain thread, inside the runtime

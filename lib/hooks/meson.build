@@ -1,5 +1,6 @@
 hook_sources += files(
   'forced_link.c',
+  'allocator.c',
   'breaking.c',
   'call.c',
   'caller.c',
@@ -16,7 +17,6 @@ hook_sources += files(
   'messages.c',
   'modes.c',
   'names.c',
-  'offload.c',
   'opening.c',
   'polls.c',
   'readiness.c',

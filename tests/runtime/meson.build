@@ -9,7 +9,7 @@ test('exit', exit_under_load, args: '100', suite: 'unit', timeout: 300)
 test('exit-1000', exit_under_load, args: '1000', suite: 'slow', timeout: 3000)
 
 unit_tests += {
-  'stalls': [files('hogs.c', 'offers.c', 'fairness.c', 'idle.c'), cogo_dep],
+  'stalls': [files('hogs.c', 'fairness.c', 'idle.c'), cogo_dep],
   'life_cycle': [files('start_stop.c', 'guest.c', 'pool.c'), cogo_core_dep],
   'settings': [files('settings.c'), cogo_internal_dep],
 }

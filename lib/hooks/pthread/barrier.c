@@ -1,20 +1,15 @@
 /* Barriers. libc has no way to arrive without blocking, so tasks and threads alike meet in the lot.
- * One that is shared with other processes is left to libc, on the blocking pool. */
+ * One that other processes or unhooked libraries may use is left to libc, on the blocking pool. */
 #include "hooks/pthread/lot.h"
 
-#include "hooks/offload.h"
+#include "hooks/pthread/layouts.h"
+#include "offload/offload.h"
 
 HOOK_FILE(barrier);
 
-/* At the end of the barrier, which glibc leaves unused. */
-struct __attribute__((may_alias)) meeting {
-    unsigned expected; /* 0 if it is shared */
-    unsigned arrived;  /* under the bucket's lock */
-};
-
-static struct meeting *meeting_of(pthread_barrier_t *barrier)
+static unsigned seal_of(const pthread_barrier_t *barrier)
 {
-    return (struct meeting *)(barrier + 1) - 1;
+    return (unsigned)((uintptr_t)barrier * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1;
 }
 
 HOOK int pthread_barrier_init(pthread_barrier_t *barrier, const pthread_barrierattr_t *attributes,
@@ -24,8 +19,9 @@ HOOK int pthread_barrier_init(pthread_barrier_t *barrier, const pthread_barriera
     int error = REAL(pthread_barrier_init)(barrier, attributes, count);
     if (!error && attributes)
         pthread_barrierattr_getpshared(attributes, &shared);
+    bool in_lot = shared == PTHREAD_PROCESS_PRIVATE && cogo_lot_trusts_releases();
     if (!error)
-        *meeting_of(barrier) = (struct meeting){shared == PTHREAD_PROCESS_PRIVATE ? count : 0, 0};
+        *meeting_of(barrier) = (struct meeting){in_lot ? count : 0, 0, seal_of(barrier)};
     return error;
 }
 
@@ -54,13 +50,15 @@ static int meet(co_task *self, pthread_barrier_t *barrier)
 HOOK int pthread_barrier_wait(pthread_barrier_t *barrier)
 {
     co_task *self = hooked_task();
-    if (!meeting_of(barrier)->expected)
-        return (int)(self ? cogo_offload(self, wait_in_libc, &barrier, sizeof barrier, false)
-                          : wait_in_libc(&barrier));
+    const struct meeting *meeting = meeting_of(barrier);
+    bool in_lot = meeting->seal == seal_of(barrier) && meeting->expected;
+    if (!self && !in_lot)
+        return REAL(pthread_barrier_wait)(barrier);
     self = self ? self : cogo_thread_task();
     task_enter_hook(self);
     happens_before(barrier);
-    int result = meet(self, barrier);
+    struct job job = {JOB_WAIT, wait_in_libc, &barrier, .size = sizeof barrier};
+    int result = in_lot ? meet(self, barrier) : (int)cogo_offload_run(self, &job);
     happens_after(barrier);
     task_leave_hook(self);
     return result;

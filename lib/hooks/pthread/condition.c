@@ -8,14 +8,6 @@
 
 HOOK_FILE(condition);
 
-/* The low bits of glibc's __wrefs. */
-enum { CONDITION_SHARED = 1, CONDITION_MONOTONIC = 2 };
-
-static bool has_flag(const pthread_cond_t *condition, unsigned flag)
-{
-    return __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED) & flag;
-}
-
 /* Another process signals only those that wait in libc, so a thread stands in for the task. It
  * waits with a mutex of its own, which comes free once it counts as a waiter. */
 struct stand_in {
@@ -62,10 +54,15 @@ static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mu
         plain_end(worker);
     }
     if (error) {
-        /* A spurious wake-up is always allowed. */
+        /* The task polls instead, as a spurious wake-up is always allowed. */
         cogo_free(stand_in);
         error = unlock(self, mutex);
-        co_gosched();
+        struct lot_wait pause = {condition, WAIT_CONDITION, until,
+                                 .flags = LOT_RETRIES | LOT_POLLS};
+        if (!error) {
+            cogo_lot_queue(cogo_lot_enter(condition), self, &pause);
+            cogo_lot_park(self, &pause);
+        }
         return !error && cogo_moment_has_passed(until) ? ETIMEDOUT : error;
     }
     sem_wait(&stand_in->locked);
@@ -101,7 +98,7 @@ static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_
                         struct moment until)
 {
     task_enter_hook(self);
-    int result = has_flag(condition, CONDITION_SHARED)
+    int result = has_attribute(condition, cogo_attribute_bits()->shared_condition)
                      ? wait_by_stand_in(self, condition, mutex, until)
                      : wait_in_lot(self, condition, mutex, until);
     int error = result == EPERM ? 0 : cogo_mutex_relock(self, mutex);
@@ -124,7 +121,8 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mute
                                 const struct timespec *time)
 {
     co_task *self = hooked_task();
-    clockid_t clock = has_flag(condition, CONDITION_MONOTONIC) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    bool monotonic = self && has_attribute(condition, cogo_attribute_bits()->monotonic_condition);
+    clockid_t clock = monotonic ? CLOCK_MONOTONIC : CLOCK_REALTIME;
     if (self && moment_is_valid(clock, time))
         return wait_in_task(self, condition, mutex, to_moment(clock, time));
     bool owned = cogo_mutex_lend(mutex);

@@ -1,7 +1,7 @@
 /* Waiting for a thread to end. Only libc can tell when it has, so the blocking pool waits. */
 #include "hooks/pthread/lot.h"
 
-#include "hooks/offload.h"
+#include "offload/offload.h"
 
 HOOK_FILE(join);
 
@@ -22,6 +22,15 @@ static long join_in_libc(void *request)
     return REAL(pthread_clockjoin_np)(join->thread, &join->result, join->until.clock, &time);
 }
 
+static long try_join(void *request)
+{
+    struct join *join = request;
+    int error = pthread_tryjoin_np(join->thread, &join->result);
+    if (error != EBUSY)
+        return error;
+    return cogo_moment_has_passed(join->until) ? ETIMEDOUT : JOB_PENDING;
+}
+
 static int await_end(co_task *self, pthread_t thread, void **result, struct moment until)
 {
     if (pthread_equal(thread, pthread_self()))
@@ -30,7 +39,8 @@ static int await_end(co_task *self, pthread_t thread, void **result, struct mome
     int error = pthread_tryjoin_np(thread, &join.result);
     if (error == EBUSY) {
         task_enter_hook(self);
-        error = (int)cogo_offload(self, join_in_libc, &join, sizeof join, false);
+        struct job job = {JOB_WAIT, join_in_libc, &join, sizeof join, .poll = try_join};
+        error = (int)cogo_offload_run(self, &job);
         task_leave_hook(self);
     }
     if (!error && result)

@@ -11,6 +11,7 @@
 #include "hooks/pthread/holder.h"
 
 #include "base/memory.h"
+#include "hooks/allocator.h"
 
 #include <dlfcn.h>
 #include <limits.h>

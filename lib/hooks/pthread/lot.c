@@ -1,12 +1,15 @@
 #include "hooks/pthread/lot.h"
 
 #include "base/sys.h"
-#include "sched/external.h"
-#include "sched/run_queue.h"
-#include "sched/thread_wait.h"
+#include "hooks/pthread/lot_queues.h"
 
-/* A signal handler cannot wait for a lock if its thread holds one. It sets MISSED instead, and the
- * holder then wakes every waiter in the bucket that can bear it. */
+#define STARVING MILLISECOND
+/* The monitor recalls a reservation from a stuck worker. Nobody watches a libco thread, though, and
+ * an unpinned waiter finds no worker if all are stuck and there are no spares. */
+#define LONGEST_RESERVATION (100 * MILLISECOND)
+
+/* A signal handler cannot wait for a lock, as its own thread may hold one. It sets MISSED instead,
+ * and the holder then wakes every waiter in the bucket that can bear it. */
 enum { LOCKED = 1, MISSED = 2 };
 
 struct bucket cogo_lot[1 << LOT_BUCKET_BITS];
@@ -14,11 +17,17 @@ struct bucket cogo_lot[1 << LOT_BUCKET_BITS];
 static THREAD_LOCAL volatile int locks_held;
 /* During a fork, the parent. Other fork handlers unlock mutexes before the child's lot is reset. */
 static THREAD_LOCAL pid_t forking;
-static _Atomic bool lot_was_used;
+static _Atomic bool lot_was_used, releases_are_distrusted;
+static _Atomic int64_t pollers;
 
 static bool in_child_of_fork(void)
 {
     return unlikely(forking) && forking != sys(SYS_getpid);
+}
+
+bool cogo_is_forking(void)
+{
+    return forking != 0;
 }
 
 static void before_fork(void)
@@ -28,17 +37,24 @@ static void before_fork(void)
 
 static void after_fork(void)
 {
-    if (in_child_of_fork() && atomic_exchange(&lot_was_used, false))
+    if (in_child_of_fork() && atomic_exchange(&lot_was_used, false)) {
+        store_relaxed(&pollers, 0);
         for (struct bucket *each = cogo_lot; each < cogo_lot + ARRAY_LENGTH(cogo_lot); each++)
             if (load_relaxed(&each->lock) || load_relaxed(&each->waiters) ||
                 load_relaxed(&each->reserved))
                 *each = (struct bucket){0};
+    }
     forking = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(before_fork, after_fork, after_fork);
+}
+
+static bool is_interrupting(void)
+{
+    return locks_held > 0 || cogo_hook_thread.in_handler;
 }
 
 /* Returns false if it has left the waking to the holder. */
@@ -58,102 +74,94 @@ static bool lock(struct bucket *bucket, bool may_delegate)
     }
 }
 
-static const void *address_of(const struct cogo_waiter *waiter)
+/* Returns whether the address has other waiters. */
+static bool dequeue(struct bucket *bucket, void **link, struct cogo_waiter *waiter)
 {
-    return load_relaxed(&waiter->task->awaited);
-}
-
-static struct cogo_waiter *find(const struct bucket *bucket, const void *address)
-{
-    struct cogo_waiter *oldest = bucket->queues;
-    while (oldest && address_of(oldest) != address)
-        oldest = oldest->data;
-    return oldest;
-}
-
-static void dequeue(struct bucket *bucket, struct cogo_waiter *waiter)
-{
-    struct cogo_waiter *before = NULL;
-    struct cogo_waiter *oldest = bucket->queues;
-    for (; address_of(oldest) != address_of(waiter); oldest = oldest->data)
-        before = oldest;
-    struct cogo_waiter *rest = oldest->data;
-    waitq_remove(&oldest, waiter);
-    if (oldest)
-        oldest->data = rest;
-    if (before)
-        before->data = oldest ? oldest : rest;
-    else
-        bucket->queues = oldest ? oldest : rest;
     atomic_fetch_sub(&bucket->waiters, 1);
+    return queue_remove(link, waiter);
 }
 
-/* The oldest waiter that is not on the same worker as any of these tasks. */
-static struct cogo_waiter *find_elsewhere(const struct bucket *bucket, const void *address,
-                                          const struct task_list *tasks)
+/* How long the bucket's reservation still holds, or 0. */
+static int64_t reserved_for(const struct bucket *bucket)
 {
-    struct cogo_waiter *oldest = find(bucket, address);
-    for (struct cogo_waiter *each = oldest; each; each = each->next == oldest ? NULL : each->next) {
-        const co_task *task = tasks->first;
-        while (task && load_relaxed(&task->worker) != load_relaxed(&each->task->worker))
-            task = task->next;
-        if (!task)
-            return each;
-    }
-    return NULL;
+    int64_t left =
+        load_relaxed(&bucket->reserved) ? load_relaxed(&bucket->reserved_until) - clock_now() : 0;
+    return left > 0 ? left : 0;
 }
 
-static bool is_held_up(const co_task *task)
+static void end_reservation(struct bucket *bucket, const void *address)
 {
-    return task->kind != TASK_THREAD && load_relaxed(&load_relaxed(&task->worker)->stuck);
+    if (load_relaxed(&bucket->reserved) == address)
+        store_relaxed(&bucket->reserved, NULL);
 }
 
-/* A waiter is pinned. If its worker is stuck it does not count, or the object might lie free while
- * the tasks of other workers wait. */
-static int claim(struct bucket *bucket, const void *address, int most, struct task_list *claimed)
+/* Which of the waiters that a release wakes are given more than a turn to try. */
+enum favour { FAVOUR_NOBODY, FAVOUR_STARVING, FAVOUR_ANYBODY };
+
+static enum lot_outcome grant(struct bucket *bucket, const struct lot_release *release, int flags)
 {
+    if (release->handover)
+        return release->handover->take((void *)release->address) ? LOT_HANDED_OVER : LOT_WOKEN;
+    if (!(flags & LOT_RESERVES) || reserved_for(bucket))
+        return LOT_WOKEN;
+    store_relaxed(&bucket->reserved_until, clock_now() + LONGEST_RESERVATION);
+    store_relaxed(&bucket->reserved, release->address);
+    return LOT_RESERVED;
+}
+
+static offer_recall recall;
+
+/* A waiter's `outcome` is its bit set. */
+static int claim(struct bucket *bucket, const struct lot_release *release, enum favour favour,
+                 struct task_list *claimed)
+{
+    void **link = queue_find(&bucket->queues, release->address);
+    struct cogo_waiter *next = *link;
+    const struct cogo_waiter *newest = next ? next->previous : NULL;
     int count = 0;
-    bool held_up = false;
-    while (count < most) {
-        struct cogo_waiter *waiter =
-            held_up ? find_elsewhere(bucket, address, claimed) : find(bucket, address);
-        if (!waiter)
-            break;
-        dequeue(bucket, waiter);
-        bool reserve = waiter->flags & LOT_STARVING && !load_relaxed(&bucket->reserved);
-        if (!wait_claim(waiter->task, reserve ? LOT_RESERVED : LOT_WOKEN))
+    for (struct cogo_waiter *waiter; (waiter = next) && count < release->most;) {
+        next = waiter == newest ? NULL : waiter->next;
+        if (release->bits && waiter->outcome && !(release->bits & (uint32_t)waiter->outcome))
             continue;
-        if (reserve) {
-            store_relaxed(&bucket->reserved, address);
-            bucket->reserved_on = load_relaxed(&waiter->task->worker);
-        }
-        task_list_push(claimed, waiter->task);
-        held_up = most != EVERYONE && waiter->flags & LOT_COMPETES && is_held_up(waiter->task);
-        count += !held_up;
+        bool others_wait = dequeue(bucket, link, waiter);
+        co_task *task = waiter->task;
+        if (!wait_claim(task, LOT_WOKEN))
+            continue;
+        if (favour == FAVOUR_ANYBODY || (favour == FAVOUR_STARVING && waiter->flags & LOT_STARVING))
+            task->outcome = (int)grant(bucket, release, waiter->flags);
+        if (release->handover && task->outcome == LOT_HANDED_OVER)
+            offer_make(task, release->handover->give_back);
+        else if (task->outcome == LOT_RESERVED || (others_wait && release->most != EVERYONE))
+            offer_make(task, recall);
+        task_list_push(claimed, task);
+        count++;
     }
     return count;
 }
 
-/* It takes no lock unless it knows that it has not interrupted the runtime. */
-static void wake(co_task *task)
+static void claim_one(struct bucket *bucket, const void *address, enum favour favour,
+                      struct task_list *claimed)
 {
-    struct worker *worker = current_worker();
-    if (task->kind == TASK_THREAD) {
-        cogo_thread_wake(task);
-    } else if (worker && running_task(worker) && !worker->no_switch &&
-               !load_relaxed(&worker->queue_lock.owner_inside) && !locks_held &&
-               hook_may_enter_runtime()) {
-        cogo_wait_wake(task);
-    } else {
-        happens_before(resumption_token(task));
-        external_enter();
-        /* Only a task that is pinned there keeps a spare from retiring. */
-        struct worker *last = load_relaxed(&task->worker);
-        if (last->spare && !task_is_pinned(task))
-            last = &cogo_scheduler.workers[last->index % cogo_scheduler.config.workers];
-        cogo_inbox_send(last, task);
-        external_leave();
+    claim(bucket, &(struct lot_release){address, .most = 1}, favour, claimed);
+}
+
+static void claim_all(struct bucket *bucket, const void *address, struct task_list *claimed)
+{
+    claim(bucket, &(struct lot_release){address, .most = EVERYONE}, FAVOUR_NOBODY, claimed);
+}
+
+static COLD void claim_those_that_retry(struct bucket *bucket, struct task_list *claimed)
+{
+    void *kept = NULL;
+    for (struct cogo_waiter *oldest; (oldest = bucket->queues);) {
+        if (oldest->flags & LOT_RETRIES) {
+            claim_all(bucket, queue_address(oldest), claimed);
+            continue;
+        }
+        queue_unlink(&bucket->queues);
+        queue_replace(queue_find(&kept, queue_address(oldest)), oldest);
     }
+    bucket->queues = kept;
 }
 
 static void unlock_and_wake(struct bucket *bucket, struct task_list claimed)
@@ -162,16 +170,12 @@ static void unlock_and_wake(struct bucket *bucket, struct task_list claimed)
     for (uint32_t held = LOCKED; !atomic_compare_exchange_strong(&bucket->lock, &held, 0);
          held = LOCKED) {
         atomic_exchange(&bucket->lock, LOCKED);
-        for (struct cogo_waiter *oldest = bucket->queues, *next; oldest; oldest = next) {
-            next = oldest->data;
-            if (oldest->flags & LOT_RETRIES)
-                claim(bucket, address_of(oldest), EVERYONE, &claimed);
-        }
+        claim_those_that_retry(bucket, &claimed);
     }
     locks_held--;
     chaos_point();
     for (co_task *task; (task = task_list_pop(&claimed));)
-        wake(task);
+        cogo_wait_wake_from_anywhere(task, locks_held || !hook_may_enter_runtime());
 }
 
 static void unlock(struct bucket *bucket)
@@ -179,15 +183,73 @@ static void unlock(struct bucket *bucket)
     unlock_and_wake(bucket, (struct task_list){0});
 }
 
-int cogo_lot_wake(const void *address, int most)
+/* The task stays woken, and only loses its reservation. */
+static bool recall(co_task *task)
 {
+    const void *address = offer_object(task);
     struct bucket *bucket = lot_bucket(address);
-    if (in_child_of_fork() || !lock(bucket, locks_held > 0))
+    struct task_list claimed = {0};
+    lock(bucket, false);
+    if (offer_outcome(task) == LOT_RESERVED) {
+        end_reservation(bucket, address);
+        claim_one(bucket, lot_other_queue(address), FAVOUR_NOBODY, &claimed);
+    }
+    struct lot_release release = {address, 1, (uint32_t)task->waiter.outcome, NULL};
+    /* The bit set of the futex's wake is not known any more, so any waiter might have been next. */
+    if (release.bits && release.bits != UINT32_MAX)
+        release.most = EVERYONE;
+    claim(bucket, &release, FAVOUR_STARVING, &claimed);
+    unlock_and_wake(bucket, claimed);
+    return true;
+}
+
+int cogo_lot_release(const struct lot_release *release)
+{
+    struct bucket *bucket = lot_bucket(release->address);
+    if (in_child_of_fork() || !lock(bucket, is_interrupting()))
         return 0;
     struct task_list claimed = {0};
-    int count = claim(bucket, address, most, &claimed);
+    /* Whoever has the reservation is yet to try, and answers for the other waiters. */
+    bool reserved =
+        lot_is_reserved(release->address) || lot_is_reserved(lot_other_queue(release->address));
+    int count = reserved ? 0 : claim(bucket, release, FAVOUR_STARVING, &claimed);
     unlock_and_wake(bucket, claimed);
     return count;
+}
+
+int cogo_lot_wake(const void *address, int most)
+{
+    return cogo_lot_release(&(struct lot_release){address, .most = most});
+}
+
+void cogo_lot_give_way(const void *address)
+{
+    if (on_executor() || forking || is_interrupting() || in_vfork_child())
+        return;
+    int64_t until = load_relaxed(&lot_bucket(address)->reserved_until);
+    for (unsigned attempts = 0; lot_is_reserved(address) && clock_now() < until;)
+        cogo_backoff(&attempts);
+}
+
+bool cogo_lot_distrust_releases(void)
+{
+    /* Seq_cst: this is a release of every object, and cogo_lot_trusts_releases is its try. */
+    if (atomic_exchange(&releases_are_distrusted, true))
+        return false;
+    for (struct bucket *each = cogo_lot; each < cogo_lot + ARRAY_LENGTH(cogo_lot); each++) {
+        if (!atomic_load(&each->waiters) || in_child_of_fork())
+            continue;
+        struct task_list claimed = {0};
+        lock(each, false);
+        claim_those_that_retry(each, &claimed);
+        unlock_and_wake(each, claimed);
+    }
+    return true;
+}
+
+bool cogo_lot_trusts_releases(void)
+{
+    return !atomic_load(&releases_are_distrusted);
 }
 
 struct bucket *cogo_lot_enter(const void *address)
@@ -202,39 +264,87 @@ struct bucket *cogo_lot_enter(const void *address)
     return bucket;
 }
 
-void cogo_lot_leave(struct bucket *bucket)
+static void leave(struct bucket *bucket, struct task_list claimed)
 {
     atomic_fetch_sub(&bucket->waiters, 1);
-    unlock(bucket);
+    unlock_and_wake(bucket, claimed);
+}
+
+void cogo_lot_leave(struct bucket *bucket)
+{
+    leave(bucket, (struct task_list){0});
 }
 
 void cogo_lot_release_all(struct bucket *bucket, const void *address)
 {
     struct task_list claimed = {0};
-    claim(bucket, address, EVERYONE, &claimed);
-    atomic_fetch_sub(&bucket->waiters, 1);
-    unlock_and_wake(bucket, claimed);
+    claim_all(bucket, address, &claimed);
+    leave(bucket, claimed);
 }
 
-bool cogo_lot_has_task(struct bucket *bucket, const void *address)
+static bool shares_identity(const co_task *task)
 {
-    const struct cogo_waiter *oldest = find(bucket, address);
-    return oldest && oldest->task->kind != TASK_THREAD;
+    return task->kind != TASK_THREAD && task->identity->is_home;
 }
 
-void cogo_lot_queue(struct bucket *bucket, co_task *self, const struct lot_wait *wait)
+bool cogo_lot_has_sharing_task(const void *address)
+{
+    if (!lot_may_hold(address))
+        return false;
+    struct bucket *bucket = cogo_lot_enter(address);
+    const struct cogo_waiter *oldest = *queue_find(&bucket->queues, address);
+    bool found =
+        oldest && (shares_identity(oldest->task) || shares_identity(oldest->previous->task));
+    cogo_lot_leave(bucket);
+    return found;
+}
+
+/* A waiter that competes leaves the polling to the one ahead of it, unless a hog could keep that
+ * one from running and not this one. */
+static bool must_poll(const struct cogo_waiter *oldest, const struct cogo_waiter *waiter)
+{
+    const co_task *ahead = waiter->previous->task;
+    return !(waiter->flags & LOT_COMPETES) || waiter == oldest ||
+           (task_is_pinned(ahead) &&
+            !(task_is_pinned(waiter->task) &&
+              load_relaxed(&ahead->worker) == load_relaxed(&waiter->task->worker)));
+}
+
+/* The longest interval grows with the number of pollers, to bound the time that they take up. A
+ * waiter that does not compete returns to the program each time, and so starts with that one. */
+static int64_t next_interval(const struct lot_wait *wait)
+{
+    int64_t longest = earlier(10 * MILLISECOND + load_relaxed(&pollers) * 20 * MICROSECOND, SECOND);
+    return wait->flags & LOT_COMPETES ? earlier(2 * wait->look_again + 50 * MICROSECOND, longest)
+                                      : longest;
+}
+
+static void enqueue(struct bucket *bucket, co_task *self, struct lot_wait *wait,
+                    struct task_list claimed)
 {
     /* With a timeout, it is a common way to sleep. */
     if (wait->until.ns == NEVER && self->kind != TASK_THREAD)
         check_object_wait(wait->address, "a lock, condition, semaphore or futex");
-    struct cogo_waiter *oldest = find(bucket, wait->address);
+    if (wait->flags & LOT_RETRIES && !cogo_lot_trusts_releases())
+        wait->flags |= LOT_POLLS;
+    void **link = queue_find(&bucket->queues, wait->address);
+    struct cogo_waiter *oldest = *link;
     struct cogo_waiter *waiter = wait_enqueue(self, &oldest, wait->reason, wait->address, false);
     waiter->flags = wait->flags;
-    if (oldest == waiter) {
-        waiter->data = bucket->queues;
-        bucket->queues = waiter;
-    }
-    unlock(bucket);
+    waiter->outcome = (int)wait->bits;
+    queue_replace(link, wait->flags & LOT_HAS_TRIED ? waiter : oldest);
+
+    wait->polls = wait->flags & LOT_POLLS && must_poll(*link, waiter);
+    if (wait->polls)
+        wait->look_again = next_interval(wait);
+    else
+        wait->look_again = wait->flags & LOT_COMPETES ? reserved_for(bucket) : 0;
+    unlock_and_wake(bucket, claimed);
+}
+
+void cogo_lot_queue(struct bucket *bucket, co_task *self, struct lot_wait *wait)
+{
+    enqueue(bucket, self, wait, (struct task_list){0});
 }
 
 static int64_t time_to(struct moment moment)
@@ -258,22 +368,45 @@ static int64_t next_look(const struct lot_wait *wait)
     return wait->look_again ? earlier(deadline, co_after(wait->look_again).ns) : deadline;
 }
 
-enum lot_outcome cogo_lot_park(co_task *self, const struct lot_wait *wait)
+static int park_once(co_task *self, const struct lot_wait *wait)
+{
+    if (wait->polls)
+        atomic_fetch_add_explicit(&pollers, 1, memory_order_relaxed);
+    int outcome = offer_park(self, next_look(wait));
+    if (wait->polls)
+        atomic_fetch_sub_explicit(&pollers, 1, memory_order_relaxed);
+    return outcome == OFFER_RECALLED ? LOT_WOKEN : outcome;
+}
+
+/* Otherwise a waiter whose time to look has come keeps its place, and waits to be woken. */
+static bool must_look_again(const struct bucket *bucket, const struct lot_wait *wait,
+                            const struct cogo_waiter *oldest, const struct cogo_waiter *waiter)
+{
+    return wait->polls ? must_poll(oldest, waiter)
+                       : load_relaxed(&bucket->reserved) && !reserved_for(bucket);
+}
+
+enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
 {
     struct bucket *bucket = lot_bucket(wait->address);
     for (;;) {
-        int outcome = cogo_wait_park(self, next_look(wait));
+        int outcome = park_once(self, wait);
         if (outcome >= 0)
             return (enum lot_outcome)outcome;
         bool late = cogo_moment_has_passed(wait->until);
         lock(bucket, false);
         /* A waker that could not claim the wait has dropped the waiter, and that counts. */
         bool queued = self->waiter.next != NULL;
+        void **link = queue_find(&bucket->queues, wait->address);
+        if (queued && wait->look_again && !must_look_again(bucket, wait, *link, &self->waiter)) {
+            wait->look_again = 0;
+            wait->polls = false;
+        }
         bool stays = queued && !late && !wait->look_again && outcome == -ETIMEDOUT;
         if (stays)
             wait_begin(self, wait->reason, wait->address, false);
         else if (queued)
-            dequeue(bucket, &self->waiter);
+            dequeue(bucket, link, &self->waiter);
         unlock(bucket);
         if (outcome == -ENOMEM)
             co_gosched();
@@ -282,25 +415,41 @@ enum lot_outcome cogo_lot_park(co_task *self, const struct lot_wait *wait)
     }
 }
 
+/* As a waiter leaves with `result`. The others may have relied on it to poll, or to release. */
+static void pass_on(struct bucket *bucket, const struct lot_wait *wait, int result,
+                    struct task_list *claimed)
+{
+    if (!result && wait->flags & LOT_SHARES)
+        claim_one(bucket, wait->address, FAVOUR_ANYBODY, claimed);
+    else if (wait->flags & LOT_HAS_TRIED && (result || wait->flags & LOT_POLLS))
+        claim_one(bucket, wait->address, FAVOUR_NOBODY, claimed);
+}
+
 int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *object),
                    void *object)
 {
-    wait.flags = LOT_RETRIES | LOT_COMPETES;
+    int flags = wait.flags | LOT_RETRIES | LOT_COMPETES | (polls ? LOT_POLLS : 0);
+    int64_t began = clock_now();
     task_enter_hook(self);
-    int result;
-    for (;;) {
+    for (enum lot_outcome outcome = LOT_WOKEN;;) {
         bool late = cogo_moment_has_passed(wait.until);
+        struct task_list claimed = {0};
         struct bucket *bucket = cogo_lot_enter(wait.address);
-        result = attempt(object);
-        if (result != EBUSY || late) {
-            cogo_lot_leave(bucket);
-            break;
+        if (outcome == LOT_RESERVED)
+            end_reservation(bucket, wait.address);
+        int result = outcome == LOT_HANDED_OVER ? 0 : attempt(object);
+        if (result && outcome == LOT_RESERVED)
+            claim_one(bucket, lot_other_queue(wait.address), FAVOUR_NOBODY, &claimed);
+        if (late || (result != EBUSY && result != LOT_BUSY_UNSEEN)) {
+            wait.flags |= flags;
+            pass_on(bucket, &wait, result, &claimed);
+            leave(bucket, claimed);
+            task_leave_hook(self);
+            return result == EBUSY || result == LOT_BUSY_UNSEEN ? ETIMEDOUT : result;
         }
-        if (polls)
-            lot_poll(&wait);
-        cogo_lot_queue(bucket, self, &wait);
-        cogo_lot_park(self, &wait);
+        wait.flags = flags | (result == LOT_BUSY_UNSEEN ? LOT_POLLS : 0);
+        enqueue(bucket, self, &wait, claimed);
+        outcome = cogo_lot_park(self, &wait);
+        flags |= LOT_HAS_TRIED | (clock_now() - began >= STARVING ? LOT_STARVING : 0);
     }
-    task_leave_hook(self);
-    return result == EBUSY ? ETIMEDOUT : result;
 }

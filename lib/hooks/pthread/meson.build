@@ -2,18 +2,22 @@ hook_sources += files(
   'barrier.c',
   'c11.c',
   'condition.c',
+  'deepbind.c',
+  'dlopen.S',
   'exit.c',
   'futex.c',
   'handles.c',
   'holder.c',
   'join.c',
+  'layouts.c',
   'lot.c',
   'mutex.c',
   'once.c',
-  'patience.c',
+  'private_memory.c',
   'rwlock.c',
   'semaphore.c',
   'spinlock.c',
+  'switching.c',
 )
 
 # A sanitizer sees the runtime start its threads, and so has to see it join them.

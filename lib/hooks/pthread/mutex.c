@@ -6,17 +6,14 @@
 #include "hooks/pthread/mutex.h"
 
 #include "base/sys.h"
+#include "hooks/allocator.h"
 #include "hooks/pthread/holder.h"
-#include "hooks/pthread/patience.h"
+#include "hooks/pthread/switching.h"
 #include "sync/mutex_note.h"
 
 #include <linux/futex.h>
 
 HOOK_FILE(mutex);
-
-#define STARVING MILLISECOND
-/* No event says that the waiter for which a mutex is reserved has got stuck behind a hog. */
-#define LONGEST_DEFERRAL (100 * MILLISECOND)
 
 enum { SPINS = 3 };
 
@@ -28,6 +25,11 @@ static bool has_type(const pthread_mutex_t *mutex, int type)
 static bool is_shared(const pthread_mutex_t *mutex)
 {
     return kind_of(mutex) & KIND_SHARED;
+}
+
+static bool is_plainly_robust(const pthread_mutex_t *mutex)
+{
+    return (kind_of(mutex) & (KIND_ROBUST | KIND_INHERITS_PRIORITY)) == KIND_ROBUST;
 }
 
 static pid_t holding_thread(const pthread_mutex_t *mutex)
@@ -57,14 +59,6 @@ static bool is_owned_by_another(pthread_mutex_t *mutex, const co_task *self)
     return owner && owner < LENT && owner != self->id;
 }
 
-/* The neighbour that a link of the robust list leads to. Links point at `__next`, and bit 0 is a
- * flag. */
-static __pthread_list_t *robust_neighbour(const __pthread_list_t *link)
-{
-    return (__pthread_list_t *)(((uintptr_t)link & ~(uintptr_t)1) -
-                                offsetof(__pthread_list_t, __next));
-}
-
 /* Does for a task that ends what the kernel does for a thread. */
 static void declare_owner_dead(void *lock)
 {
@@ -91,8 +85,7 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
     if (!was_taken(result))
         return result;
     if (unlikely(is_shared(mutex))) {
-        bool robust = (kind_of(mutex) & (KIND_ROBUST | KIND_INHERITS_PRIORITY)) == KIND_ROBUST;
-        cogo_deed_take(self, mutex, robust ? declare_owner_dead : NULL);
+        cogo_deed_take(self, mutex, is_plainly_robust(mutex) ? declare_owner_dead : NULL);
     } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
         store_relaxed(&note_of(mutex)->owner, self->id);
         store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->worker)));
@@ -103,14 +96,31 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
     return result;
 }
 
+/* glibc's trylock leaves a mutex locked when it finds it unrecoverable. Its timed lock does not. */
+static int try_robust(pthread_mutex_t *mutex)
+{
+    int result = REAL(pthread_mutex_timedlock)(mutex, &(struct timespec){.tv_sec = -1});
+    return result == ETIMEDOUT ? EBUSY : result;
+}
+
 static int attempt(const co_task *self, pthread_mutex_t *mutex)
 {
     bool mistakable = has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || kind_of(mutex) > KIND_TYPE;
-    if (unlikely(mistakable) && is_owned_by_another(mutex, self))
+    if (likely(!mistakable))
+        return REAL(pthread_mutex_trylock)(mutex);
+    if (is_owned_by_another(mutex, self))
         return EBUSY;
-    return IN_LIBC(mutex, REAL(pthread_mutex_trylock)(mutex));
+    return IN_LIBC(mutex, is_plainly_robust(mutex) ? try_robust(mutex)
+                                                   : REAL(pthread_mutex_trylock)(mutex));
 }
 
+/* Gives EBUSY for a mutex that is free but reserved for a starving waiter. */
+static int attempt_in_turn(const co_task *self, pthread_mutex_t *mutex)
+{
+    return lot_is_reserved(mutex) && !is_owned_by(mutex, self) ? EBUSY : attempt(self, mutex);
+}
+
+/* Whether the holder is a task that has been switched out since it locked. */
 static bool holder_is_parked(pthread_mutex_t *mutex)
 {
     uint64_t place = load_relaxed(&note_of(mutex)->place);
@@ -136,70 +146,36 @@ static bool is_lent(pthread_mutex_t *mutex)
     return owner >= LENT && (!thread || owner - LENT == (uint64_t)thread);
 }
 
-static bool is_reserved(const pthread_mutex_t *mutex)
+static enum holder holder_of(void *object)
 {
-    return load_relaxed(&lot_bucket(mutex)->reserved) == mutex;
+    pthread_mutex_t *mutex = object;
+    pid_t thread = holding_thread(mutex);
+    /* An allocator's mutex is not shared. The caller's own id is there if it holds the mutex, or if
+     * another task of this thread does. */
+    if (is_shared(mutex) || holder_is_parked(mutex) || thread == cogo_identity_owner_id())
+        return HOLDER_PARKED_TASK;
+    FOR_EACH_WORKER (worker)
+        if (load_relaxed(&worker->thread_id) == thread)
+            return HOLDER_RUNNING_TASK;
+    return thread ? HOLDER_OTHER : HOLDER_RUNNING_TASK;
 }
 
-/* Under the bucket's lock. A hog itself gives way, as that frees its worker. */
-static bool must_defer(const co_task *self, const struct bucket *bucket,
-                       const pthread_mutex_t *mutex)
+static int attempt_in_lot(void *object)
 {
-    return is_reserved(mutex) && (bucket->reserved_on == load_relaxed(&self->worker) ||
-                                  !load_relaxed(&bucket->reserved_on->stuck));
-}
-
-static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, bool may_park)
-{
-    struct lot_wait wait = {.address = mutex, .reason = WAIT_THREAD_LOCK, .until = until};
-    struct patience patience = {0};
-    int64_t began = clock_now();
-    for (enum lot_outcome outcome = LOT_WOKEN;;) {
-        bool late = cogo_moment_has_passed(until);
-        bool starving = clock_now() - began >= STARVING;
-        struct bucket *bucket = cogo_lot_enter(mutex);
-        if (outcome == LOT_RESERVED)
-            store_relaxed(&bucket->reserved, NULL);
-        bool defers = !late && must_defer(self, bucket, mutex);
-        int result = defers ? EBUSY : attempt(self, mutex);
-        if (result != EBUSY || late) {
-            cogo_lot_leave(bucket);
-            /* The others may be relying on this one to poll, or to unlock. */
-            if (!was_taken(result))
-                lot_wake(mutex, 1);
-            return result == EBUSY ? ETIMEDOUT : result;
-        }
-
-        may_park = may_park || defers || is_shared(mutex) || holder_is_parked(mutex) ||
-                   cogo_lot_has_task(bucket, mutex);
-        wait.flags = LOT_RETRIES | LOT_COMPETES | (may_park && starving ? LOT_STARVING : 0);
-        if (!may_park)
-            wait.look_again = patience_slice(&patience);
-        else if (is_shared(mutex) || is_lent(mutex))
-            lot_poll(&wait);
-        else
-            wait.look_again = defers ? LONGEST_DEFERRAL : 0;
-        co_task *waiter = may_park ? self : cogo_thread_task();
-        int64_t slice_end = may_park ? NEVER : clock_now() + wait.look_again;
-        cogo_lot_queue(bucket, waiter, &wait);
-        outcome = cogo_lot_park(waiter, &wait);
-        if (deadline_has_passed(slice_end))
-            may_park = cogo_patience_ends(&patience, &mutex->__data.__owner);
-    }
+    pthread_mutex_t *mutex = object;
+    int result = attempt_in_turn(present_task(), mutex);
+    return result == EBUSY && !is_shared(mutex) && is_lent(mutex) ? LOT_BUSY_UNSEEN : result;
 }
 
 /* Invalid times are given as a negative `until`. */
 static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct moment until,
-                                bool may_park)
+                                const void *caller)
 {
-    bool owned = is_owned_by(mutex, self);
-    if (owned && has_type(mutex, PTHREAD_MUTEX_ERRORCHECK))
+    if (is_owned_by(mutex, self) && has_type(mutex, PTHREAD_MUTEX_ERRORCHECK))
         return EDEADLK;
     int result = EBUSY;
-    if (owned || until.ns < 0)
-        result = attempt(self, mutex);
     for (unsigned spins = 0; result == EBUSY && spins < SPINS && !is_shared(mutex) &&
-                             !is_reserved(mutex) && !holder_is_parked(mutex);) {
+                             !lot_is_reserved(mutex) && !holder_is_parked(mutex);) {
         cogo_backoff(&spins);
         result = attempt(self, mutex);
     }
@@ -207,28 +183,32 @@ static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct mo
         return result;
     if (until.ns < 0)
         return EINVAL;
-    task_enter_hook(self);
-    result = await(self, mutex, until, may_park || owned);
-    task_leave_hook(self);
-    return result;
+    struct lot_wait wait = {mutex, WAIT_THREAD_LOCK, until, .flags = LOT_RESERVES};
+    if (!caller)
+        return cogo_lot_await(self, wait, is_shared(mutex), attempt_in_lot, mutex);
+    return cogo_await_lock(self, caller, wait, is_shared(mutex), attempt_in_lot, holder_of, mutex);
 }
 
-ALWAYS_INLINE int lock(co_task *self, pthread_mutex_t *mutex, struct moment until, bool may_park)
+/* `caller` is NULL if the task has switched already. */
+ALWAYS_INLINE int lock(co_task *self, pthread_mutex_t *mutex, struct moment until,
+                       const void *caller)
 {
-    int result = unlikely(is_reserved(mutex)) ? EBUSY : attempt(self, mutex);
+    int result = attempt_in_turn(self, mutex);
     if (unlikely(result == EBUSY))
-        result = lock_slowly(self, mutex, until, may_park);
+        result = lock_slowly(self, mutex, until, caller);
     return own(self, mutex, result);
 }
 
 int cogo_mutex_relock(co_task *self, pthread_mutex_t *mutex)
 {
-    return lock(self, mutex, NO_TIMEOUT, true);
+    return lock(self, mutex, NO_TIMEOUT, NULL);
 }
 
-static NOINLINE int lock_by(co_task *self, pthread_mutex_t *mutex, struct moment until)
+static NOINLINE int lock_by(co_task *self, pthread_mutex_t *mutex, struct moment until,
+                            const void *caller)
 {
-    return lock(self, mutex, until, false);
+    lock_spend_budget(self, caller);
+    return lock(self, mutex, until, caller);
 }
 
 /* The time is checked only if the call would wait. */
@@ -240,15 +220,22 @@ static struct moment lock_moment(clockid_t clock, const struct timespec *time)
 HOOK int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     co_task *self = hooked_task();
-    return self ? lock_by(self, mutex, NO_TIMEOUT)
-                : IN_LIBC(mutex, REAL(pthread_mutex_lock)(mutex));
+    if (self)
+        return lock_by(self, mutex, NO_TIMEOUT, __builtin_return_address(0));
+    if (unlikely(cogo_probing_allocator))
+        cogo_probe_note_lock(__builtin_return_address(0));
+    lot_give_way(mutex);
+    return IN_LIBC(mutex, REAL(pthread_mutex_lock)(mutex));
 }
 
 HOOK int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
     co_task *self = hooked_task();
-    return self ? own(self, mutex, attempt(self, mutex))
-                : IN_LIBC(mutex, REAL(pthread_mutex_trylock)(mutex));
+    if (self)
+        return own(self, mutex, attempt_in_turn(self, mutex));
+    if (unlikely(cogo_probing_allocator) && cogo_probe_refuses_try())
+        return EBUSY;
+    return IN_LIBC(mutex, REAL(pthread_mutex_trylock)(mutex));
 }
 
 HOOK int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
@@ -256,7 +243,7 @@ HOOK int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *
     co_task *self = hooked_task();
     if (!self)
         return IN_LIBC(mutex, REAL(pthread_mutex_timedlock)(mutex, time));
-    return lock_by(self, mutex, lock_moment(CLOCK_REALTIME, time));
+    return lock_by(self, mutex, lock_moment(CLOCK_REALTIME, time), __builtin_return_address(0));
 }
 
 HOOK int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
@@ -265,7 +252,7 @@ HOOK int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
     co_task *self = hooked_task();
     if (!self || !moment_is_valid(clock, &(struct timespec){0}))
         return IN_LIBC(mutex, REAL(pthread_mutex_clocklock)(mutex, clock, time));
-    return lock_by(self, mutex, lock_moment(clock, time));
+    return lock_by(self, mutex, lock_moment(clock, time), __builtin_return_address(0));
 }
 
 static bool checks_owner(const pthread_mutex_t *mutex)

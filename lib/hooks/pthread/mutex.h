@@ -1,21 +1,8 @@
 /* What conditions need of mutexes. */
 #pragma once
 
+#include "hooks/pthread/layouts.h"
 #include "hooks/pthread/lot.h"
-
-/* The bits of glibc's __kind. It sets KIND_SHARED with KIND_ROBUST. */
-enum {
-    KIND_TYPE = 3,
-    KIND_ROBUST = 16,
-    KIND_INHERITS_PRIORITY = 32,
-    KIND_PROTECTS_PRIORITY = 64,
-    KIND_SHARED = 128,
-};
-
-static inline int kind_of(const pthread_mutex_t *mutex)
-{
-    return __atomic_load_n(&mutex->__data.__kind, __ATOMIC_RELAXED);
-}
 
 /* The kernel or another process knows the owner of such a mutex by its thread id. So libc is called
  * on the worker's home identity, and the owner is pinned. */

@@ -1,19 +1,17 @@
-/* Read-write locks. Readers wait in the lot at a lock's address and writers at the next one. Two
- * words of glibc's padding hold the id of the task that writes, and how many tasks wait to. */
-#include "hooks/pthread/lot.h"
+/* Read-write locks. Readers wait in the lot at a lock's address, and writers in its other queue. An
+ * unlock wakes one of each, and a reader that gets in brings the next one along. */
+#include "hooks/pthread/layouts.h"
 
 #include "hooks/pthread/holder.h"
+#include "hooks/pthread/switching.h"
 
 HOOK_FILE(rwlock);
 
-#define WRITING_TASK(lock) ((_Atomic unsigned long *)&(lock)->__data.__pad2)
-#define WAITING_WRITERS(lock) ((_Atomic unsigned *)&(lock)->__data.__pad3)
-
 /* Another process knows a writer by its thread id. So for a lock that it shares, libc is called on
- * the worker's home identity, and a holder is pinned. */
+ * the worker's home identity, and a writer gets a deed. */
 #define IN_LIBC(lock, call) (unlikely((lock)->__data.__shared) ? ON_HOME_IDENTITY(call) : (call))
 
-static int note_taken(pthread_rwlock_t *lock, int result)
+static int note_writer(pthread_rwlock_t *lock, int result)
 {
     co_task *self = !result && unlikely(lock->__data.__shared) ? present_task() : NULL;
     if (!self)
@@ -24,14 +22,14 @@ static int note_taken(pthread_rwlock_t *lock, int result)
 
 static const void *writers_address(const pthread_rwlock_t *lock)
 {
-    return (const char *)lock + 1;
+    return lot_other_queue(lock);
 }
 
 static void wake_waiters(const pthread_rwlock_t *lock)
 {
     if (!lot_may_hold(lock))
         return;
-    cogo_lot_wake(lock, EVERYONE);
+    cogo_lot_wake(lock, 1);
     cogo_lot_wake(writers_address(lock), 1);
 }
 
@@ -43,22 +41,31 @@ static int after_timed_write(const pthread_rwlock_t *lock, int result)
     return result;
 }
 
-static int try_read(void *object)
+static int try_read(pthread_rwlock_t *lock)
 {
-    pthread_rwlock_t *lock = object;
     /* Seq_cst: as lot.h says of a release. */
     return atomic_load(WAITING_WRITERS(lock)) ? EBUSY
                                               : IN_LIBC(lock, REAL(pthread_rwlock_tryrdlock)(lock));
 }
 
-static int try_write(void *object)
+static int try_write(pthread_rwlock_t *lock)
 {
-    pthread_rwlock_t *lock = object;
     int result = IN_LIBC(lock, REAL(pthread_rwlock_trywrlock)(lock));
     co_task *self = result ? NULL : present_task();
     if (self)
         store_relaxed(WRITING_TASK(lock), self->id);
     return result;
+}
+
+static int read_in_turn(void *lock)
+{
+    return lot_is_reserved(writers_address(lock)) ? EBUSY : try_read(lock);
+}
+
+static int write_in_turn(void *lock)
+{
+    return lot_is_reserved(lock) || lot_is_reserved(writers_address(lock)) ? EBUSY
+                                                                           : try_write(lock);
 }
 
 /* Tasks of two processes may have the same id. */
@@ -69,25 +76,35 @@ static bool is_writer(pthread_rwlock_t *lock, co_task *self)
                IN_LIBC(lock, cogo_identity_owner_id());
 }
 
-static int acquire(co_task *self, pthread_rwlock_t *lock, bool writing, struct moment until)
+static NOINLINE int await(co_task *self, pthread_rwlock_t *lock, bool writing, struct moment until)
 {
-    int (*attempt)(void *) = writing ? try_write : try_read;
-    int result = attempt(lock);
-    if (likely(result != EBUSY))
-        return note_taken(lock, result);
     if (is_writer(lock, self))
         return EDEADLK;
     bool shared = lock->__data.__shared;
-    bool bars_readers =
-        writing && !shared && lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
-    if (bars_readers)
+    bool writers_first =
+        !shared && lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+    if (!writing) {
+        struct lot_wait wait = {lock, WAIT_THREAD_LOCK, until,
+                                .flags = LOT_SHARES | (writers_first ? 0 : LOT_RESERVES)};
+        return cogo_lot_await(self, wait, shared, read_in_turn, lock);
+    }
+    if (writers_first)
         atomic_fetch_add(WAITING_WRITERS(lock), 1);
-    struct lot_wait wait = {writing ? writers_address(lock) : lock, WAIT_THREAD_LOCK,
-                            .until = until};
-    result = note_taken(lock, cogo_lot_await(self, wait, shared, attempt, lock));
-    if (bars_readers)
+    struct lot_wait wait = {writers_address(lock), WAIT_THREAD_LOCK, until, .flags = LOT_RESERVES};
+    int result = cogo_lot_await(self, wait, shared, write_in_turn, lock);
+    if (writers_first)
         atomic_fetch_sub(WAITING_WRITERS(lock), 1);
-    return writing ? after_timed_write(lock, result) : result;
+    return after_timed_write(lock, result);
+}
+
+/* Inlined, for the return address. */
+ALWAYS_INLINE int acquire(co_task *self, pthread_rwlock_t *lock, bool writing, struct moment until)
+{
+    lock_spend_budget(self, __builtin_return_address(0));
+    int result = writing ? write_in_turn(lock) : read_in_turn(lock);
+    if (unlikely(result == EBUSY))
+        result = await(self, lock, writing, until);
+    return writing ? note_writer(lock, result) : holder_note(result);
 }
 
 HOOK int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
@@ -95,7 +112,8 @@ HOOK int pthread_rwlock_rdlock(pthread_rwlock_t *lock)
     co_task *self = hooked_task();
     if (self)
         return acquire(self, lock, false, NO_TIMEOUT);
-    return note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_rdlock)(lock)));
+    lot_give_way(writers_address(lock));
+    return holder_note(IN_LIBC(lock, REAL(pthread_rwlock_rdlock)(lock)));
 }
 
 HOOK int pthread_rwlock_wrlock(pthread_rwlock_t *lock)
@@ -103,17 +121,19 @@ HOOK int pthread_rwlock_wrlock(pthread_rwlock_t *lock)
     co_task *self = hooked_task();
     if (self)
         return acquire(self, lock, true, NO_TIMEOUT);
-    return note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_wrlock)(lock)));
+    lot_give_way(lock);
+    lot_give_way(writers_address(lock));
+    return note_writer(lock, IN_LIBC(lock, REAL(pthread_rwlock_wrlock)(lock)));
 }
 
 HOOK int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
 {
-    return note_taken(lock, try_read(lock));
+    return holder_note(try_read(lock));
 }
 
 HOOK int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
 {
-    return note_taken(lock, try_write(lock));
+    return note_writer(lock, hooked_task() ? write_in_turn(lock) : try_write(lock));
 }
 
 HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespec *time)
@@ -121,7 +141,7 @@ HOOK int pthread_rwlock_timedrdlock(pthread_rwlock_t *lock, const struct timespe
     co_task *self = hooked_task();
     if (self && moment_is_valid(CLOCK_REALTIME, time))
         return acquire(self, lock, false, to_moment(CLOCK_REALTIME, time));
-    return note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_timedrdlock)(lock, time)));
+    return holder_note(IN_LIBC(lock, REAL(pthread_rwlock_timedrdlock)(lock, time)));
 }
 
 HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespec *time)
@@ -130,7 +150,7 @@ HOOK int pthread_rwlock_timedwrlock(pthread_rwlock_t *lock, const struct timespe
     if (self && moment_is_valid(CLOCK_REALTIME, time))
         return acquire(self, lock, true, to_moment(CLOCK_REALTIME, time));
     return after_timed_write(
-        lock, note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_timedwrlock)(lock, time))));
+        lock, note_writer(lock, IN_LIBC(lock, REAL(pthread_rwlock_timedwrlock)(lock, time))));
 }
 
 HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t *lock, clockid_t clock,
@@ -139,7 +159,7 @@ HOOK int pthread_rwlock_clockrdlock(pthread_rwlock_t *lock, clockid_t clock,
     co_task *self = hooked_task();
     if (self && moment_is_valid(clock, time))
         return acquire(self, lock, false, to_moment(clock, time));
-    return note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_clockrdlock)(lock, clock, time)));
+    return holder_note(IN_LIBC(lock, REAL(pthread_rwlock_clockrdlock)(lock, clock, time)));
 }
 
 HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
@@ -149,7 +169,7 @@ HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
     if (self && moment_is_valid(clock, time))
         return acquire(self, lock, true, to_moment(clock, time));
     int result =
-        note_taken(lock, IN_LIBC(lock, REAL(pthread_rwlock_clockwrlock)(lock, clock, time)));
+        note_writer(lock, IN_LIBC(lock, REAL(pthread_rwlock_clockwrlock)(lock, clock, time)));
     return after_timed_write(lock, result);
 }
 
@@ -158,7 +178,7 @@ HOOK int pthread_rwlock_unlock(pthread_rwlock_t *lock)
     if (unlikely(load_relaxed(WRITING_TASK(lock))))
         store_relaxed(WRITING_TASK(lock), 0);
     co_task *self = unlikely(lock->__data.__shared) ? present_task() : NULL;
-    if (self)
+    if (self && cogo_deed_owner(lock) == self)
         cogo_deed_give_up(self, lock);
     else
         holder_note_unlock();

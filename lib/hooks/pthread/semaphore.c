@@ -1,17 +1,12 @@
 /* Semaphores. One that other processes may post is waited for in libc, on the blocking pool. */
 #include "hooks/pthread/lot.h"
 
-#include "hooks/offload.h"
+#include "hooks/pthread/layouts.h"
+#include "offload/offload.h"
 
 #include <semaphore.h>
 
 HOOK_FILE(semaphore);
-
-/* The start of glibc's layout. */
-struct __attribute__((may_alias)) libc_semaphore {
-    uint64_t counts;
-    int shared;
-};
 
 static int attempt(void *semaphore)
 {
@@ -37,17 +32,33 @@ static long wait_in_libc(void *request)
     return result;
 }
 
+static long try_in_libc(void *request)
+{
+    const struct shared_wait *wait = request;
+    int error = attempt(wait->semaphore);
+    if (error != EBUSY)
+        return -error;
+    return cogo_moment_has_passed(wait->until) ? -ETIMEDOUT : JOB_PENDING;
+}
+
+static int await_shared(co_task *self, sem_t *semaphore, struct moment until)
+{
+    check_object_wait(semaphore, "a semaphore");
+    struct shared_wait wait = {semaphore, until};
+    struct job job = {JOB_WAIT, wait_in_libc, &wait, sizeof wait, .poll = try_in_libc};
+    int error = (int)-cogo_offload_run(self, &job);
+    if (!error)
+        happens_after(semaphore);
+    return error;
+}
+
 static int take(co_task *self, sem_t *semaphore, struct moment until)
 {
     task_enter_hook(self);
     wait_spend_budget();
     int error = attempt(semaphore);
-    if (error == EBUSY && ((struct libc_semaphore *)semaphore)->shared) {
-        check_object_wait(semaphore, "a semaphore");
-        struct shared_wait wait = {semaphore, until};
-        error = (int)-cogo_offload(self, wait_in_libc, &wait, sizeof wait, false);
-        if (!error)
-            happens_after(semaphore);
+    if (error == EBUSY && has_attribute(semaphore, cogo_attribute_bits()->shared_semaphore)) {
+        error = await_shared(self, semaphore, until);
     } else if (error == EBUSY) {
         struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, .until = until};
         error = cogo_lot_await(self, wait, false, attempt, semaphore);
@@ -78,9 +89,21 @@ HOOK int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec 
     return REAL(sem_clockwait)(semaphore, clock, time);
 }
 
+static bool take_for_waiter(void *semaphore)
+{
+    return attempt(semaphore) == 0;
+}
+
+static bool post_again(co_task *task)
+{
+    return sem_post(offer_object(task)) == 0;
+}
+
 HOOK int sem_post(sem_t *semaphore)
 {
+    static const struct lot_handover handover = {take_for_waiter, post_again};
     int result = REAL(sem_post)(semaphore);
-    lot_wake(semaphore, 1);
+    if (lot_may_hold(semaphore))
+        cogo_lot_release(&(struct lot_release){semaphore, 1, .handover = &handover});
     return result;
 }

@@ -1,36 +1,49 @@
 /* Spinlocks. */
-#include "hooks/pthread/lot.h"
+#include "hooks/pthread/switching.h"
 
+#include "hooks/allocator.h"
 #include "hooks/pthread/holder.h"
-#include "hooks/pthread/patience.h"
 
 HOOK_FILE(spinlock);
 
-/* A spinlock does not say who holds it, and an unlock wakes nobody. */
-static NOINLINE void spin(co_task *self, pthread_spinlock_t *lock)
+enum { SPINS = 5 };
+
+static int attempt(void *lock)
 {
-    struct patience patience = {0};
-    bool may_yield = false;
-    int64_t slice_end = clock_now() + patience_slice(&patience);
-    task_enter_hook(self);
-    for (unsigned attempts = 0; REAL(pthread_spin_trylock)(lock); cogo_backoff(&attempts)) {
-        if (may_yield) {
-            co_gosched();
-        } else if (deadline_has_passed(slice_end)) {
-            may_yield = cogo_patience_ends(&patience, NULL);
-            slice_end = clock_now() + patience_slice(&patience);
-        }
+    return lot_is_reserved(lock) ? EBUSY : REAL(pthread_spin_trylock)(lock);
+}
+
+/* A spinlock does not say who holds it. */
+static enum holder holder_of(void *lock)
+{
+    (void)lock;
+    return HOLDER_OTHER;
+}
+
+/* The waiters poll, since an unlock is a plain store and so may miss one that has just come. */
+static NOINLINE void await(co_task *self, void *lock, const void *caller)
+{
+    for (unsigned spins = 0; spins < SPINS && !lot_may_hold(lock);) {
+        cogo_backoff(&spins);
+        if (!attempt(lock))
+            return;
     }
-    task_leave_hook(self);
+    struct lot_wait wait = {lock, WAIT_THREAD_LOCK, NO_TIMEOUT, .flags = LOT_RESERVES};
+    cogo_await_lock(self, caller, wait, true, attempt, holder_of, lock);
 }
 
 HOOK int pthread_spin_lock(pthread_spinlock_t *lock)
 {
     co_task *self = hooked_task();
-    if (!self)
+    if (!self) {
+        if (unlikely(cogo_probing_allocator))
+            cogo_probe_note_lock(__builtin_return_address(0));
+        lot_give_way((void *)lock);
         return holder_note(REAL(pthread_spin_lock)(lock));
-    if (REAL(pthread_spin_trylock)(lock))
-        spin(self, lock);
+    }
+    lock_spend_budget(self, __builtin_return_address(0));
+    if (attempt((void *)lock))
+        await(self, (void *)lock, __builtin_return_address(0));
     return holder_note(0);
 }
 
@@ -42,5 +55,7 @@ HOOK int pthread_spin_trylock(pthread_spinlock_t *lock)
 HOOK int pthread_spin_unlock(pthread_spinlock_t *lock)
 {
     holder_note_unlock();
-    return REAL(pthread_spin_unlock)(lock);
+    int result = REAL(pthread_spin_unlock)(lock);
+    lot_wake((void *)lock, 1);
+    return result;
 }

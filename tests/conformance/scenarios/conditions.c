@@ -312,3 +312,53 @@ SCENARIO(a_futex_is_waited_on_through_syscall)
     CHECK(futex(&word, FUTEX_WAIT_PRIVATE, 0, NULL) == 0);
     join(waker);
 }
+
+static long futex_with_bits(int operation, int value, unsigned bits)
+{
+    return syscall(SYS_futex, &word, operation, value, NULL, NULL, bits);
+}
+
+static _Atomic int woken_bits;
+
+static void await_bits(void *bits)
+{
+    CHECK(futex_with_bits(FUTEX_WAIT_BITSET_PRIVATE, 0, (unsigned)AS_INT(bits)) == 0);
+    woken_bits |= AS_INT(bits);
+}
+
+SCENARIO(a_futex_wakes_only_the_waiters_whose_bits_it_names)
+{
+    skip_without_futex_hook();
+    CHECK_FAILS(futex_with_bits(FUTEX_WAIT_BITSET_PRIVATE, 0, 0), EINVAL);
+    task *waiters[] = {spawn(await_bits, AS_ARG(1)), soon(await_bits, AS_ARG(2))};
+    for (int bit = 2; bit > 0; bit--) {
+        while (futex_with_bits(FUTEX_WAKE_BITSET_PRIVATE, 1, (unsigned)bit) == 0)
+            nap();
+        join(waiters[bit - 1]);
+        CHECK(woken_bits == (bit == 2 ? 2 : 3));
+    }
+}
+
+static _Atomic int ending_thread;
+
+static void *end_with_word_cleared(void *unused)
+{
+    ending_thread = (int)syscall(SYS_set_tid_address, &ending_thread);
+    usleep(20000);
+    return unused;
+}
+
+SCENARIO(the_kernel_wakes_a_futex_as_its_thread_ends)
+{
+    skip_without_futex_hook();
+    skip_if_emulated();
+    if (is_sanitized())
+        skip();
+    pthread_t thread;
+    ending_thread = -1;
+    CHECK(pthread_create(&thread, NULL, end_with_word_cleared, NULL) == 0);
+    while (ending_thread == -1)
+        usleep(100);
+    for (int id; (id = ending_thread);)
+        syscall(SYS_futex, &ending_thread, FUTEX_WAIT, id, NULL);
+}

@@ -200,6 +200,29 @@ SCENARIO(a_robust_mutex_outlives_its_owner)
     check_exclusion();
 }
 
+static void find_unrecoverable(void *unused)
+{
+    for (int i = 0; i < 2; i++) {
+        CHECK(pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
+        CHECK(pthread_mutex_timedlock(&mutex, IN_MS(CLOCK_REALTIME, LONG_MS)) == ENOTRECOVERABLE);
+    }
+}
+
+SCENARIO(a_mutex_that_was_not_made_consistent_is_refused_to_everybody)
+{
+    skip_if_emulated();
+    unix_pair(fd);
+    make(&mutex, PTHREAD_MUTEX_NORMAL, pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
+    join(spawn(end_as_holder, NULL));
+    CHECK(pthread_mutex_lock(&mutex) == EOWNERDEAD);
+    task *waiter = spawn(find_unrecoverable, NULL);
+    nap();
+    CHECK(pthread_mutex_unlock(&mutex) == 0);
+    join(waiter);
+    find_unrecoverable(NULL);
+    CHECK(pthread_join(soon_on_thread(find_unrecoverable, NULL), NULL) == 0);
+}
+
 static atomic_bool stop;
 
 static void relock_until_stopped(void *unused)

@@ -173,3 +173,94 @@ static void begin_failing_call(void)
 GATE(the_turn_of_a_once, false, begin_failing_call(),
      CHECK(!co_once_call(&once, fail_when_told, NULL, CO_FOREVER)),
      (co_waitgroup_done(&may_fail), join(first_caller)))
+
+static pthread_mutex_t libc_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_rwlock_t libc_rwlock = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_cond_t libc_cond = PTHREAD_COND_INITIALIZER;
+static sem_t libc_semaphore;
+
+static void take_libc_job(void)
+{
+    pthread_mutex_lock(&libc_mutex);
+    while (!jobs)
+        CHECK_EQUAL(pthread_cond_wait(&libc_cond, &libc_mutex), 0);
+    jobs--;
+    pthread_mutex_unlock(&libc_mutex);
+}
+
+static void add_libc_job(void)
+{
+    pthread_mutex_lock(&libc_mutex);
+    jobs++;
+    pthread_mutex_unlock(&libc_mutex);
+    pthread_cond_signal(&libc_cond);
+}
+
+GATE(a_pthread_mutex, false, pthread_mutex_lock(&libc_mutex),
+     (pthread_mutex_lock(&libc_mutex), pthread_mutex_unlock(&libc_mutex)),
+     pthread_mutex_unlock(&libc_mutex))
+GATE(a_pthread_lock_for_writing, false, pthread_rwlock_rdlock(&libc_rwlock),
+     (pthread_rwlock_wrlock(&libc_rwlock), pthread_rwlock_unlock(&libc_rwlock)),
+     pthread_rwlock_unlock(&libc_rwlock))
+GATE(a_pthread_lock_for_reading, false, pthread_rwlock_wrlock(&libc_rwlock),
+     (pthread_rwlock_rdlock(&libc_rwlock), pthread_rwlock_unlock(&libc_rwlock)),
+     pthread_rwlock_unlock(&libc_rwlock))
+GATE(a_post, true, sem_init(&libc_semaphore, 0, 0), CHECK(!sem_wait(&libc_semaphore)),
+     sem_post(&libc_semaphore))
+GATE(a_pthread_signal, true, nothing(), take_libc_job(), add_libc_job())
+
+static void *hog_until_passed(void *unused)
+{
+    for (hogging = true; !passed;)
+        continue;
+    return unused;
+}
+
+/* The caller keeps the lock from the pinned waiter until that is starving. It is pinned to the same
+ * worker, so the waiter cannot run between the release and the second take. */
+static void *starve_then_hog(void *unused)
+{
+    gate->close();
+    co_task *starving = start_waiter(CO_WORKER(0));
+    co_sleep(CO_MS(2));
+    gate->open();
+    gate->close();
+    await_parked(starving);
+    co_task *other = start_waiter(0);
+    gate->open();
+    hog_until_passed(NULL);
+    join(starving);
+    join(other);
+    return unused;
+}
+
+static void check_starving(const struct gate *which)
+{
+    gate = which;
+    passed = 0;
+    start_runtime(2, 4);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, starve_then_hog, NULL));
+    stop_runtime();
+}
+
+static void take_post(void)
+{
+    CHECK_EQUAL(sem_wait(&libc_semaphore), 0);
+}
+
+static void take_and_post(void)
+{
+    take_post();
+    open_a_post();
+}
+
+Test(offers, what_was_kept_for_a_starving_waiter)
+{
+    check_starving(&(struct gate){close_a_mutex, pass_a_mutex, open_a_mutex, false});
+    check_starving(
+        &(struct gate){close_a_pthread_mutex, pass_a_pthread_mutex, open_a_pthread_mutex, false});
+    sem_init(&libc_semaphore, 0, 1);
+    check_starving(&(struct gate){take_post, take_and_post, open_a_post, false});
+    int value;
+    cr_assert(!sem_getvalue(&libc_semaphore, &value) && value == 1);
+}
