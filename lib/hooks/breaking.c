@@ -107,7 +107,7 @@ static bool leads_to_another_process(int fd)
     if (folder < 0)
         return false;
     bool found = false;
-    struct dirent64 names[2];
+    struct dirent64 names[2] = {0};
     for (long size; !found && (size = sys(SYS_getdents64, folder, names, sizeof names)) > 0;) {
         for (long offset = 0; !found && offset < size;) {
             const struct dirent64 *name = (const struct dirent64 *)((char *)names + offset);
@@ -131,7 +131,7 @@ static uint16_t port_of(const struct sockaddr *address, socklen_t size)
 
 static void remember_peer(int fd)
 {
-    struct sockaddr_storage peer;
+    struct sockaddr_storage peer = {0};
     socklen_t size = sizeof peer;
     if (!sys(SYS_getpeername, fd, &peer, &size))
         hooks_of(wait_self())->broken_port = port_of((struct sockaddr *)&peer, size);
