@@ -4,6 +4,26 @@
 
 enum { ARITY = 4, FIRST_CAPACITY = 256 };
 
+/* This bounds the time that one sorting out takes. */
+enum { MOST_STAGED = 16384 };
+
+/* A timer is staged only if it is at least this far off, so sortings out are that far apart. */
+#define NEAR (30 * MILLISECOND)
+/* One that is further off than this enters the heap when it is sorted out, so that no timer is
+ * looked at more than FAR / NEAR times. */
+#define FAR SECOND
+
+static uint32_t heap_size(const struct timer_heap *heap)
+{
+    return heap->count - heap->staged;
+}
+
+static void publish_earliest(struct timer_heap *heap)
+{
+    int64_t first = heap_size(heap) ? heap->slots[0].deadline : NEVER;
+    store_relaxed(&heap->earliest, heap->staged ? earlier(first, heap->staged_earliest) : first);
+}
+
 static void place(struct timer_heap *heap, uint32_t index, struct timer_slot slot)
 {
     heap->slots[index] = slot;
@@ -25,8 +45,9 @@ static uint32_t sift_up(struct timer_heap *heap, uint32_t index, int64_t deadlin
 
 static uint32_t sift_down(struct timer_heap *heap, uint32_t index, int64_t deadline)
 {
-    for (size_t first; (first = (size_t)index * ARITY + 1) < heap->count;) {
-        size_t end = first + ARITY < heap->count ? first + ARITY : heap->count;
+    size_t size = heap_size(heap);
+    for (size_t first; (first = (size_t)index * ARITY + 1) < size;) {
+        size_t end = first + ARITY < size ? first + ARITY : size;
         size_t least = first;
         for (size_t child = first + 1; child < end; child++)
             least = heap->slots[child].deadline < heap->slots[least].deadline ? child : least;
@@ -66,26 +87,89 @@ bool cogo_timer_heap_reserve(struct timer_heap *heap, uint32_t more)
     return grown;
 }
 
-bool cogo_timer_heap_add(struct timer_heap *heap, co_task *task, int64_t deadline)
+/* Takes the first free ticket, which leaves a hole behind the last timer. */
+static struct timer_slot new_timer(struct timer_heap *heap, co_task *task, int64_t deadline)
 {
-    if (!cogo_timer_heap_reserve(heap, 1))
-        return false;
-    struct timer_slot slot = {deadline, heap->slots[heap->count].ticket};
+    struct timer_slot slot = {deadline, heap->slots[heap->count++].ticket};
     task->timer_ticket = slot.ticket;
     heap->tasks[slot.ticket] = task;
-    place(heap, sift_up(heap, heap->count++, deadline), slot);
-    store_relaxed(&heap->earliest, heap->slots[0].deadline);
+    return slot;
+}
+
+/* The heap grows by one slot. A staged timer that lies there moves to `hole`. */
+static void enter_heap(struct timer_heap *heap, struct timer_slot slot, uint32_t hole)
+{
+    uint32_t last = heap_size(heap) - 1;
+    if (hole != last)
+        place(heap, hole, heap->slots[last]);
+    place(heap, sift_up(heap, last, slot.deadline), slot);
+}
+
+bool cogo_timer_heap_add(struct timer_heap *heap, co_task *task, int64_t deadline)
+{
+    if (heap->count == heap->capacity && !cogo_timer_heap_reserve(heap, 1))
+        return false;
+    struct timer_slot slot = new_timer(heap, task, deadline);
+    enter_heap(heap, slot, heap->count - 1);
+    if (deadline < load_relaxed(&heap->earliest))
+        store_relaxed(&heap->earliest, deadline);
     return true;
+}
+
+bool cogo_timer_heap_stage(struct timer_heap *heap, co_task *task, int64_t deadline, int64_t now)
+{
+    if (deadline < now + NEAR || heap->staged == MOST_STAGED || heap->count == heap->capacity)
+        return cogo_timer_heap_add(heap, task, deadline);
+    struct timer_slot slot = new_timer(heap, task, deadline);
+    place(heap, heap->count - 1, slot);
+    if (!heap->staged++ || deadline < heap->staged_earliest) {
+        heap->staged_earliest = deadline;
+        publish_earliest(heap);
+    }
+    return true;
+}
+
+void cogo_timer_heap_sort_out(struct timer_heap *heap, int64_t now)
+{
+    if (!heap->staged || heap->staged_earliest > now)
+        return;
+    heap->staged_earliest = NEVER;
+    for (uint32_t index = heap_size(heap); index < heap->count; index++) {
+        struct timer_slot slot = heap->slots[index];
+        if (slot.deadline > now && slot.deadline - now >= NEAR && slot.deadline - now <= FAR) {
+            heap->staged_earliest = earlier(heap->staged_earliest, slot.deadline);
+        } else {
+            heap->staged--;
+            enter_heap(heap, slot, index);
+        }
+    }
+    publish_earliest(heap);
+}
+
+static NOINLINE void leave_heap(struct timer_heap *heap, uint32_t index)
+{
+    uint32_t size = heap_size(heap);
+    struct timer_slot last = heap->slots[size];
+    if (index < size)
+        place(heap, sift_down(heap, sift_up(heap, index, last.deadline), last.deadline), last);
+    if (heap->staged)
+        place(heap, size, heap->slots[heap->count]);
+    publish_earliest(heap);
 }
 
 co_task *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
 {
     uint32_t ticket = heap->slots[index].ticket;
-    struct timer_slot last = heap->slots[--heap->count];
-    if (index < heap->count)
-        place(heap, sift_down(heap, sift_up(heap, index, last.deadline), last.deadline), last);
+    bool is_staged = index >= heap_size(heap);
+    heap->count--;
+    if (is_staged) {
+        place(heap, index, heap->slots[heap->count]);
+        if (!--heap->staged)
+            publish_earliest(heap);
+    } else {
+        leave_heap(heap, index);
+    }
     heap->slots[heap->count].ticket = ticket;
-    store_relaxed(&heap->earliest, heap->count ? heap->slots[0].deadline : NEVER);
     return heap->tasks[ticket];
 }
 

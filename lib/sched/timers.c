@@ -16,7 +16,9 @@ static uint16_t heap_number(const struct worker *worker)
 bool cogo_timer_arm(struct worker *worker, co_task *task, int64_t deadline)
 {
     spin_lock(&worker->timers.lock);
-    bool added = cogo_timer_heap_add(&worker->timers, task, deadline);
+    bool added = load_relaxed(&task->reason) == WAIT_SLEEP
+                     ? cogo_timer_heap_add(&worker->timers, task, deadline)
+                     : cogo_timer_heap_stage(&worker->timers, task, deadline, worker->now);
     if (added)
         store_relaxed(&task->timer_worker, heap_number(worker));
     spin_unlock(&worker->timers.lock);
@@ -47,6 +49,7 @@ int cogo_timers_fire(struct worker *worker, int64_t now)
     while (timers_are_due(worker, now)) {
         struct task_list claimed = {0};
         spin_lock(&heap->lock);
+        cogo_timer_heap_sort_out(heap, now);
         /* The records are cold, so all are asked for before the first is needed. */
         co_task *due[FIRED_PER_LOCK];
         int count = 0;
