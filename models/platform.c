@@ -1,6 +1,7 @@
 /* What the checked code gets in place of the kernel, the clock and the allocator. */
 #include "explorer.h"
 
+#include "arch/thread_pointer.h"
 #include "base/memory.h"
 #include "base/sys.h"
 
@@ -54,4 +55,15 @@ void cogo_fatal(const co_task *task, const char *cause)
 {
     (void)task;
     model_fail(cause);
+}
+
+__attribute__((weak)) char *thread_pointer_get(void)
+{
+    return NULL;
+}
+
+__attribute__((weak)) void thread_pointer_set(const char *pointer, bool by_instruction)
+{
+    (void)pointer, (void)by_instruction;
+    model_give_up("the thread pointer has no stand-in");
 }
