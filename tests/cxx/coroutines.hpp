@@ -20,6 +20,9 @@ TEST(coroutines_nest_without_growing_the_stack)
     CHECK_EQUAL(cogo::spawn(count_down(20000)).join(), 20000);
     CHECK_EQUAL(cogo::sync_wait(count_down(10)), 10);
     CHECK_EQUAL(cogo::spawn(cogo::options().shared_stack(), count_down, 10).join(), 10);
+    CHECK_EQUAL(cogo::spawn(cogo::options().own_thread(), count_down, 10).join(), 10);
+    if (tasks_have_identities())
+        CHECK_EQUAL(cogo::spawn(cogo::options().own_signals(), count_down, 10).join(), 10);
     auto never_started = [](tracked) -> cogo::async<> { co_return; }(tracked());
 }
 

@@ -3,6 +3,8 @@
 
 #include "harness.hpp"
 
+#include <unistd.h>
+
 TEST(go_owns_its_closure_and_arguments)
 {
     cogo::chan<int> seen(4);
@@ -52,6 +54,21 @@ TEST(a_task_with_its_own_identity_has_its_own_thread_local_objects)
         });
     CHECK(scope.join());
     CHECK_EQUAL(tracked::live(), 0);
+}
+
+TEST(a_task_may_have_its_own_thread)
+{
+    cogo::chan<tracked> items;
+    auto alone = cogo::spawn(cogo::options().own_thread(), [items] {
+        pid_t thread = gettid();
+        tracked item = *items.recv();
+        CHECK(gettid() == thread && co_worker_index() < 0);
+        return item;
+    });
+    CHECK(items.send(tracked(3)));
+    CHECK_EQUAL(alone.join().value(), 3);
+    CHECK(!cogo::try_go(cogo::options().own_thread().shared_stack(), [] {}));
+    CHECK(!cogo::try_go(cogo::options().own_signals().shared_stack(), [] {}));
 }
 
 TEST_ALONE(processor_time_is_counted_on_request)

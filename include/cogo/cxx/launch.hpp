@@ -54,6 +54,18 @@ class options
         return *this;
     }
 
+    options &own_signals(bool on = true) noexcept
+    {
+        attr_.own_signals = on;
+        return *this;
+    }
+
+    options &own_thread(bool on = true) noexcept
+    {
+        attr_.own_thread = on;
+        return *this;
+    }
+
     /// Pins the task to the worker with this index, from 0.
     options &worker(int index) noexcept
     {
@@ -243,7 +255,8 @@ int launch(Sink sink, const options *how, F &&fn, A &&...args)
     co_attr attr;
     if (how || is_coroutine) {
         attr = how ? how->native_handle() : co_attr{};
-        attr.stackless = is_coroutine && !attr.shared_stack && !attr.own_identity;
+        attr.stackless = is_coroutine && !attr.shared_stack && !attr.own_identity &&
+                         !attr.own_signals && !attr.own_thread;
     }
     const co_attr *chosen = how || is_coroutine ? &attr : nullptr;
 
