@@ -44,6 +44,15 @@ static long read_through_libc(int fd)
     return result;
 }
 
+static long read_stream(int fd)
+{
+    FILE *stream = fdopen(dup(fd), "r");
+    char line[2];
+    long result = fgets(line, sizeof line, stream) ? 1 : -errno;
+    (void)fclose(stream);
+    return result;
+}
+
 static long read_event(int fd)
 {
     return result_of(eventfd_read(fd, &(eventfd_t){0}));
@@ -100,6 +109,6 @@ static long sleep_for(int milliseconds)
     return result_of(usleep((useconds_t)milliseconds * 1000));
 }
 
-const struct calls NAME = {read_byte,  write_byte, read_through_libc, read_event,
-                           write_many, accept_one, connect_once,      poll_all,
-                           select_one, epoll_one,  sleep_for};
+const struct calls NAME = {read_byte,  write_byte, read_through_libc, read_stream,
+                           read_event, write_many, accept_one,        connect_once,
+                           poll_all,   select_one, epoll_one,         sleep_for};

@@ -12,6 +12,8 @@ struct calls {
     long (*write)(int fd);
     /* Reads one byte by a function that libc calls back, and whose last act is the read. */
     long (*read_through_libc)(int fd);
+    /* Reads one byte through a stream of stdio's, on a duplicate. */
+    long (*read_stream)(int fd);
     long (*read_event)(int fd);
     long (*write_many)(int fd, const void *bytes, size_t size);
     long (*accept)(int fd);

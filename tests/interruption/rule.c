@@ -147,6 +147,27 @@ TEST_IN_TASKS(a_call, that_libc_or_cogo_passes_on_belongs_to_their_caller)
     CHECK(LIMITED(library.read_event(event)) == -EINTR && !close(event));
 }
 
+static void *read_streams(void *unused)
+{
+    struct ends ends = blocking_ends(TCP);
+    CHECK_EQUAL(LIMITED(program.read_stream(ends.in)), -ETIMEDOUT);
+    expect_whole_and_close(ends);
+    const struct calls *libraries[] = {&library, &fortified_library};
+    for (int i = 0; i < 2; i++) {
+        ends = blocking_ends(TCP);
+        CHECK_EQUAL(LIMITED(libraries[i]->read_stream(ends.in)), -ETIMEDOUT);
+        CHECK_EQUAL(program.read(ends.out), -ECONNRESET);
+        close_ends(ends);
+    }
+    return unused;
+}
+
+/* Only a task with an identity of its own parks in stdio. */
+Test(a_library, loses_the_connection_that_it_was_reading_through_stdio)
+{
+    join(spawn(read_streams, NULL));
+}
+
 static void *read_in_library(void *fd)
 {
     return AS_POINTER(library.read((int)AS_NUMBER(fd)));
