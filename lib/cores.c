@@ -1,24 +1,23 @@
+/* The monitor runs this, so it opens no stream and allocates nothing. */
 #include "cores.h"
 
+#include "base/thread.h"
+
 #include <limits.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 
 /* Reads up to two numbers. One that is missing, or "max", gives 0. */
 static void read_numbers(const char *directory, const char *name, long numbers[2])
 {
     char path[PATH_MAX];
     char text[64] = "";
-    FILE *file = snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path
-                     ? fopen(path, "re")
-                     : NULL;
-    if (file) {
-        if (!fgets(text, sizeof text, file))
-            text[0] = 0;
-        (void)fclose(file);
-    }
+    if (snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path)
+        cogo_read_text(path, text, sizeof text);
     char *rest;
     numbers[0] = strtol(text, &rest, 10);
     numbers[1] = strtol(rest, NULL, 10);
@@ -47,7 +46,7 @@ static long cores_for(char *line, const char *root)
         limits_cpu = !strcmp(name, "cpu");
     char directory[PATH_MAX];
     if (!limits_cpu || snprintf(directory, sizeof directory, "%s%s%s", root, unified ? "" : "/cpu",
-                                strsep(&line, "\n")) >= (int)sizeof directory)
+                                line) >= (int)sizeof directory)
         return INT_MAX;
 
     long fewest = INT_MAX;
@@ -62,16 +61,18 @@ static long cores_for(char *line, const char *root)
 
 int cogo_cgroup_cores(const char *membership, const char *root)
 {
-    FILE *file = fopen(membership, "re");
-    if (!file)
-        return INT_MAX;
+    char text[PATH_MAX];
+    cogo_read_text(membership, text, sizeof text);
     long fewest = INT_MAX;
-    char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, file) > 0;) {
-        long cores = cores_for(line, root);
-        fewest = cores < fewest ? cores : fewest;
-    }
-    free(line);
-    (void)fclose(file);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        fewest = earlier(fewest, cores_for(line, root));
     return (int)fewest;
+}
+
+int cogo_usable_cores(void)
+{
+    /* The call fails on a machine with more cores than the set holds. */
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) ? get_nprocs() : CPU_COUNT(&cores);
+    return (int)earlier(count, cogo_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
 }

@@ -7,6 +7,7 @@
 #include "base/futex.h"
 #include "base/internal_fd.h"
 #include "base/memory.h"
+#include "cores.h"
 #include "inspect/inspect.h"
 #include "io/interposition.h"
 #include "io/reactor.h"
@@ -17,13 +18,14 @@
 #include "sched/observer.h"
 #include "sched/overflow.h"
 #include "sched/own_signals.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/signal_router.h"
+#include "sched/staffing.h"
 #include "sched/task_identity.h"
 #include "settings.h"
 
 #include <limits.h>
-#include <sys/sysinfo.h>
 
 /* Held to change the phase, but not while waiting for tasks to end. */
 static struct thread_lock transitions;
@@ -40,20 +42,13 @@ static void tear_down(void)
     atomic_store(&cogo_scheduler.phase, PHASE_EXITING);
     external_wait_out();
     cogo_monitor_stop();
-    FOR_EACH_WORKER (worker)
-        cogo_idle_kick(worker);
-    FOR_EACH_WORKER (worker)
-        cogo_worker_join(worker);
+    cogo_workers_stop();
     cogo_router_stop();
     cogo_identities_drain();
     cogo_inspect_stop();
     cogo_pool_drain();
     cogo_monitor_free();
-    FOR_EACH_WORKER (worker)
-        cogo_worker_close(worker);
-    store_relaxed(&cogo_scheduler.worker_count, 0);
-    cogo_free(cogo_scheduler.workers);
-    cogo_scheduler.workers = NULL;
+    cogo_workers_free();
 
     cogo_stack_cache_flush(&cogo_external.caches.stacks);
     cogo_external.caches = (struct caches){0};
@@ -61,7 +56,6 @@ static void tear_down(void)
     cogo_guests_pause();
     cogo_records_trim();
     cogo_guests_go_on(true);
-    cogo_shared_stacks_unmap();
     cogo_overflow_uninstall();
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPED);
 }
@@ -69,7 +63,6 @@ static void tear_down(void)
 static int set_up(void)
 {
     const co_config *config = &cogo_scheduler.config;
-    int most = config->workers + config->spares;
     cogo_scheduler.stack_class = stack_class_for(config->stack_size);
     if (!cogo_scheduler.events) /* guests read it while the runtime is stopped */
         cogo_scheduler.events = &cogo_descriptor_events;
@@ -84,15 +77,8 @@ static int set_up(void)
         return error;
     cogo_task_identities_start(config->thread_identity == CO_IDENTITY_TASK && hooked &&
                                !cogo_driver);
-    cogo_scheduler.workers = cogo_alloc_aligned((size_t)most * sizeof(struct worker));
-    error =
-        cogo_scheduler.workers ? cogo_shared_stacks_map(most, config->shared_stack_size) : -ENOMEM;
-    for (int i = 0; !error && i < config->workers; i++) {
-        error = cogo_worker_open(&cogo_scheduler.workers[i]);
-        store_relaxed(&cogo_scheduler.worker_count, i + !error);
-    }
-    for (int i = 0; !error && i < config->workers; i++)
-        error = cogo_worker_hire(&cogo_scheduler.workers[i]);
+    cogo_scheduler.is_simulated = cogo_driver != NULL;
+    error = cogo_workers_start();
     return error ? error : cogo_monitor_start();
 }
 
@@ -101,11 +87,14 @@ static int start(const co_config *config)
     /* The call fails on a machine with more cores than the set holds; then none is bound. */
     cpu_set_t *cores = &cogo_scheduler.cores;
     bool known = !sched_getaffinity(0, sizeof *cores, cores);
-    if (!cogo_settings_resolve(config, known ? CPU_COUNT(cores) : get_nprocs(),
-                               &cogo_scheduler.config) ||
+    if (!cogo_settings_resolve(config, cogo_usable_cores(), &cogo_scheduler.config) ||
         !cogo_inspect_settings(&cogo_scheduler.config) || !cogo_ring_settings())
         return -EINVAL;
     cogo_scheduler.config.bind_workers &= known;
+    bool has_workers = cogo_count_is_set(config ? config->workers : 0, "COGO_WORKERS");
+    bool has_spares = cogo_count_is_set(config ? config->spares : 0, "COGO_SPARES");
+    cogo_scheduler.usable_cores = has_workers ? NULL : cogo_usable_cores;
+    cogo_scheduler.most_spares = has_spares ? cogo_scheduler.config.spares : MOST_WORKERS;
     int error = set_up();
     if (error)
         tear_down();
@@ -258,13 +247,6 @@ int co_drain(co_deadline deadline)
     return drained ? 0 : -ETIMEDOUT;
 }
 
-int co_worker_count(void)
-{
-    int count = phase_has_workers(external_enter()) ? cogo_scheduler.config.workers : 0;
-    external_leave();
-    return count;
-}
-
 static void before_fork(void)
 {
     thread_lock(&transitions);
@@ -296,6 +278,7 @@ static void after_fork_in_child(void)
     cogo_external = (struct external_threads){0};
     cogo_idle = (struct idle_workers){0};
     store_relaxed(&cogo_shared_region.size, 0);
+    cogo_ranked = (struct ranked_tasks){0};
     cogo_global_forget();
     cogo_records_forget();
     cogo_stacks_forget();

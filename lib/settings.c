@@ -2,7 +2,6 @@
 
 #include "base/environment.h"
 #include "base/log.h"
-#include "cores.h"
 #include "stack/stack.h"
 
 enum {
@@ -67,12 +66,10 @@ bool cogo_settings_resolve(const co_config *given, int cores, co_config *config)
     for (size_t i = 0; i < ARRAY_LENGTH(config->reserved); i++)
         if (config->reserved[i])
             return reject("reserved", " must be all ", 0);
-    int quota = cogo_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup");
     bool no_spares = config->spares == CO_NO_SPARES;
     if (no_spares)
         config->spares = 0;
-    return resolve_count("workers", "COGO_WORKERS", 1, (int)earlier(cores, quota),
-                         &config->workers) &&
+    return resolve_count("workers", "COGO_WORKERS", 1, cores, &config->workers) &&
            (no_spares ||
             resolve_count("spares", "COGO_SPARES", 0, DEFAULT_SPARES, &config->spares)) &&
            resolve_thread_identity(config) &&
@@ -83,4 +80,11 @@ bool cogo_settings_resolve(const co_config *given, int cores, co_config *config)
            (config->bind_workers ||
             cogo_environment_flag("COGO_BIND_WORKERS", &config->bind_workers)) &&
            (config->report_hogs || cogo_environment_flag("COGO_REPORT_HOGS", &config->report_hogs));
+}
+
+bool cogo_count_is_set(int field, const char *variable)
+{
+    uint64_t value = UINT64_MAX;
+    return field ||
+           (cogo_environment_number(variable, 0, MOST_THREADS, &value) && value != UINT64_MAX);
 }

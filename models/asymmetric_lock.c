@@ -20,14 +20,18 @@ static void own(void)
     }
 }
 
+static void visit_once(void)
+{
+    if (cogo_remote_trylock(&queue_lock)) {
+        section();
+        remote_unlock(&queue_lock);
+    }
+}
+
 static void visit(void)
 {
-    for (int i = 0; i < 2; i++) {
-        if (cogo_remote_trylock(&queue_lock)) {
-            section();
-            remote_unlock(&queue_lock);
-        }
-    }
+    visit_once();
+    visit_once();
 }
 
 static void no_update_is_lost(void)
@@ -75,6 +79,7 @@ static void refuse_membarrier(void)
 
 const struct scenario model_scenarios[] = {
     {"visits", NULL, {own, visit}, no_update_is_lost},
+    {"two_visitors", NULL, {own, visit_once, visit_once}, no_update_is_lost},
     {"stop", NULL, {spawn, stop, glance}, no_section_is_missed},
     {"fenced_visits", refuse_membarrier, {own, visit}, no_update_is_lost},
     {"fenced_stop", refuse_membarrier, {spawn, stop, glance}, no_section_is_missed},

@@ -101,7 +101,7 @@ static void set_up(void)
     model_kernel = kernel;
     cogo_descriptors_are_tracked = true;
     cogo_scheduler.workers = &worker;
-    cogo_scheduler.config.workers = 1;
+    cogo_scheduler.regular = 1;
     worker.reactor = (struct reactor *)reactor;
     worker.current = &task;
     task = (co_task){.state = TASK_RUNNING, .limit = NEVER};

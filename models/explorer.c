@@ -444,6 +444,7 @@ static void check(const struct scenario *scenario, const char *pristine)
 /* With an argument, checks only the scenario of that name. */
 int main(int count, char **arguments)
 {
+    model_has_begun = true;
     search = allocate(sizeof *search);
     search->users = allocate(data_size());
     char *pristine = memcpy(allocate(data_size()), __data_start, data_size());

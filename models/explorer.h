@@ -22,6 +22,8 @@ extern const struct scenario model_scenarios[];
 
 /* Gets every system call but membarrier. Without it a system call is an error. */
 extern long (*model_kernel)(long number, long a, long b, long c);
+/* False while the library's constructors run, whose system calls fail. */
+extern bool model_has_begun;
 /* Makes membarrier fail. */
 extern bool model_lacks_membarrier;
 /* The clock shows one second and so many nanoseconds. */

@@ -1,13 +1,16 @@
 /* No worker sleeps while there is a task that it could run.
  *
  * The workers run the real scheduler loop, and each is held for ever by the first task that it
- * finds, so nobody comes back for what was overlooked. There is no monitor. The reactor is a
- * doorbell, and stealing takes one task without the pause that the real one gives the owner. */
+ * finds, so nobody comes back for what was overlooked. There is no monitor and no standby. The
+ * reactor is a doorbell, and stealing takes one task without the pause that the real one gives the
+ * owner. */
 #include "explorer.h"
 
 #include "sched/placement.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/scheduler.h"
+#include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
 
@@ -42,6 +45,18 @@ bool cogo_poller_is_used(struct reactor *reactor)
     return false;
 }
 
+bool cogo_poller_has_alarm(struct reactor *reactor)
+{
+    (void)reactor;
+    return false;
+}
+
+bool cogo_standby_take_over(struct worker *worker, struct poll_set *watched)
+{
+    (void)worker, (void)watched;
+    return false;
+}
+
 static void dispatch(const struct poll_batch *batch)
 {
     (void)batch;
@@ -71,7 +86,8 @@ static void set_up(void)
     static const struct event_handler events = {.dispatch = dispatch};
     cogo_scheduler.events = &events;
     cogo_scheduler.workers = workers;
-    cogo_scheduler.worker_count = cogo_scheduler.config.workers = ARRAY_LENGTH(workers);
+    cogo_scheduler.worker_count = cogo_scheduler.regular = cogo_scheduler.staffed =
+        ARRAY_LENGTH(workers);
     cogo_scheduler.phase = PHASE_RUNNING;
     for (int i = 0; i < WORKERS; i++) {
         workers[i].reactor = &reactors[i];
@@ -106,6 +122,23 @@ static void spawn(void)
 {
     run_queue_offer(&workers[BUSY], &tasks[0]);
     idle_notify();
+}
+
+static void push_urgent(void)
+{
+    tasks[0].priority = CLASS_URGENT;
+    cogo_global_push(&tasks[0]);
+}
+
+/* The second worker queues urgent tasks on its way to its scheduler, and so wakes nobody. */
+static void queue_two_urgent(void)
+{
+    model_await(&reactors[0].has_slept);
+    for (int i = 0; i < 2; i++) {
+        tasks[i].priority = CLASS_URGENT;
+        cogo_priority_push(&workers[1], &tasks[i]);
+    }
+    work(&workers[1]);
 }
 
 static void push_two(void)
@@ -167,7 +200,8 @@ static void at_rest(void)
         if (reactors[i].held || !load_relaxed(&reactors[i].has_slept))
             continue;
         model_assert(!load_relaxed(&workers[i].inbox), "a worker sleeps with a task in its inbox");
-        model_assert(!cogo_work_is_on_offer(), "a worker sleeps while a task is on offer");
+        model_assert(!cogo_work_is_on_offer() && !load_relaxed(&cogo_ranked.levels),
+                     "a worker sleeps while a task is on offer");
         model_assert(cogo_scheduler.phase == PHASE_RUNNING, "a worker sleeps through the stop");
     }
     model_assert(!load_relaxed(&cogo_idle.searchers), "a searcher is counted that is none");
@@ -176,6 +210,8 @@ static void at_rest(void)
 const struct scenario model_scenarios[] = {
     {"inbox", set_up, {first, send_to_first}, at_rest},
     {"spawn", set_up, {first, spawn}, at_rest},
+    {"urgent", set_up, {first, push_urgent}, at_rest},
+    {"two-urgent", set_up, {first, queue_two_urgent}, at_rest},
     {"exit", set_up, {work_to_the_end, end_runtime}, at_rest},
     {"spare", set_up_spare, {spare, move_resident}, has_retired},
     {"two-tasks", set_up, {first, second, push_two}, at_rest},

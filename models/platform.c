@@ -8,12 +8,14 @@
 #include <limits.h>
 
 long (*model_kernel)(long number, long a, long b, long c);
-bool model_lacks_membarrier;
+bool model_has_begun, model_lacks_membarrier;
 long model_nanoseconds;
 
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     (void)d, (void)e, (void)f;
+    if (!model_has_begun)
+        return -ENOSYS;
     if (number == SYS_membarrier) {
         if (model_lacks_membarrier)
             return -ENOSYS;

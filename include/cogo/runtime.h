@@ -14,10 +14,13 @@ typedef enum co_thread_identity {
     CO_IDENTITY_WORKER   /**< its worker's, so that it stays on that worker meanwhile */
 } co_thread_identity;
 
+/** For co_config.on_thread_start and on_thread_end. */
+typedef void (*co_thread_fn)(void *thread_context);
+
 /** Settings for co_start. A zero field takes its environment variable, or else its default. */
 typedef struct co_config {
     int workers;              /**< COGO_WORKERS; by default one per usable core */
-    int spares;               /**< COGO_SPARES: most threads standing in for stuck workers; 16 */
+    int spares;               /**< COGO_SPARES: most threads standing in for stuck workers */
     size_t stack_size;        /**< COGO_STACK_SIZE: of a private stack; 256 KiB */
     size_t shared_stack_size; /**< COGO_SHARED_STACK_SIZE: of a worker's shared stack; 1 MiB */
     bool bind_workers;        /**< COGO_BIND_WORKERS: bind each worker to one core */
@@ -26,8 +29,14 @@ typedef struct co_config {
     bool abort_on_deadlock;   /**< COGO_ABORT_ON_DEADLOCK: dump and abort if nothing can wake */
     int dump_signal;  /**< COGO_DUMP_SIGNAL: the signal that prints a dump; by default none */
     int pool_threads; /**< COGO_POOL_THREADS: most threads at work in the blocking pool; no cap */
-    uint64_t reserved[10]; /**< must be zero */
-    int thread_identity;   /**< COGO_THREAD_IDENTITY, `task` or `worker`: a co_thread_identity */
+    uint64_t reserved[7]; /**< must be zero */
+    /** Called on each worker, spare and thread of the blocking pool before it runs anything else of
+     * the program's. It is a plain thread then, and must not start or stop the runtime. */
+    co_thread_fn on_thread_start;
+    /** The same as such a thread ends, before its thread-local destructors. */
+    co_thread_fn on_thread_end;
+    void *thread_context; /**< passed to those two */
+    int thread_identity;  /**< COGO_THREAD_IDENTITY, `task` or `worker`: a co_thread_identity */
 } co_config;
 
 /** Starts the runtime; NULL means all defaults. The call is optional, as the first spawn makes it.
@@ -55,6 +64,12 @@ CO_API int co_drain(co_deadline deadline);
 
 /** The number of workers, not counting spares, or 0 if the runtime is not running. */
 CO_API int co_worker_count(void);
+
+/** Changes the number of workers, which from then on no longer follows the CPU quota. A worker
+ * beyond a lowered count ends its present turn, and then runs only the tasks pinned to it. Returns
+ * 0, -EINVAL unless `count` is from 1 to 4096, -ESHUTDOWN if the runtime is not running, -ENOTSUP
+ * in a simulation, or -ENOMEM, -EAGAIN or -EMFILE, which leave the number as it was. */
+CO_API int co_worker_count_set(int count);
 
 /** The caller's worker, from 0, or -1 on a plain thread. Spares number from co_worker_count(). */
 CO_API int co_worker_index(void);

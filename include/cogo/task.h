@@ -13,6 +13,15 @@ typedef void *(*co_fn)(void *arg);
 /** For co_attr.worker: the worker with this index. */
 #define CO_WORKER(index) ((index) + 1)
 
+/** A task's class. Ready tasks of a higher class run first, but a lower class still gets about a
+ * tenth of each worker's time. */
+typedef enum co_priority {
+    CO_PRIORITY_INHERIT, /**< only for co_attr: the spawner's class */
+    CO_PRIORITY_BACKGROUND,
+    CO_PRIORITY_NORMAL,
+    CO_PRIORITY_URGENT
+} co_priority;
+
 /** How to spawn a task. Zero means the default. */
 typedef struct co_attr {
     const char *name;  /**< shown in messages and dumps; copied */
@@ -35,6 +44,7 @@ typedef struct co_attr {
     /** Give the task a kernel thread to itself, which ends with it. The default stack is then 8
      * MiB. It does not go with `shared_stack`, `stackless` or `worker`. See docs/identity.md. */
     bool own_thread;
+    co_priority priority; /**< by default that of the task or thread that spawns it */
 } co_attr;
 
 /** Runs fn(arg) in a new detached task. Callable from a task or any thread; never switches.
@@ -80,6 +90,14 @@ CO_API const char *co_task_name(const co_task *task);
  * generator is the generator's. Either pointer may be NULL. Returns 0, or -EPERM on a plain thread.
  */
 CO_API int co_stack_bounds(void **bottom, size_t *size);
+
+/** Sets the caller's class, which the tasks that it spawns from now on inherit. A plain thread has
+ * one only for that and for its waits for locks. Returns 0, -EINVAL, or -ENOTSUP in a libco
+ * coroutine. */
+CO_API int co_priority_set(co_priority priority);
+
+/** The caller's class. */
+CO_API co_priority co_priority_get(void);
 
 /** Lets other runnable tasks go first. The caller may come back on another worker. */
 CO_API void co_gosched(void);

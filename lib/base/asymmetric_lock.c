@@ -58,7 +58,8 @@ void cogo_wait_for_remote(struct asymmetric_lock *lock)
 bool cogo_remote_trylock(struct asymmetric_lock *lock)
 {
     /* Seq_cst: see cogo_wait_for_remote. */
-    atomic_fetch_or(&lock->remote, REMOTE_INSIDE);
+    if (atomic_fetch_or(&lock->remote, REMOTE_INSIDE) & REMOTE_INSIDE)
+        return false;
     cogo_fence_all_threads();
     for (unsigned attempts = 0; attempts < VISIT_ATTEMPTS; cogo_backoff(&attempts))
         if (!owner_is_inside(lock))

@@ -2,7 +2,7 @@
  *
  * It is Dekker's protocol: each side raises its flag and then reads the other's. The visitor's
  * membarrier puts a full fence into every running thread, so it stands in for the fence that the
- * owner leaves out between its store and its load. Only one thread may visit.
+ * owner leaves out between its store and its load. The same flag keeps a second visitor out.
  *
  * Where a sandbox refuses membarrier, the visitor's flag is never 0. That sends the owner down its
  * slow path every time, and the slow path has the fence. */
@@ -16,7 +16,7 @@ enum { REMOTE_INSIDE = 1, OWNER_MUST_FENCE = 2 };
 /* Valid when zeroed, if nobody will visit. */
 struct asymmetric_lock {
     _Atomic bool owner_inside;
-    _Atomic uint8_t remote; /* written only by the visitor */
+    _Atomic uint8_t remote; /* written only by visitors */
 };
 
 /* Finds out whether membarrier can be had. No lock may be in use that has visitors. */
@@ -30,7 +30,8 @@ void cogo_fence_all_threads(void);
 
 void cogo_wait_for_remote(struct asymmetric_lock *lock);
 
-/* Returns false, without the queue lock, if the owner stays inside for more than a moment. */
+/* Returns false if another visitor is inside, or if the owner stays inside for more than a moment.
+ */
 bool cogo_remote_trylock(struct asymmetric_lock *lock);
 
 /* Returns once the owner has been seen outside. After cogo_fence_all_threads, that means that its

@@ -28,13 +28,19 @@ struct thread_lock {
 
 enum { THREAD_LOCK_FREE, THREAD_LOCK_HELD, THREAD_LOCK_WANTED };
 
+static inline bool thread_trylock(struct thread_lock *lock)
+{
+    /* Acquire: pairs with the release in thread_unlock. */
+    uint32_t free = THREAD_LOCK_FREE;
+    return atomic_compare_exchange_strong_explicit(&lock->state, &free, THREAD_LOCK_HELD,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
 static inline void thread_lock(struct thread_lock *lock)
 {
-    /* Acquire, twice: pairs with the release in thread_unlock. */
-    uint32_t free = THREAD_LOCK_FREE;
-    if (atomic_compare_exchange_strong_explicit(&lock->state, &free, THREAD_LOCK_HELD,
-                                                memory_order_acquire, memory_order_relaxed))
+    if (thread_trylock(lock))
         return;
+    /* Acquire: likewise. */
     while (atomic_exchange_explicit(&lock->state, THREAD_LOCK_WANTED, memory_order_acquire))
         futex_wait(&lock->state, THREAD_LOCK_WANTED, NEVER);
 }

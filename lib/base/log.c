@@ -2,7 +2,9 @@
 
 #include "base/sys.h"
 
+#include <poll.h>
 #include <stdbool.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { LONGEST_QUOTE = 300 };
@@ -85,4 +87,13 @@ void cogo_log_print(struct log_buffer *line)
     line->text[line->length] = '\n';
     while (sys(SYS_write, STDERR_FILENO, line->text, line->length + 1) == -EINTR)
         continue;
+}
+
+bool cogo_log_try_print(struct log_buffer *line)
+{
+    struct pollfd error = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (!sys(SYS_ppoll, &error, 1, &(struct timespec){0}))
+        return false;
+    cogo_log_print(line);
+    return true;
 }

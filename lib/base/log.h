@@ -1,6 +1,7 @@
 /* One line of a message for standard error. Safe in a signal handler. What does not fit is cut. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,6 +18,9 @@ void cogo_log_add_number(struct log_buffer *line, uint64_t number);
 void cogo_log_add_quoted(struct log_buffer *line, const char *text);
 /* Ends the line and writes it, in one piece. */
 void cogo_log_print(struct log_buffer *line);
+/* For a thread that must not block. Returns false, and prints nothing, if standard error is full.
+ */
+bool cogo_log_try_print(struct log_buffer *line);
 
 /* The length of the well-formed UTF-8 sequence that starts `text`, or 0 if there is none. */
 size_t cogo_utf8_length(const char *text);

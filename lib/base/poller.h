@@ -68,8 +68,9 @@ void cogo_poller_interrupt(struct reactor *reactor);
 
 /* Opens the reactor, and gives it an alarm if it has none. One thread at a time may call this. */
 int cogo_poller_open_alarm(struct reactor *reactor);
-/* Interrupts the reactor after `delay`, in place of any earlier alarm. A delay of 0 cancels the
- * alarm. A reactor that has no alarm is interrupted at once. */
+bool cogo_poller_has_alarm(struct reactor *reactor);
+/* Interrupts a reactor that has an alarm after `delay`, in place of any earlier alarm. A delay of 0
+ * cancels the alarm. */
 void cogo_poller_set_alarm(struct reactor *reactor, int64_t delay);
 
 /* What the layer that registers descriptors does for the one that waits. */

@@ -260,8 +260,14 @@ void cogo_poller_wait_any(struct reactor *reactor, struct poll_set *others, int6
     watched[others->count] = (struct pollfd){.fd = epoll.fd, .events = POLLIN};
     for (int i = 0; i < others->count; i++)
         watched[i] = (struct pollfd){internal_fd_glance(&others->reactors[i]->epoll), POLLIN, 0};
-    sys(SYS_ppoll, watched, others->count + 1, time_left(deadline, &left));
+    long ready = sys(SYS_ppoll, watched, others->count + 1, time_left(deadline, &left));
     internal_fd_release(&reactor->epoll, epoll);
+    /* The kernel refuses more descriptors than RLIMIT_NOFILE, which a sandbox may have set to 0. */
+    if (ready < 0 && ready != -EINTR) {
+        others->count = 0;
+        cogo_poller_wait(reactor, deadline, batch);
+        return;
+    }
 
     bool signals = false;
     for (int i = 0; i < others->count; i++) {
@@ -303,19 +309,20 @@ int cogo_poller_open_alarm(struct reactor *reactor)
         error = control(reactor, EPOLL_CTL_ADD, internal_fd_glance(alarm), EPOLLIN, INTERRUPT);
     if (error)
         cogo_internal_fd_close(alarm);
-    /* Release: pairs with cogo_poller_set_alarm. */
+    /* Release: pairs with cogo_poller_has_alarm. */
     atomic_store_explicit(&reactor->has_alarm, !error, memory_order_release);
     return error;
 }
 
-void cogo_poller_set_alarm(struct reactor *reactor, int64_t delay)
+bool cogo_poller_has_alarm(struct reactor *reactor)
 {
     /* Acquire: pairs with cogo_poller_open_alarm. */
-    if (atomic_load_explicit(&reactor->has_alarm, memory_order_acquire)) {
-        struct held_number alarm = internal_fd_hold(&reactor->alarm);
-        sys(SYS_timerfd_settime, alarm.fd, 0, &(struct itimerspec){.it_value = to_timespec(delay)});
-        internal_fd_release(&reactor->alarm, alarm);
-    } else if (delay) {
-        cogo_poller_interrupt(reactor);
-    }
+    return atomic_load_explicit(&reactor->has_alarm, memory_order_acquire);
+}
+
+void cogo_poller_set_alarm(struct reactor *reactor, int64_t delay)
+{
+    struct held_number alarm = internal_fd_hold(&reactor->alarm);
+    sys(SYS_timerfd_settime, alarm.fd, 0, &(struct itimerspec){.it_value = to_timespec(delay)});
+    internal_fd_release(&reactor->alarm, alarm);
 }

@@ -1,9 +1,12 @@
 #include "base/thread.h"
 
-#include "base/sys.h"
+#include "base/internal_fd.h"
+#include "base/log.h"
+#include "base/sanitizer.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +34,72 @@ int cogo_thread_start_with_stack(pthread_t *thread, void *(*main)(void *), void 
 int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
 {
     return cogo_thread_start_with_stack(thread, main, arg, 0);
+}
+
+static struct departure replace_last(struct departures *departures, struct departure last)
+{
+    thread_lock(&departures->lock);
+    struct departure before = departures->last;
+    departures->last = last;
+    thread_unlock(&departures->lock);
+    return before;
+}
+
+struct departure cogo_departure_begin(struct departures *departures, bool unawaited)
+{
+    /* ThreadSanitizer would report the last one as a leak at exit. */
+    if (unawaited && sanitizer_present(SANITIZER_THREAD) && !pthread_detach(pthread_self()))
+        return (struct departure){0};
+    return replace_last(departures, (struct departure){true, pthread_self()});
+}
+
+void cogo_departure_end(struct departure before)
+{
+    if (before.exists)
+        pthread_join(before.thread, NULL);
+}
+
+void cogo_departures_join(struct departures *departures)
+{
+    cogo_departure_end(replace_last(departures, (struct departure){0}));
+}
+
+int64_t cogo_thread_cpu_time(int thread)
+{
+    /* The clock's number, as the kernel defines it. The thread's pthread_t may be gone. */
+    enum { PER_THREAD = 4, SCHEDULERS_CLOCK = 2 };
+    struct timespec used = {0};
+    sys(SYS_clock_gettime, ~thread * 8 + PER_THREAD + SCHEDULERS_CLOCK, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+void cogo_read_text(const char *path, char *text, size_t size)
+{
+    struct internal_fd file = {0};
+    size_t length = 0;
+    if (!cogo_internal_fd_open(&file, sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC),
+                               NULL)) {
+        for (long count; length + 1 < size && (count = cogo_internal_fd_read(
+                                                   &file, text + length, size - length - 1)) > 0;)
+            length += (size_t)count;
+        cogo_internal_fd_close(&file);
+    }
+    text[length] = 0;
+}
+
+enum thread_state cogo_thread_state(int thread)
+{
+    struct log_buffer path = {0};
+    cogo_log_add(&path, "/proc/self/task/");
+    cogo_log_add_number(&path, (uint64_t)thread);
+    cogo_log_add(&path, "/stat");
+    /* It begins "id (name) state", and the name has at most 15 bytes. */
+    char text[40];
+    cogo_read_text(path.text, text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || !name_end[1])
+        return THREAD_STATE_UNKNOWN;
+    return name_end[2] == 'S' || name_end[2] == 'D' ? THREAD_SLEEPS : THREAD_IS_RUNNABLE;
 }
 
 void cogo_thread_name(const char *name)

@@ -1,6 +1,8 @@
 /* The runtime's own threads and descriptors. */
 #pragma once
 
+#include "base/futex.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -9,6 +11,35 @@ int cogo_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
 
 /* The same, with a stack of `size` bytes. 0 gives libc's default. */
 int cogo_thread_start_with_stack(pthread_t *thread, void *(*main)(void *), void *arg, size_t size);
+
+/* Threads that end by themselves. Each joins the one that ended before it, so that nobody else has
+ * to wait for their destructors, and at most one is left unjoined. Valid when zeroed. */
+struct departures {
+    struct thread_lock lock;
+
+    struct departure {
+        bool exists;
+        pthread_t thread;
+    } last;
+};
+
+/* For a thread that is about to end. It passes the result to the second call, as its last act.
+ * `unawaited` says that the process may well exit without a call of cogo_departures_join. */
+struct departure cogo_departure_begin(struct departures *departures, bool unawaited);
+void cogo_departure_end(struct departure before);
+/* Returns once all threads have ended that have begun to depart. */
+void cogo_departures_join(struct departures *departures);
+
+/* The CPU time of the thread with this kernel id, or 0 if it cannot be read. */
+int64_t cogo_thread_cpu_time(int thread);
+
+enum thread_state { THREAD_STATE_UNKNOWN, THREAD_IS_RUNNABLE, THREAD_SLEEPS };
+
+enum thread_state cogo_thread_state(int thread);
+
+/* Reads the start of a small file as a string, which is empty after an error. It takes none of
+ * libc's locks. */
+void cogo_read_text(const char *path, char *text, size_t size);
 
 /* Names the calling thread, for top and debuggers. */
 void cogo_thread_name(const char *name);

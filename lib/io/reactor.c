@@ -121,8 +121,7 @@ static void dispatch(const struct poll_batch *batch)
         if (entry)
             claim_waiters(entry, batch->events[i].events, &claimed);
     }
-    for (co_task *task; (task = task_list_pop(&claimed));)
-        cogo_wait_wake_in_turn(task);
+    cogo_wait_wake_after_events(claimed);
 }
 
 const struct event_handler cogo_descriptor_events = {.dispatch = dispatch, .close = close_reactor};

@@ -39,7 +39,6 @@ struct pool_thread {
     LIST_ENTRY(pool_thread) link;
 };
 
-/* A thread that ends joins the one that ended before it, so at most one is left unjoined. */
 static struct pool {
     struct thread_lock lock; /* guards the rest */
     TAILQ_HEAD(queue, submission) calls, bounded_jobs;
@@ -51,8 +50,7 @@ static struct pool {
     _Atomic uint32_t drain_news; /* a futex for the drainer */
     bool draining;
     bool reported_cap;
-    bool has_ended;
-    pthread_t ended;
+    struct departures departures;
 } pool;
 
 static bool is_bounded(const struct submission *it)
@@ -174,25 +172,25 @@ static void wake_drainer(void)
 }
 
 /* Under the lock, which it drops. */
-static void depart(struct pool_thread *thread)
+static void depart(struct pool_thread *thread, const co_config *config)
 {
     LIST_REMOVE(thread, link);
     count_up(&pool.threads, -1);
-    bool must_join = pool.has_ended;
-    pthread_t predecessor = pool.ended;
-    /* ThreadSanitizer would report the last one as a leak at exit. */
-    pool.has_ended = !sanitizer_present(SANITIZER_THREAD) || pthread_detach(pthread_self());
-    pool.ended = pthread_self();
+    struct departure before = cogo_departure_begin(&pool.departures, true);
     wake_drainer();
     thread_unlock(&pool.lock);
-    if (must_join)
-        pthread_join(predecessor, NULL);
+    if (config->on_thread_end)
+        config->on_thread_end(config->thread_context);
+    cogo_departure_end(before);
 }
 
 static void *pool_main(void *first_job)
 {
     cogo_thread_name("cogo-pool");
     cogo_unbind_thread();
+    const co_config config = cogo_scheduler.config;
+    if (config.on_thread_start)
+        config.on_thread_start(config.thread_context);
     struct pool_thread thread = {0};
     for (struct submission *it = first_job; it;) {
         /* ThreadSanitizer cannot see libc's own locks, and would report what they guard. */
@@ -208,7 +206,7 @@ static void *pool_main(void *first_job)
         if (it)
             thread_unlock(&pool.lock);
     }
-    depart(&thread);
+    depart(&thread, &config);
     return NULL;
 }
 
@@ -347,12 +345,8 @@ void cogo_pool_drain(void)
         futex_wait(&pool.drain_news, seen, NEVER);
         thread_lock(&pool.lock);
     }
-    bool must_join = pool.has_ended;
-    pthread_t last = pool.ended;
-    pool.has_ended = false;
     thread_unlock(&pool.lock);
-    if (must_join)
-        pthread_join(last, NULL);
+    cogo_departures_join(&pool.departures);
 }
 
 void cogo_pool_forget(void)

@@ -1,20 +1,27 @@
-/* Newest-first order keeps a fork-join tree down to a few warm stacks, but would starve old work.
- * So time is cut into rounds, and tasks that have waited through a whole round go first: the oldest
- * in the deque, and then all such in the queue. The deque's turns end when one of them spawns, as
- * each would otherwise open another branch of the tree. */
+/* The usual order, newest first, keeps a fork-join tree down to a few warm stacks, but would starve
+ * old work. So time is cut into rounds. A task that has waited through a whole round is overdue,
+ * and each round has three parts:
+ *
+ *   1. For up to a millisecond the overdue tasks of the deque run, oldest first. What one of them
+ *      spawns runs before the next is taken, or each would open another branch of the tree.
+ *   2. Every overdue task of the queue has a turn.
+ *   3. The usual order has a millisecond.
+ *
+ * So a task in the queue runs within three rounds, and so does the oldest task of the deque. */
 #include "sched/fairness.h"
 
 #include "sched/run_queue.h"
 #include "sched/timers.h"
 
-#define ROUND MILLISECOND
+#define PART_OF_ROUND MILLISECOND
 #define POLL_PERIOD (500 * MICROSECOND)
-/* Moving a task moves its cache lines and its descriptors, so a short backlog is not shared. */
-#define BACKLOG_TO_SHARE (500 * MICROSECOND)
+/* How long work may wait here while another worker has none. Moving a task moves its cache lines
+ * and its descriptors, so a shorter backlog is not shared. */
+#define BACKLOG_TO_SHARE (100 * MICROSECOND)
 /* Ten times the cost of reading a cold record. */
 #define PAUSE_PER_PINNED (4 * MICROSECOND)
 
-enum { DEQUE_TURNS = 1024, SHARED_AT_ONCE = 1024 };
+enum { SHARED_AT_ONCE = 1024 };
 
 static void collect_events(struct worker *worker)
 {
@@ -33,24 +40,30 @@ static void pause_searches(struct worker *worker, struct fairness *fairness, int
     fairness->next_search = worker->now + least + pinned * PAUSE_PER_PINNED;
 }
 
+/* Where background tasks wait, some worker is likely to be running one for want of a normal one. */
+static bool somebody_wants_work(void)
+{
+    return somebody_is_idle() ||
+           (load_relaxed(&cogo_ranked.levels) >> LEVEL_BACKGROUND_HOLDER && regular_workers() > 1);
+}
+
 /* The queue is private, so its owner hands half of it to a worker that has nothing. */
 static void share_backlog(struct worker *worker, struct fairness *fairness)
 {
     if (queue_length(worker) < 2 || worker->now - fairness->busy_since < BACKLOG_TO_SHARE ||
-        worker->now < fairness->next_search ||
-        !(load_relaxed(&cogo_idle.count) + load_relaxed(&cogo_idle.searchers)))
+        worker->now < fairness->next_search || !somebody_wants_work())
         return;
     struct task_list half = {0};
     owner_lock(&worker->queue_lock);
-    cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, &half);
+    cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, RESCUE_UNPLACED, &half);
     owner_unlock(&worker->queue_lock);
     if (!half.first) {
-        pause_searches(worker, fairness, ROUND);
+        pause_searches(worker, fairness, PART_OF_ROUND);
         return;
     }
-    fairness->next_search = worker->now + BACKLOG_TO_SHARE / 2;
+    fairness->next_search = worker->now + BACKLOG_TO_SHARE;
     struct worker *taker = cogo_idle_recruit();
-    if (taker && !taker->spare) {
+    if (taker && !worker_may_retire(taker)) {
         cogo_inbox_send_all(taker, half);
         return;
     }
@@ -59,7 +72,7 @@ static void share_backlog(struct worker *worker, struct fairness *fairness)
         cogo_idle_kick(taker);
 }
 
-/* A dismissed spare keeps only what is pinned to it. */
+/* A dismissed worker keeps only what is pinned to it. */
 static void shed_tasks(struct worker *worker, struct fairness *fairness)
 {
     struct task_list tasks = {0};
@@ -69,7 +82,7 @@ static void shed_tasks(struct worker *worker, struct fairness *fairness)
         task_list_push(&tasks, task);
     if (worker->now >= fairness->next_search) {
         int64_t before = queue_length(worker);
-        cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, &tasks);
+        cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, RESCUE_UNPINNED, &tasks);
         if (before - queue_length(worker) < SHARED_AT_ONCE / 2)
             pause_searches(worker, fairness, 0);
     }
@@ -79,36 +92,48 @@ static void shed_tasks(struct worker *worker, struct fairness *fairness)
 
 static void begin_round(struct worker *worker, struct fairness *fairness)
 {
-    int64_t bottom = load_relaxed(&worker->deque.bottom);
-    int64_t top = load_relaxed(&worker->deque.top);
-    if (top < bottom && top < fairness->deque_mark)
-        fairness->deque_turns = DEQUE_TURNS;
-    fairness->deque_bottom = fairness->deque_mark = bottom;
-    fairness->queue_turns = (int64_t)(fairness->queue_mark - load_relaxed(&worker->dequeued));
+    fairness->deque_overdue = fairness->deque_mark;
+    fairness->deque_bottom = fairness->deque_mark = load_relaxed(&worker->deque.bottom);
+    fairness->queue_overdue = fairness->queue_mark;
     fairness->queue_mark = load_relaxed(&worker->queued);
+    fairness->part = DEQUE_OVERDUE;
+    fairness->part_ends = worker->now + PART_OF_ROUND;
+}
+
+static bool deque_has_overdue(struct worker *worker, const struct fairness *fairness)
+{
+    return load_relaxed(&worker->deque.top) <
+           earlier(fairness->deque_overdue, load_relaxed(&worker->deque.bottom));
 }
 
 static co_task *take_overdue(struct worker *worker, struct fairness *fairness)
 {
-    co_task *task = NULL;
-    if (fairness->deque_turns > 0 && load_relaxed(&worker->deque.bottom) <= fairness->deque_bottom)
-        task = cogo_deque_steal(&worker->deque);
-    fairness->deque_turns = task ? fairness->deque_turns - 1 : 0;
-    if (!task && fairness->queue_turns > 0) {
-        task = queue_pop(worker);
-        fairness->queue_turns = task ? fairness->queue_turns - 1 : 0;
+    if (fairness->part == USUAL_ORDER) {
+        begin_round(worker, fairness);
+        /* Tasks that wake each other would keep the children of an overdue task from running. */
+        if (deque_has_overdue(worker, fairness))
+            run_next_demote(worker);
     }
-    return task;
+    if (fairness->part == DEQUE_OVERDUE) {
+        if (worker->now < fairness->part_ends && deque_has_overdue(worker, fairness)) {
+            int64_t bottom = load_relaxed(&worker->deque.bottom);
+            if (bottom > fairness->deque_bottom)
+                return NULL;
+            fairness->deque_bottom = bottom;
+            return cogo_deque_steal(&worker->deque);
+        }
+        fairness->part = QUEUE_OVERDUE;
+    }
+    if (load_relaxed(&worker->dequeued) < fairness->queue_overdue)
+        return queue_pop(worker);
+    fairness->part = USUAL_ORDER;
+    fairness->part_ends = worker->now + PART_OF_ROUND;
+    return NULL;
 }
 
 static co_task *choose(struct worker *worker, struct fairness *fairness)
 {
-    /* A round starts only after the last one's turns, so the usual order gets its share too. */
-    bool owing = fairness->deque_turns > 0 || fairness->queue_turns > 0;
-    if (owing || worker->now >= fairness->next_round) {
-        if (!owing)
-            begin_round(worker, fairness);
-        fairness->next_round = worker->now + ROUND;
+    if (fairness->part != USUAL_ORDER || worker->now >= fairness->part_ends) {
         co_task *task = take_overdue(worker, fairness);
         if (task) {
             store_relaxed(&worker->switches.left, 0);
@@ -116,11 +141,11 @@ static co_task *choose(struct worker *worker, struct fairness *fairness)
         }
     }
     /* Two tasks that wake each other would hold run_next for ever. */
-    uint64_t dequeued = load_relaxed(&worker->dequeued);
-    if (dequeued == fairness->dequeued_before && worker->queue.first &&
-        !deque_length(&worker->deque))
+    uint64_t progress = load_relaxed(&worker->dequeued) + load_relaxed(&worker->finishes);
+    if (progress == fairness->progress_before &&
+        (worker->queue.first || deque_length(&worker->deque)))
         run_next_demote(worker);
-    fairness->dequeued_before = dequeued;
+    fairness->progress_before = progress;
     return NULL;
 }
 
@@ -128,10 +153,16 @@ co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
 {
     int64_t now = worker->now = clock_now();
     budget_refill(&worker->switches, now);
+    worker_clear_held(worker);
     cogo_timers_fire(worker, now);
-    if (now - fairness->polled_at >= POLL_PERIOD) {
+    if (now - fairness->polled_at >= (somebody_is_idle() ? BACKLOG_TO_SHARE : POLL_PERIOD)) {
         fairness->polled_at = now;
         collect_events(worker);
+    }
+    if (load_relaxed(&worker->inbox)) {
+        owner_lock(&worker->queue_lock);
+        cogo_inbox_drain(worker);
+        owner_unlock(&worker->queue_lock);
     }
     if (worker_is_dismissed(worker)) {
         shed_tasks(worker, fairness);
@@ -139,9 +170,15 @@ co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
         cogo_global_take(worker);
         share_backlog(worker, fairness);
     }
+    co_task *task = NULL;
+    if (unlikely(ranked_levels(worker)))
+        task = cogo_priority_choose(worker, &fairness->ranking, false);
+    else if (unlikely(fairness->ranking.choices))
+        fairness->ranking = (struct ranking){0};
+    if (task)
+        return task;
     owner_lock(&worker->queue_lock);
-    inbox_collect(worker);
-    co_task *task = choose(worker, fairness);
+    task = choose(worker, fairness);
     owner_unlock(&worker->queue_lock);
     return task;
 }

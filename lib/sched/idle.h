@@ -1,23 +1,30 @@
-/* Putting workers to sleep, and waking them.
- *
- * Whoever offers work stores it and then reads `searchers` and `count`. A worker that gives up
- * changes those and then looks for work once more. All of these accesses are seq_cst, so one of
- * the two sees the other. Waking costs microseconds, so nobody is woken while somebody searches;
- * in return, the last searcher to find work wakes another if more is on offer.
- *
- * A worker's inbox and its `sleeping` flag form a second pair of the same kind. */
+/* The workers that sleep, and how they are woken. The comment in scheduler.c has the handshakes. */
 #pragma once
 
 #include "sched/worker.h"
 
+/* How long a busy worker may go before the standby looks at it. */
+#define STANDBY_DELAY (50 * MICROSECOND)
+
 struct idle_workers {
     CACHE_ALIGNED _Atomic int count;
     _Atomic int searchers;
+
+    /* Written under the lock. Anyone may glance at the atomic ones. */
     struct spinlock lock;
-    struct worker *first;
+    _Atomic bool covered; /* the standby is going to look soon */
+    _Atomic(struct worker *) standby;
+    struct worker *with_alarm, *without_alarm; /* newest first; only the first kind can stand by */
+    int awake;
 };
 
 extern HIDDEN struct idle_workers cogo_idle;
+
+/* A glance. */
+static inline bool somebody_is_idle(void)
+{
+    return load_relaxed(&cogo_idle.count) || load_relaxed(&cogo_idle.searchers);
+}
 
 /* Takes a worker off the idle list, counted as a searcher, for the caller to kick. NULL if there
  * is none, or if somebody is searching already. */
@@ -31,11 +38,30 @@ void cogo_idle_kick(struct worker *worker);
 static inline void idle_notify(void)
 {
     chaos_point();
+    /* Seq_cst, twice: handshake 1. */
     if (unlikely(atomic_load(&cogo_idle.count) && !atomic_load(&cogo_idle.searchers)))
         cogo_idle_wake_one();
 }
 
-/* Lists the worker as idle, and counts it out of the searchers if it was one. */
-void cogo_idle_join(struct worker *worker, bool searching);
+/* Lists the worker as idle, and counts it out of the searchers if it was one. Returns true if it
+ * has become the standby, which must not sleep for longer than its plan says. */
+bool cogo_idle_join(struct worker *worker, bool searching);
 /* Returns true if the worker was recruited meanwhile, and so is a searcher. */
 bool cogo_idle_leave(struct worker *worker);
+
+/* For a worker that begins or ceases to run without leaving or joining the list. */
+void cogo_idle_count_in(void);
+void cogo_idle_count_out(void);
+
+void cogo_idle_set_alarm(struct worker *busy);
+
+/* For a worker that is about to run tasks: sees to it that an idle one will look at it soon. */
+static inline void idle_cover(struct worker *busy)
+{
+    /* Seq_cst, twice: handshake 4. */
+    if (atomic_load(&cogo_idle.count) && !atomic_load(&cogo_idle.covered))
+        cogo_idle_set_alarm(busy);
+}
+
+/* For the standby, before a long sleep. A worker that begins a turn later on sets its alarm. */
+void cogo_idle_uncover(struct worker *standby);

@@ -3,8 +3,9 @@
 
 #include "sched/task.h"
 
-/* Set for good by the first co_inherited_set, so that spawns in other programs look no further. A
- * task that has values has set it, or was spawned by one that had, so there is nothing to order. */
+/* Set for good by the first co_inherited_set or priority, so that spawns in other programs look no
+ * further. A task with something to pass on has set it, or was spawned by one that had, so there is
+ * nothing to order. */
 extern HIDDEN _Atomic bool cogo_inheritance_in_use;
 
 /* Sets *inheritance to NULL if the caller has no values, and else to a block for the call below,

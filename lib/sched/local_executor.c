@@ -203,7 +203,7 @@ void cogo_guest_poll(struct guest *guest, int64_t deadline)
     deadline = earlier(deadline, load_relaxed(&worker->timers.earliest));
     if (guest->trims_left)
         deadline = earlier(deadline, guest->next_trim);
-    /* Seq_cst, twice: see idle.h. */
+    /* Seq_cst, twice: handshake 2 in scheduler.c. */
     atomic_store(&worker->sleeping, true);
     if (atomic_load(&worker->inbox) || worker->queue.first)
         deadline = 0;

@@ -67,12 +67,13 @@ void cogo_guests_go_on(bool trimmed);
 /* During a pause: false for each of the runtime's tasks that has not ended. */
 static inline bool task_may_be_guests(const co_task *task)
 {
+    /* The worker of a task that ended before a restart is gone. */
+    uint8_t state = load_relaxed(&task->state);
+    if (state == TASK_FREE || state == TASK_DONE)
+        return true;
     /* Acquire: pairs with cogo_own_thread_launch. */
     struct worker *host = atomic_load_explicit(&task->worker, memory_order_acquire);
-    uintptr_t worker = (uintptr_t)host;
-    return worker && load_relaxed(&host->sole_task) != task &&
-           (worker - (uintptr_t)cogo_scheduler.workers) / sizeof(struct worker) >=
-               (size_t)cogo_scheduler.config.workers + (size_t)cogo_scheduler.config.spares;
+    return host && host->guest && load_relaxed(&host->sole_task) != task;
 }
 
 /* In a child of fork: abandons the parent's guests. */

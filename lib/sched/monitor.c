@@ -1,37 +1,39 @@
-/* Every period the monitor compares each worker's ticks with those that it saw last. A worker that
- * is still in the same task is held; if others are idle they get its work. After a few periods it
- * is stuck: its work goes to the global queue in any case, and a spare may stand in for it.
- * Meanwhile the monitor waits on that worker's reactor and timers in its stead. */
+/* The monitor is for the times when no worker is idle, so that there is no standby. Every 2 ms it
+ * samples the workers that are awake. It moves the work of one that is stuck to the global queue,
+ * waits on that worker's reactor and timers in its stead, and hires spares.
+ *
+ * Everything else depends on it, so it runs none of the program's code and waits for none. It joins
+ * no thread, waits for no lock that is held across a call of the program, and prints only what
+ * standard error takes at once. */
 #include "sched/monitor.h"
 
-#include "base/memory.h"
 #include "base/thread.h"
 #include "sched/observer.h"
 #include "sched/offer.h"
 #include "sched/rescue.h"
-#include "sched/run_queue.h"
-#include "sched/spares.h"
+#include "sched/staffing.h"
+#include "sched/standby.h"
 #include "sched/timers.h"
 #include "sched/trim.h"
 
 #define PERIOD (2 * MILLISECOND)
-
-enum { PERIODS_UNTIL_STUCK = 3 };
-
-struct sample {
-    uint64_t ticks;
-    int periods; /* for which the worker has been in the same task */
-    bool relieved;
-    struct rescue_mark mark;
-};
+/* Between the two looks that find a worker blocked. */
+#define SECOND_LOOK (300 * MICROSECOND)
 
 static struct monitor {
     pthread_t thread;
     bool running;
     struct reactor *reactor;
-    struct sample *samples;
-    struct poll_set watched;
 } monitor;
+
+/* Lives on the monitor's stack. */
+struct findings {
+    struct workforce workforce;
+    bool active; /* some worker has been awake since the sample before */
+    bool needs_second_look;
+    int64_t next_sample;
+    struct poll_set watched;
+};
 
 _Atomic bool cogo_monitor_asleep;
 
@@ -46,75 +48,100 @@ void cogo_monitor_rouse(void)
         ring();
 }
 
-static bool somebody_is_idle(void)
+/* A glance. Events cannot be seen without taking them, so any descriptor counts. */
+static bool work_may_wait(int64_t now)
 {
-    return load_relaxed(&cogo_idle.count) || load_relaxed(&cogo_idle.searchers);
+    if (cogo_work_is_on_offer())
+        return true;
+    for (int i = 0; i < standby_range(); i++) {
+        struct worker *worker = &cogo_scheduler.workers[i];
+        if (rescue_may_find_tasks(worker, RESCUE_UNPINNED) || timers_are_due(worker, now) ||
+            cogo_poller_is_used(worker->reactor))
+            return true;
+    }
+    return false;
 }
 
-/* Returns true if the worker has done anything since the last sample. */
-static bool take_sample(struct worker *worker, bool others_are_stuck)
+static void count_worker(struct workforce *found, struct worker *worker)
 {
-    struct sample *sample = &monitor.samples[worker->index];
-    uint64_t ticks = load_relaxed(&worker->ticks);
-    bool moved = ticks != sample->ticks;
-    sample->ticks = ticks;
-    if (moved || !running_task(worker))
-        sample->periods = 0;
-    else if (sample->periods <= PERIODS_UNTIL_STUCK)
-        sample->periods++;
-
-    /* Behind one hog there may be a line of them, so a spare gets less time. */
-    bool stuck = sample->periods >= (worker->spare && others_are_stuck ? 1 : PERIODS_UNTIL_STUCK);
-    if (sample->periods == PERIODS_UNTIL_STUCK)
-        cogo_report_hog(worker);
-    if (stuck != load_relaxed(&worker->stuck))
-        store_relaxed(&worker->stuck, stuck);
-    bool alone = cogo_scheduler.config.workers + cogo_scheduler.config.spares == 1;
-    sample->relieved = !alone && (stuck || (sample->periods && somebody_is_idle()));
-
-    if (load_relaxed(&worker->resting))
-        return moved;
-    store_relaxed(&worker->switches.left, 0);
-    store_relaxed(&worker->calls.left, 0);
-    if (!sample->relieved && somebody_is_idle())
-        cogo_rescue_lingering(worker);
-    return true;
+    if (load_relaxed(&worker->role) != ROLE_HIRED)
+        return;
+    found->hired++;
+    found->blocked += worker->sample.hindrance == BLOCKED;
+    found->computing += worker->sample.hindrance == COMPUTING;
+    /* A worker that blocks in one task after another shares its backlog only with an idle one. */
+    found->work_waits |= worker->sample.hindrance == BLOCKED && !load_relaxed(&worker->stuck) &&
+                         queue_length(worker) > 1;
 }
 
-static bool sample_all(void)
+static void sample_all(struct findings *findings, int64_t now)
 {
+    struct circumstances around = {.now = now,
+                                   .short_of_workers = cogo_scheduler.most_spares &&
+                                                       !somebody_is_idle() && work_may_wait(now)};
+    struct workforce *found = &findings->workforce;
+    *found = (struct workforce){0};
+    findings->active = findings->needs_second_look = false;
     bool any_stuck = false;
-    bool active = false;
-    FOR_EACH_WORKER (worker) {
-        active |= take_sample(worker, any_stuck);
+    FOR_EACH_STAFFED_WORKER (worker) {
+        findings->active |= cogo_sample_take(worker, &around);
+        count_worker(found, worker);
+        around.others_block = found->blocked;
+        around.others_compute = found->computing;
+        findings->needs_second_look |=
+            worker->sample.times_asleep == 1 && worker->sample.hindrance != BLOCKED;
         any_stuck |= load_relaxed(&worker->stuck);
+        if (load_relaxed(&worker->resting))
+            continue;
+        store_relaxed(&worker->switches.left, 0);
+        store_relaxed(&worker->calls.left, 0);
+        if (!worker->sample.in_same_turn && somebody_is_idle())
+            cogo_rescue_lingering(worker);
     }
     if (any_stuck)
         cogo_offers_recall();
-    return active;
 }
 
-static bool has_events(const struct poll_set *watched, struct reactor *reactor)
+static bool standby_watches(const struct worker *worker)
 {
-    for (int i = 0; i < watched->count; i++)
-        if (watched->reactors[i] == reactor)
-            return watched->ready[i];
-    return watched->count == POLL_SET && cogo_poller_is_used(reactor);
+    return load_relaxed(&cogo_idle.standby) && worker->index < standby_range();
+}
+
+/* It helps to move the work of a descheduled worker only if there is another to take it. */
+static bool needs_relief(struct worker *worker)
+{
+    const struct worker_sample *sample = &worker->sample;
+    if (!sample->in_same_turn || load_relaxed(&worker->ticks) != sample->ticks)
+        return false;
+    if (load_relaxed(&worker->hogged) && cogo_scheduler.most_spares)
+        return true;
+    return (load_relaxed(&worker->stuck) && staffed_workers() > 1) ||
+           (somebody_is_idle() && !standby_watches(worker));
+}
+
+static void move_tasks(struct worker *worker)
+{
+    if (load_relaxed(&worker->stuck) && deque_length(&worker->deque))
+        cogo_rescue_deque(worker);
+    enum rescue_reach reach = load_relaxed(&worker->hogged) ? RESCUE_UNPINNED : RESCUE_UNPLACED;
+    if (rescue_may_find_tasks(worker, reach))
+        cogo_global_push_all(cogo_rescue_tasks(worker, reach));
 }
 
 /* Does the work of the workers that need it. Returns when their next timer is due. */
-static int64_t relieve_all(int64_t now)
+static int64_t relieve_all(struct poll_set *watched, int64_t now)
 {
     int64_t next = NEVER;
-    struct poll_set before = monitor.watched;
-    struct poll_set *watched = &monitor.watched;
+    struct poll_set before = *watched;
     watched->count = 0;
-    FOR_EACH_WORKER (worker) {
-        struct sample *sample = &monitor.samples[worker->index];
-        if (!sample->relieved || load_relaxed(&worker->ticks) != sample->ticks)
+    FOR_EACH_STAFFED_WORKER (worker) {
+        if (!needs_relief(worker))
+            continue;
+        move_tasks(worker);
+        if (standby_watches(worker))
             continue;
         cogo_timers_fire(worker, now);
-        cogo_rescue(worker, has_events(&before, worker->reactor), &sample->mark);
+        cogo_rescue_events(worker, &before);
         if (watched->count < POLL_SET && cogo_poller_is_used(worker->reactor))
             watched->reactors[watched->count++] = worker->reactor;
         next = earlier(next, load_relaxed(&worker->timers.earliest));
@@ -124,55 +151,66 @@ static int64_t relieve_all(int64_t now)
 
 static bool all_are_resting(void)
 {
-    FOR_EACH_WORKER (worker)
+    FOR_EACH_STAFFED_WORKER (worker)
         if (!atomic_load(&worker->resting))
             return false;
     return true;
 }
 
-static void wait_until(int64_t deadline)
+/* Sleeps until the next sample, or with all workers at rest until the next chore. */
+static void sleep_until(struct findings *findings, int64_t next_timer, int64_t next_chore)
 {
+    /* Seq_cst, as in all_are_resting: handshake 3 in scheduler.c. */
+    if (!findings->active)
+        atomic_store(&cogo_monitor_asleep, true);
+    chaos_point();
+    int64_t deadline = !findings->active && all_are_resting()
+                           ? next_chore
+                           : earlier(findings->next_sample, next_timer);
     struct poll_batch batch;
-    if (monitor.watched.count)
-        cogo_poller_wait_any(monitor.reactor, &monitor.watched, deadline, &batch);
+    if (findings->watched.count)
+        cogo_poller_wait_any(monitor.reactor, &findings->watched, deadline, &batch);
     else
         cogo_poller_wait(monitor.reactor, deadline, &batch);
+    store_relaxed(&cogo_monitor_asleep, false);
 }
 
 static void *monitor_main(void *unused)
 {
     cogo_thread_name("cogo-monitor");
     struct trimmer trimmer = {0};
-    struct spares spares = {0};
-    int64_t next_sample = 0;
+    struct staffing staffing = {0};
+    struct findings findings = {0};
     /* Acquire: pairs with the stopper's store, which comes before its ring. */
     while (atomic_load_explicit(&cogo_scheduler.phase, memory_order_acquire) != PHASE_EXITING) {
         int64_t now = clock_now();
         if (!cogo_driver)
             clock_refresh_stamp(now);
-        bool active = true;
-        if (now >= next_sample) {
-            next_sample = now + PERIOD;
-            active = sample_all();
+        bool samples = now >= findings.next_sample;
+        findings.active = true;
+        if (samples) {
+            cogo_follow_quota(&staffing, now);
+            sample_all(&findings, now);
+            findings.next_sample = now + (findings.needs_second_look ? SECOND_LOOK : PERIOD);
         }
-        int64_t next_timer = relieve_all(now);
-        int64_t next_chore =
-            earlier(cogo_spares_balance(&spares, now), cogo_trim(&trimmer, now, active));
-        /* Seq_cst: see monitor_note_activity. */
-        if (!active)
-            atomic_store(&cogo_monitor_asleep, true);
-        chaos_point();
-        wait_until(!active && all_are_resting() ? next_chore : earlier(next_sample, next_timer));
-        store_relaxed(&cogo_monitor_asleep, false);
+        int64_t next_timer = relieve_all(&findings.watched, now);
+        int64_t next_chore = NEVER;
+        if (samples) {
+            struct workforce *found = &findings.workforce;
+            found->work_waits =
+                !somebody_is_idle() && (found->work_waits || cogo_work_is_on_offer());
+            next_chore = cogo_spares_balance(&staffing, found, now);
+            findings.next_sample = earlier(findings.next_sample, next_chore);
+        }
+        next_chore = earlier(next_chore, cogo_trim(&trimmer, now, findings.active));
+        sleep_until(&findings, next_timer, next_chore);
     }
     return unused;
 }
 
 int cogo_monitor_start(void)
 {
-    size_t most = (size_t)cogo_scheduler.config.workers + (size_t)cogo_scheduler.config.spares;
-    monitor.samples = cogo_alloc_aligned(most * sizeof *monitor.samples);
-    int error = monitor.samples ? cogo_poller_create(&monitor.reactor, false) : -ENOMEM;
+    int error = cogo_poller_create(&monitor.reactor, false);
     if (!error)
         error = cogo_poller_open(monitor.reactor);
     if (!error)
@@ -193,7 +231,6 @@ void cogo_monitor_free(void)
 {
     if (monitor.reactor)
         cogo_poller_free(monitor.reactor);
-    cogo_free(monitor.samples);
     monitor = (struct monitor){0};
     store_relaxed(&cogo_monitor_asleep, false);
 }

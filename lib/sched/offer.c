@@ -95,7 +95,7 @@ void cogo_offers_recall(void)
     int64_t until = clock_now() + MILLISECOND;
     for (bool any = true; any && clock_now() < until;) {
         any = false;
-        FOR_EACH_WORKER (worker)
+        FOR_EACH_STAFFED_WORKER (worker)
             if (load_relaxed(&worker->stuck))
                 any |= recall_from(worker);
     }

@@ -105,12 +105,51 @@ static inline struct reactor *own_reactor(void)
 static inline struct reactor *home_reactor(void)
 {
     struct worker *worker = current_worker();
-    return worker->spare
-               ? cogo_scheduler.workers[worker->index % cogo_scheduler.config.workers].reactor
-               : worker->reactor;
+    int regular = regular_workers();
+    return worker->index < regular ? worker->reactor
+                                   : cogo_scheduler.workers[worker->index % regular].reactor;
 }
 
 /* For a thread that is no worker: the reactor of a worker, or NULL if the runtime is not running.
  * It stays valid until the release, which must follow in either case. */
 struct reactor *cogo_worker_reactor_hold(void);
 void cogo_worker_reactor_release(void);
+
+/* A bit for each class but the normal one that has ever been asked for. */
+extern HIDDEN _Atomic unsigned cogo_priorities_in_use;
+
+/* The calling task has taken a lock, or given one up. See priority.h for why. */
+static inline void task_gains_lock(co_task *self)
+{
+    self->locks_held++;
+}
+
+static inline void task_loses_own_lock(co_task *self)
+{
+    self->locks_held--;
+}
+
+/* For a lock that another task may have taken. */
+static inline void task_loses_lock(co_task *self)
+{
+    if (self->locks_held)
+        task_loses_own_lock(self);
+}
+
+void cogo_lock_waiter_count(co_task *self, int change);
+
+/* Around a wait for a lock, outside wait_begin and the park. The second takes the first's result.
+ */
+static inline bool lock_wait_begin(co_task *self)
+{
+    bool counted = unlikely(load_relaxed(&cogo_priorities_in_use));
+    if (counted)
+        cogo_lock_waiter_count(self, 1);
+    return counted;
+}
+
+static inline void lock_wait_end(co_task *self, bool counted)
+{
+    if (unlikely(counted))
+        cogo_lock_waiter_count(self, -1);
+}

@@ -7,14 +7,15 @@ void cogo_resident_remove(co_task *task)
     struct worker *worker = load_relaxed(&task->worker);
     task->resident = false;
     /* Seq_cst: pairs with the load that a spare makes after it sets `sleeping`. */
-    if (atomic_fetch_sub(&worker->residents, 1) == 1 && worker->spare)
+    if (atomic_fetch_sub(&worker->residents, 1) == 1 && worker_may_retire(worker))
         cogo_idle_kick(worker);
 }
 
 /* The emptier of two neighbours chosen at random: looking at all would not scale. */
 static struct worker *find_less_crowded(struct worker *worker)
 {
-    uint32_t others = (uint32_t)cogo_scheduler.config.workers - !worker->spare;
+    int regular = regular_workers();
+    uint32_t others = (uint32_t)regular - (worker->index < regular);
     if (!others)
         return NULL;
     int mine = load_relaxed(&worker->residents);
@@ -25,7 +26,7 @@ static struct worker *find_less_crowded(struct worker *worker)
         int index = (int)((first + i) % others);
         struct worker *other = &cogo_scheduler.workers[index + (index >= worker->index)];
         int theirs = load_relaxed(&other->residents);
-        if (theirs < fewest && !load_relaxed(&other->stuck)) {
+        if (theirs < fewest && !load_relaxed(&other->hogged)) {
             fewest = theirs;
             best = other;
         }

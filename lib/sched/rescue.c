@@ -1,7 +1,6 @@
 /* A visitor takes no other lock before it ends its visit: the owner may hold one while it waits. */
 #include "sched/rescue.h"
 
-#include "sched/run_queue.h"
 #include "sched/steal.h"
 
 #define LINGERING (5 * MICROSECOND)
@@ -18,9 +17,10 @@ static bool begin_visit(struct worker *worker)
     return false;
 }
 
-/* Busy workers look at the global queue, but never at another's deque. */
-static void empty_deque(struct worker *worker)
+void cogo_rescue_deque(struct worker *worker)
 {
+    if (cogo_global_length() >= STOLEN_PER_VISIT)
+        return;
     struct task_list tasks = {0};
     co_task *task;
     for (int i = 0; i < STOLEN_PER_VISIT && (task = cogo_deque_steal(&worker->deque)); i++)
@@ -28,40 +28,38 @@ static void empty_deque(struct worker *worker)
     cogo_global_push_all(tasks);
 }
 
-/* The worker may have gone to sleep meanwhile, and an interrupt that we collect is then its due. */
-static void steal_events(struct worker *worker)
+void cogo_rescue_events(struct worker *worker, const struct poll_set *watched)
 {
+    if (!cogo_poller_is_used(worker->reactor))
+        return;
+    for (int i = 0; i < watched->count; i++)
+        if (watched->reactors[i] == worker->reactor && !watched->ready[i])
+            return;
     struct poll_batch batch;
     cogo_poller_steal(worker->reactor, &batch);
+    /* Seq_cst: handshake 5 in scheduler.c. */
     if (batch.interrupted && atomic_load(&worker->resting))
         cogo_poller_interrupt(worker->reactor);
     cogo_scheduler.events->dispatch(&batch);
 }
 
-bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mark)
+struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reach)
 {
-    if (load_relaxed(&worker->stuck) && cogo_global_length() < STOLEN_PER_VISIT)
-        empty_deque(worker);
-    if (has_events)
-        steal_events(worker);
-    if (!load_relaxed(&worker->run_next) && !load_relaxed(&worker->inbox) &&
-        (!queue_length(worker) || load_relaxed(&worker->queued) == mark->queued))
-        return true;
-    if (!begin_visit(worker))
-        return false;
     struct task_list tasks = {0};
-
+    if (!begin_visit(worker))
+        return tasks;
     run_next_demote(worker);
     inbox_collect(worker);
+    struct rescue_mark *mark = &worker->mark;
     uint64_t queued = load_relaxed(&worker->queued);
-    bool mark_remains = (uint64_t)queue_length(worker) > queued - mark->queued;
-    cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, &tasks);
-    *mark = (struct rescue_mark){queued, worker->queue.last};
-
+    bool mark_remains = load_relaxed(&mark->reach) >= reach &&
+                        (uint64_t)queue_length(worker) > queued - load_relaxed(&mark->queued);
+    cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
+    mark->last = worker->queue.last;
+    store_relaxed(&mark->queued, queued);
+    store_relaxed(&mark->reach, reach);
     remote_unlock(&worker->queue_lock);
-    cogo_global_push_all(tasks);
-
-    return true;
+    return tasks;
 }
 
 void cogo_rescue_lingering(struct worker *worker)
@@ -103,5 +101,5 @@ void cogo_report_hog(struct worker *worker)
         return;
     cogo_log_add(&line, " hogs or blocks worker ");
     cogo_log_add_number(&line, (uint64_t)worker->index);
-    cogo_log_print(&line);
+    cogo_log_try_print(&line);
 }

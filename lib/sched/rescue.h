@@ -1,18 +1,26 @@
-/* The monitor's visits to a worker that is held up in one task. */
+/* Taking work away from a worker that stays in one task. The standby and the monitor both do. */
 #pragma once
 
-#include "sched/worker.h"
+#include "sched/run_queue.h"
 
-/* How a rescue left a worker's queue: holding only pinned tasks, which the next need not look at
- * again, though there may be millions. Valid when zeroed. */
-struct rescue_mark {
-    uint64_t queued;
-    co_task *last;
-};
+/* A glance, which saves a rescue's system call when nothing has been queued since the last. */
+static inline bool rescue_may_find_tasks(struct worker *worker, enum rescue_reach reach)
+{
+    return load_relaxed(&worker->run_next) || load_relaxed(&worker->inbox) ||
+           (queue_length(worker) &&
+            (load_relaxed(&worker->mark.reach) < reach ||
+             load_relaxed(&worker->mark.queued) != load_relaxed(&worker->queued)));
+}
 
-/* Moves the worker's unpinned tasks to the global queue, and dispatches its events if it has any.
- * Returns false if the worker could not be visited. */
-bool cogo_rescue(struct worker *worker, bool has_events, struct rescue_mark *mark);
+/* Takes what it may from run_next, the inbox and the queue. It takes nothing if the queue lock is
+ * busy, so the caller tries again at its next look. */
+struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reach);
+
+/* Dispatches the worker's events, unless `watched` says that it has none. */
+void cogo_rescue_events(struct worker *worker, const struct poll_set *watched);
+
+/* Moves tasks from the deque to the global queue. Busy workers look at that, but never steal. */
+void cogo_rescue_deque(struct worker *worker);
 
 /* If the worker's task has woken another and runs on, as in a pipeline, lets an idle worker have
  * that one, and the next few as well. */

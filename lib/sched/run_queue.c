@@ -1,9 +1,11 @@
 #include "sched/run_queue.h"
 
+#include "sched/priority.h"
+
 enum { GLOBAL_BATCH = 256 };
 
 static struct global_queue {
-    CACHE_ALIGNED _Atomic int64_t length; /* seq_cst: see idle.h */
+    CACHE_ALIGNED _Atomic int64_t length; /* seq_cst: handshake 1 in scheduler.c */
     struct spinlock lock;
     struct task_list tasks;
 } global;
@@ -11,7 +13,7 @@ static struct global_queue {
 static void push_chain(struct worker *worker, co_task *newest, co_task *oldest)
 {
     co_task *top = load_relaxed(&worker->inbox);
-    /* Seq_cst: pairs with the exchange in cogo_inbox_drain, and with `sleeping` as idle.h says. */
+    /* Seq_cst: pairs with the exchange in cogo_inbox_drain, and with `sleeping` (handshake 2). */
     do
         oldest->next = top;
     while (!atomic_compare_exchange_weak(&worker->inbox, &top, newest));
@@ -45,18 +47,30 @@ void cogo_inbox_drain(struct worker *worker)
     co_task *task = reverse(atomic_exchange_explicit(&worker->inbox, NULL, memory_order_acquire));
     for (co_task *next; task; task = next) {
         next = task->next;
-        queue_push(worker, task);
+        if (task->pins && task_is_ranked(task) && !worker->guest)
+            cogo_priority_push_pinned(worker, task);
+        else
+            queue_push(worker, task);
     }
 }
 
-void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
-                        struct task_list *into)
+static bool is_within(enum rescue_reach reach, const co_task *task)
 {
+    bool placed = task->resident && load_relaxed(&task->state) == TASK_NEW;
+    return !task->pins && (!placed || reach == RESCUE_UNPINNED);
+}
+
+void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
+                        enum rescue_reach reach, struct task_list *into)
+{
+    /* The mark may stand on a task that goes now. */
+    if (load_relaxed(&worker->mark.reach) < reach)
+        store_relaxed(&worker->mark.reach, RESCUE_NOTHING);
     co_task *kept = after;
     int movable = 0;
     for (co_task **link = after ? &after->next : &worker->queue.first, *task;
          most-- && (task = *link);) {
-        if (task->pins || ++movable % step) {
+        if (!is_within(reach, task) || ++movable % step) {
             kept = task;
             link = &task->next;
             continue;
@@ -71,6 +85,10 @@ void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int
 
 void cogo_global_push(co_task *task)
 {
+    if (task_is_ranked(task)) {
+        cogo_priority_push(NULL, task);
+        return;
+    }
     task->next = NULL;
     cogo_global_push_all((struct task_list){task, task});
 }
@@ -96,7 +114,7 @@ bool cogo_global_take(struct worker *worker)
         return false;
     owner_lock(&worker->queue_lock);
     spin_lock(&global.lock);
-    int64_t workers = cogo_scheduler.config.workers;
+    int64_t workers = regular_workers();
     int64_t count = earlier((load_relaxed(&global.length) + workers - 1) / workers, GLOBAL_BATCH);
     for (int64_t i = 0; i < count; i++)
         queue_push(worker, task_list_pop(&global.tasks));
@@ -118,9 +136,9 @@ void cogo_global_forget(void)
 
 bool cogo_work_is_on_offer(void)
 {
-    if (cogo_global_length())
+    if (cogo_global_length() || ranked_tasks_are_on_offer())
         return true;
-    FOR_EACH_WORKER (worker)
+    FOR_EACH_STAFFED_WORKER (worker)
         if (deque_length(&worker->deque))
             return true;
     return false;

@@ -1,12 +1,13 @@
 /* Where runnable tasks wait for a worker. None of this can fail.
  *
- *   run_next   the task that the running one woke last; only the monitor takes it away
+ *   run_next   the task that the running one woke last; only a rescue takes it away
  *   deque      new tasks and displaced ones, newest first; other workers steal the oldest
  *   queue      tasks that yielded, were woken by an event, or are pinned, oldest first
  *   inbox      tasks that another thread sent to this worker; moves to the queue
  *   global     tasks for any worker, from plain threads and from stuck workers
  *
- * A worker takes from the first three in that order. fairness.c bounds how long that starves. */
+ * A worker takes from the first three in that order. fairness.c bounds how long that starves.
+ * Urgent and background tasks have queues of their own, in priority.h. */
 #pragma once
 
 #include "sched/idle.h"
@@ -75,10 +76,10 @@ ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
     return task ? task : queue_pop(worker);
 }
 
-/* Moves unpinned tasks to `into`: every `step`th one among the `most` that follow `after` in the
- * queue (NULL: from its start). For the owner under the queue lock, or a visitor. */
+/* Moves tasks within `reach` to `into`: every `step`th one among the `most` that follow `after` in
+ * the queue (NULL: from its start). For the owner under the queue lock, or a visitor. */
 void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
-                        struct task_list *into);
+                        enum rescue_reach reach, struct task_list *into);
 
 /* For anyone. Safe in a signal handler. */
 void cogo_inbox_send(struct worker *worker, co_task *task);
@@ -91,5 +92,5 @@ bool cogo_global_take(struct worker *worker);
 int64_t cogo_global_length(void);
 void cogo_global_forget(void);
 
-/* Whether a worker without work could get some from the global queue or from a deque. */
+/* Whether a worker without work could get some from a global queue or from a deque. */
 bool cogo_work_is_on_offer(void);

@@ -1,10 +1,76 @@
-/* idle.h explains the seq_cst accesses here. */
+/* A worker's loop, and why no worker sleeps while there is a task that it could run.
+ *
+ *                    +-------------------------------------------------------------+
+ *                    v                                                             |
+ *   start ----> RUNNING ---- own queues ----> SEARCHING ---- finds a task ---------+
+ *               runs tasks, with   are empty  global queue, other deques,          |
+ *               maintenance every             held workers, background tasks       |
+ *               few tens of us                  |                 |                |
+ *                    |               the owners are quicker    nothing             |
+ *                    |                          v                 v                |
+ *                    |                       NAPPING            IDLE ---- woken ---+
+ *                    |                       150 us, still      on the idle list; one of
+ *                    |                       a searcher         them is the STANDBY
+ *                    v
+ *               DISMISSED  A spare that is not needed, or a worker beyond a lowered count. It runs
+ *                    |     only the tasks pinned to it, sleeps off the list, and may be hired
+ * again.
+ *                    v
+ *               RETIRED    Only a spare, once no task is pinned to it. Its thread ends.
+ *
+ * A worker always sleeps in its own reactor, until its next timer at the latest. Anybody ends that
+ * sleep with an interrupt, which also ends the next sleep if it comes early.
+ *
+ * Handshakes
+ *
+ * In each of these, two threads both store and then load what the other stores. All four accesses
+ * are seq_cst, so at least one of the two sees the other. models/ checks every one.
+ *
+ *   1. Work for anyone. The offerer stores a task in a deque or a global queue, and then loads the
+ *      numbers of idle and of searching workers. A worker that gives up changes those numbers, and
+ *      then looks at every deque and global queue once more. Waking costs microseconds, so nobody
+ *      is woken while somebody searches. In return, the last searcher to find a task wakes another
+ *      worker if more is on offer.
+ *   2. News for one worker. The sender stores to its inbox, its timers, its role, its count of
+ *      residents or the runtime's phase, and then loads its `sleeping` flag. The worker sets that
+ *      flag and then loads all five. Whoever clears the flag interrupts the reactor.
+ *   3. The monitor's sleep. The monitor sets cogo_monitor_asleep and then loads every `resting`
+ *      flag. A worker that wakes clears its own flag, and then loads the monitor's.
+ *   4. The standby's long sleep. The standby clears `covered` and then loads the `resting` flags. A
+ *      worker clears its own flag and then, before it runs a task, loads `covered` and sets the
+ *      alarm of an idle worker unless that is set. The idle lock orders all else about the standby:
+ *      a worker that goes to sleep while another is awake becomes it, unless there is one.
+ *   5. A stolen interrupt. Whoever collects another worker's events may take its interrupt along,
+ *      and then loads its `resting` flag and interrupts it again. The worker sets that flag before
+ *      `sleeping`, and so before anybody interrupts it.
+ *
+ * Tasks in a worker's private queues need no handshake, since only that worker, awake, or a visitor
+ * puts them there. A visitor leaves a resting worker alone, and `resting` is set under the lock.
+ *
+ * Locks
+ *
+ * A thread takes these in this order, and never two of one line:
+ *
+ *   1. `transitions` in runtime.c
+ *   2. the staffing lock; the local executors' lock; the blocking pool's lock
+ *   3. a list of offers
+ *   4. an object's own: a channel's, a mutex's word, a scope's, a descriptor's, a bucket of the lot
+ *   5. a worker's queue lock, or the external threads' lock
+ *   6. a timer heap; a global queue; the records' lock; the stack pool's; a task's own lock
+ *   7. the idle lock
+ *   8. a reactor's lock for opening, and then the registry of internal descriptors
+ *
+ * There are three exceptions. A select locks its channels in the order of their addresses, a scope
+ * is locked before those beneath it, and a retiring spare locks its own heap before its heir's. A
+ * visitor to a queue lock waits for no other lock, because the owner may hold one while it waits.
+ */
 #include "sched/scheduler.h"
 
 #include "base/futex.h"
 #include "sched/fairness.h"
 #include "sched/monitor.h"
 #include "sched/run_queue.h"
+#include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
 #include "sched/timers.h"
@@ -28,6 +94,7 @@ struct search {
     int64_t worthwhile_until;
     int64_t timers_paused_until;
     struct fairness fairness;
+    struct poll_set watched; /* by the last sleep, as the standby */
 };
 
 static void start_searching(struct search *search)
@@ -62,10 +129,10 @@ static bool may_sleep(struct worker *worker, bool listed, bool dismissed)
 {
     if (atomic_load(&worker->inbox) || atomic_load(&cogo_scheduler.phase) == PHASE_EXITING)
         return false;
-    if (worker->spare && (atomic_load(&worker->role) == ROLE_DISMISSED) != dismissed)
+    if ((atomic_load(&worker->role) == ROLE_DISMISSED) != dismissed)
         return false;
     if (dismissed)
-        return atomic_load(&worker->residents) > 0;
+        return !worker_may_retire(worker) || atomic_load(&worker->residents) > 0;
     return !listed || atomic_load(&cogo_idle.searchers) || !cogo_work_is_on_offer();
 }
 
@@ -75,34 +142,48 @@ static int64_t next_timer(struct worker *worker, const struct search *search)
     return earliest > search->timers_paused_until ? earliest : search->timers_paused_until;
 }
 
-/* Waits in the reactor: as a searcher if `until` is set, and else until somebody needs us. */
-static void rest(struct worker *worker, struct search *search, int64_t until)
+/* Returns false if a visitor has left tasks in the worker's queues. */
+static bool begin_resting(struct worker *worker)
 {
-    /* From here on the monitor leaves our reactor alone, and so cannot swallow an interrupt. */
     owner_lock(&worker->queue_lock);
-    bool empty = !worker->queue.first;
+    bool empty = !worker->queue.first && !load_relaxed(&worker->pinned_levels);
     store_relaxed(&worker->resting, empty);
     worker_release_vacated(worker);
     owner_unlock(&worker->queue_lock);
-    if (!empty)
-        return;
+    worker_clear_held(worker);
+    return empty;
+}
 
+/* Waits in the reactor: as a searcher if `until` is set, and else until somebody needs us. */
+static void rest(struct worker *worker, struct search *search, int64_t until)
+{
+    if (!begin_resting(worker))
+        return;
     bool dismissed = worker_is_dismissed(worker);
     bool listed = until == NEVER && !dismissed;
-    if (dismissed)
+    if (dismissed) {
         stop_searching(search);
+        cogo_idle_count_out();
+    }
     atomic_store(&worker->sleeping, true);
-    if (listed)
-        cogo_idle_join(worker, search->counted);
+    bool stands_by = listed && cogo_idle_join(worker, search->counted);
     chaos_point();
     bool sleeps = may_sleep(worker, listed, dismissed);
     until = sleeps ? earlier(until, next_timer(worker, search)) : 0;
+    search->watched.count = 0;
+    if (sleeps && stands_by)
+        until = earlier(until, cogo_standby_plan(worker, &search->watched));
     count_up(&worker->sleeps, 1);
     struct poll_batch batch;
-    cogo_poller_wait(worker->reactor, until, &batch);
+    if (search->watched.count)
+        cogo_poller_wait_any(worker->reactor, &search->watched, until, &batch);
+    else
+        cogo_poller_wait(worker->reactor, until, &batch);
     store_relaxed(&worker->sleeping, false);
     if (listed)
         search->counted = cogo_idle_leave(worker);
+    else if (dismissed)
+        cogo_idle_count_in();
     /* Work may be on offer that nobody was woken for, because we were searching. We may yet find a
      * task of our own first, and only a searcher then passes the offer on. */
     if (listed && !sleeps)
@@ -145,9 +226,13 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
     bool contested = false;
     int64_t began = worker->now = search->fairness.busy_since = clock_now();
     co_task *task = take_foreign(worker, search, &contested);
+    if (!task && cogo_standby_take_over(worker, &search->watched))
+        task = take_own(worker, search);
+    if (!task && ranked_levels(worker))
+        task = cogo_priority_choose(worker, &search->fairness.ranking, true);
     bool alone = load_relaxed(&cogo_idle.searchers) <= search->counted;
     while (!task && !contested && alone && search->had_remote_work &&
-           !timers_are_due(worker, worker->now)) {
+           !timers_are_due(worker, worker->now) && !ranked_levels(worker)) {
         start_searching(search);
         for (int i = 0; i < 16 && !load_relaxed(&worker->inbox); i++)
             cpu_relax();
@@ -156,7 +241,7 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
         task = load_relaxed(&worker->inbox) ? take_own(worker, search)
                                             : take_foreign(worker, search, &contested);
     }
-    if (task)
+    if (task || ranked_levels(worker))
         return task;
     bool nap = contested && alone;
     if (nap)
@@ -169,14 +254,21 @@ static bool try_to_retire(struct worker *worker)
 {
     /* Only a task that runs here can become a resident, and nothing is sent to a spare for any
      * other. Acquire: pairs with cogo_resident_remove. */
-    int dismissed = ROLE_DISMISSED;
-    return !atomic_load_explicit(&worker->residents, memory_order_acquire) &&
-           cogo_timers_hand_over(worker) &&
-           atomic_compare_exchange_strong(&worker->role, &dismissed, ROLE_RETIRED);
+    uint32_t dismissed = ROLE_DISMISSED;
+    if (!worker_may_retire(worker) ||
+        atomic_load_explicit(&worker->residents, memory_order_acquire) ||
+        !cogo_timers_hand_over(worker) ||
+        !atomic_compare_exchange_strong(&worker->role, &dismissed, ROLE_RETIRED))
+        return false;
+    /* Meanwhile it may have been made a regular worker, and dismissed again. */
+    if (worker_may_retire(worker))
+        return true;
+    atomic_store(&worker->role, ROLE_DISMISSED);
+    return false;
 }
 
 /* Returns false if the thread is to end. The stopper's fence makes a glance at the phase enough. */
-static bool run_dry(struct worker *worker, struct search *search)
+static bool run_dry(struct worker *worker)
 {
     enum runtime_phase phase = (enum runtime_phase)load_relaxed(&cogo_scheduler.phase);
     if (phase == PHASE_STOPPING || load_relaxed(&cogo_scheduler.drainers)) {
@@ -184,41 +276,59 @@ static bool run_dry(struct worker *worker, struct search *search)
         atomic_fetch_add_explicit(&cogo_scheduler.stop_progress, 1, memory_order_release);
         futex_wake(&cogo_scheduler.stop_progress, INT_MAX);
     }
-    if (phase == PHASE_EXITING || (worker_is_dismissed(worker) && try_to_retire(worker))) {
-        stop_searching(search);
-        monitor_note_activity(worker);
-        return false;
-    }
-    return true;
+    return phase != PHASE_EXITING && !(worker_is_dismissed(worker) && try_to_retire(worker));
 }
 
+/* A worker that queues a ranked task on its way here wakes nobody for it, as it may well run it. */
+static void pass_ranked_tasks_on(void)
+{
+    if (unlikely(load_relaxed(&cogo_ranked.levels)))
+        idle_notify();
+}
+
+static co_task *rest_dismissed(struct worker *worker, struct search *search)
+{
+    co_task *task = cogo_priority_choose(worker, &search->fairness.ranking, true);
+    if (task)
+        return task;
+    pass_ranked_tasks_on();
+    rest(worker, search, NEVER);
+    return NULL;
+}
+
+static bool needs_maintenance(struct worker *worker)
+{
+    return load_relaxed(&worker->switches.left) < 0 ||
+           unlikely(ranked_levels(worker) || worker_is_dismissed(worker));
+}
+
+/* Returns NULL if the thread is to end. */
 static co_task *find_task(struct worker *worker, struct search *search)
 {
     co_task *task = NULL;
-    if (load_relaxed(&worker->switches.left) < 0)
-        task = cogo_maintenance(worker, &search->fairness);
-    while (!task && !(task = take_own(worker, search))) {
-        if (!run_dry(worker, search))
-            return NULL;
-        if (worker_is_dismissed(worker))
-            rest(worker, search, NEVER);
-        else
-            task = search_or_rest(worker, search);
+    while (!task) {
+        if (needs_maintenance(worker))
+            task = cogo_maintenance(worker, &search->fairness);
+        if (task || (task = take_own(worker, search)) || !run_dry(worker))
+            break;
+        task = worker_is_dismissed(worker) ? rest_dismissed(worker, search)
+                                           : search_or_rest(worker, search);
     }
     stop_searching(search);
+    pass_ranked_tasks_on();
     return task;
 }
 
 void cogo_scheduler_run(struct worker *worker)
 {
     struct search search = {0};
+    cogo_idle_count_in();
     monitor_note_activity(worker);
-    for (;;) {
-        co_task *task = worker->chosen ? worker->chosen : find_task(worker, &search);
-        if (!task)
-            return;
+    for (co_task *task; (task = worker->chosen) || (task = find_task(worker, &search));) {
         worker->chosen = NULL;
+        idle_cover(worker);
         count_up(&worker->ticks, 1);
         cogo_switch_from_scheduler(worker, task);
     }
+    cogo_idle_count_out();
 }

@@ -64,6 +64,27 @@ void cogo_shared_stacks_unmap(void)
         cogo_unmap((void *)load_relaxed(&cogo_shared_region.start), size);
 }
 
+int cogo_shared_stack_assign(struct worker *worker)
+{
+    size_t stride = cogo_shared_region.stride;
+    size_t offset = (size_t)worker->index * stride;
+    bool inside = offset < load_relaxed(&cogo_shared_region.size);
+    char *guard = inside ? (char *)load_relaxed(&cogo_shared_region.start) + offset
+                         : map_guarded(stride, stride);
+    if (!guard)
+        return -ENOMEM;
+    worker->has_own_shared_stack = !inside;
+    worker->shared_bottom = guard + STACK_GUARD;
+    worker->shared_end = guard + stride;
+    return 0;
+}
+
+void cogo_shared_stack_give_up(struct worker *worker)
+{
+    if (worker->has_own_shared_stack)
+        cogo_unmap(worker->shared_bottom - STACK_GUARD, STACK_GUARD + shared_stack_size(worker));
+}
+
 ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *top, bool sanitized)
 {
     const char *live = shared_stack_live_bytes(task, task->context);
@@ -94,6 +115,8 @@ ALWAYS_INLINE bool occupy(struct worker *worker, co_task *task, bool sanitized)
         return false;
     worker->shared_occupant = task;
     const struct saved_stack *saved = task->saved;
+    if (!saved && worker->has_own_shared_stack)
+        store_relaxed(&cogo_shared_region.reach, SIZE_MAX);
     if (saved && sanitized)
         cogo_frames_restore(top - saved->size, saved->bytes, saved->size);
     else if (saved)

@@ -13,11 +13,11 @@ struct saved_stack {
 };
 
 /* The workers' shared stacks lie in one mapping, each above its guard. Its size is 0 while there is
- * none. Those of guests lie elsewhere. */
+ * none. Those of guests, and of workers beyond the first few spares, lie elsewhere. */
 struct shared_region {
     _Atomic uintptr_t start;
     _Atomic size_t size;
-    _Atomic size_t reach; /* at least the size, and everything once a guest has a shared stack */
+    _Atomic size_t reach; /* at least the size, and everything once one elsewhere is used */
     size_t stride;
 };
 
@@ -81,6 +81,10 @@ char *cogo_shared_stacks_map_for_guests(int count, size_t size);
 /* Returns 0 or -ENOMEM. */
 int cogo_shared_stacks_map(int count, size_t size);
 void cogo_shared_stacks_unmap(void);
+
+/* For a worker that is being set up. Returns 0 or -ENOMEM. */
+int cogo_shared_stack_assign(struct worker *worker);
+void cogo_shared_stack_give_up(struct worker *worker);
 
 /* From the scheduler: makes `task` the occupant. Returns false if there is no memory to save the
  * present one. */

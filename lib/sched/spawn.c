@@ -7,6 +7,7 @@
 #include "sched/own_signals.h"
 #include "sched/own_thread.h"
 #include "sched/placement.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"
@@ -28,7 +29,8 @@ static bool attr_is_valid(const co_attr *attr)
     if (attr->own_thread && (attr->shared_stack || attr->stackless || attr->worker || cogo_driver))
         return false;
     return attr->stack_size <= (attr->shared_stack ? config->shared_stack_size : STACK_LARGEST) &&
-           attr->worker >= 0 && attr->worker <= config->workers;
+           attr->worker >= 0 && attr->worker <= regular_workers() &&
+           (unsigned)attr->priority <= CO_PRIORITY_URGENT;
 }
 
 /* The caller holds the caches. Returns NULL if memory is short. */
@@ -58,7 +60,7 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
     task->uses_hooks = false;
     task->wrapped = request->wrapped;
     task->pins = task->fixed;
-    task->shields = task->limit_masks = task->thread_locks = 0;
+    task->shields = task->limit_masks = task->rank = task->thread_locks = 0;
     task->limit = NEVER;
     task->hooks = (struct hook_state){0};
     task->fn = request->fn;
@@ -88,6 +90,8 @@ static void launch(struct worker *worker, co_task *task, const co_attr *attr)
         identity_share_home(target, task);
         resident_add(task);
         cogo_inbox_send(target, task);
+    } else if (task_is_ranked(task)) {
+        cogo_priority_push(worker, task);
     } else if (worker) {
         owner_lock(&worker->queue_lock);
         run_queue_offer(worker, task);
@@ -164,6 +168,8 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
         task->name = name;
         spin_unlock(&task->lock);
     }
+    if (inherits || (attr && attr->priority))
+        cogo_priority_assign(task, attr ? attr->priority : CO_PRIORITY_INHERIT);
     ordering_begin(task);
     if (request->handle)
         *request->handle = task;

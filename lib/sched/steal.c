@@ -45,7 +45,7 @@ static void steal_from(struct worker *thief, struct worker *victim, struct theft
 struct theft cogo_steal(struct worker *thief)
 {
     struct theft theft = {0};
-    uint32_t count = (uint32_t)worker_count();
+    uint32_t count = (uint32_t)staffed_workers();
     uint32_t first = worker_random(thief, count);
     for (uint32_t i = 0; i < count && !theft.task; i++) {
         struct worker *victim = &cogo_scheduler.workers[(first + i) % count];

@@ -14,6 +14,7 @@
 #include "sched/observer.h"
 #include "sched/own_thread.h"
 #include "sched/placement.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/signal_mask.h"
 #include "sched/stackless.h"
@@ -24,7 +25,9 @@
 
 #include <stdlib.h>
 
-enum { TIME_SLICE = 1000 * 1000 };
+#define TIME_SLICE MILLISECOND
+/* What a task gets while one of a higher class may be waiting. */
+#define SHORT_SLICE (100 * MICROSECOND)
 
 static struct context_exit task_main(void *worker);
 
@@ -430,7 +433,7 @@ ALWAYS_INLINE void do_chores(struct worker *worker, co_task *self)
     }
     if (self->pins && !self->resident)
         resident_add(self);
-    else if (!self->pins && self->resident && worker->spare)
+    else if (!self->pins && self->resident && worker_may_retire(worker))
         cogo_resident_remove(self);
 }
 
@@ -487,6 +490,18 @@ void cogo_stackless_park(co_task *self, int64_t deadline, wait_conclusion *concl
     abandon_stack(worker);
 }
 
+static NOINLINE void yield_with_chores(struct worker *worker, co_task *self)
+{
+    if (task_is_ranked(self) && !worker->guest) {
+        cogo_priority_push(worker, self);
+    } else if (!self->resident || self->pins || !cogo_place_elsewhere(worker, self)) {
+        owner_lock(&worker->queue_lock);
+        queue_push(worker, self);
+        owner_unlock(&worker->queue_lock);
+    }
+    park(worker, self);
+}
+
 void co_gosched(void)
 {
     struct worker *worker = current_worker();
@@ -496,10 +511,12 @@ void co_gosched(void)
     }
     co_task *self = running_task(worker);
     task_move(self, TASK_RUNNING, TASK_READY);
-    bool moved = unlikely(self->resident) && !self->pins && cogo_place_elsewhere(worker, self);
+    if (unlikely(self->rank || (self->resident && !self->pins))) {
+        yield_with_chores(worker, self);
+        return;
+    }
     owner_lock(&worker->queue_lock);
-    if (likely(!moved))
-        queue_push(worker, self);
+    queue_push(worker, self);
     co_task *next = pick(worker);
     owner_unlock(&worker->queue_lock);
     switch_away(worker, self, next);
@@ -514,7 +531,12 @@ bool cogo_slice_is_spent(struct worker *worker)
         worker->slice_tick = tick;
         worker->slice_began = now;
     }
-    return now - worker->slice_began >= TIME_SLICE && !running_task(worker)->thread_locks;
+    const co_task *self = running_task(worker);
+    int64_t lasted = now - worker->slice_began;
+    if (lasted < SHORT_SLICE || self->thread_locks)
+        return false;
+    return lasted >= TIME_SLICE || (unlikely(load_relaxed(&cogo_priorities_in_use)) &&
+                                    !worker->guest && cogo_priority_is_outranked(worker, self));
 }
 
 void cogo_budget_spent(struct worker *worker)

@@ -40,6 +40,8 @@ enum cancellation {
 /* The last is a private-stack task for as long as it has no stack: see stackless.h. */
 enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD, TASK_STACKLESS };
 
+enum priority_class { CLASS_NORMAL, CLASS_URGENT, CLASS_BACKGROUND, PRIORITY_CLASSES };
+
 /* Withdraws the waiter of a wait that had no stack, and turns its outcome into its result. It runs
  * in the scheduler. */
 typedef int wait_conclusion(co_task *task, int outcome);
@@ -101,10 +103,19 @@ struct co_task {
     _Atomic uint8_t reason;
     uint16_t pins;
     uint16_t shields;
-    uint16_t limit_masks;  /* shields begun since the limit was set */
-    uint16_t thread_locks; /* libc locks held: it is never made to yield with one */
-    int outcome;           /* written by whoever claims the wait */
-    int error;             /* its errno while it is not running */
+    uint16_t limit_masks; /* shields begun since the limit was set */
+
+    union {
+        struct {
+            uint8_t priority;   /* an enum priority_class */
+            uint8_t locks_held; /* of any kind, or waited for; a hint for priority.h, which wraps */
+        };
+
+        uint16_t rank; /* 0 for a task that is sure to use the ordinary run queues */
+    };
+
+    int outcome; /* written by whoever claims the wait */
+    int error;   /* its errno while it is not running */
     int64_t limit;
     struct identity *identity; /* the one that it holds, or NULL: see task_identity.h */
     /* These three are zero in a free record, as is `identity`. */
@@ -114,6 +125,7 @@ struct co_task {
     _Atomic uint16_t timer_worker; /* that heap's number; 0 with no timer */
     struct spinlock lock;          /* never reinitialised */
     _Atomic uint32_t references;
+    uint16_t thread_locks;     /* libc locks held: it is never made to yield with one */
     struct cogo_waiter waiter; /* for waits on a single object */
     _Atomic(const void *) awaited;
 

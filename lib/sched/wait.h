@@ -163,6 +163,8 @@ static inline bool wait_claim(co_task *task, int outcome)
 void cogo_wait_wake(co_task *task);
 /* The same for an event that no task caused: the task queues up on the worker where it last ran. */
 void cogo_wait_wake_in_turn(co_task *task);
+/* The same for a reactor's events, except that a worker whose queue is empty keeps a task. */
+void cogo_wait_wake_after_events(struct task_list tasks);
 void cogo_wait_wake_all(struct task_list tasks);
 /* As cogo_wait_wake, for a hook, which the runtime itself or a signal handler may have called. It
  * takes no lock unless a task has called it, and `interrupting` is false. */

@@ -1,6 +1,7 @@
 /* Choosing the run queue for a task whose wait has been claimed. */
 #include "sched/external.h"
 #include "sched/observer.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/thread_wait.h"
 #include "sched/wait.h"
@@ -75,10 +76,21 @@ ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
         owner_unlock(&worker->queue_lock);
 }
 
-static COLD void wake_here_observed(struct worker *worker, co_task *task)
+/* Returns false if the task is to go to the ordinary queues. */
+static bool wake_ranked(struct worker *worker, co_task *task)
+{
+    if (!task_is_ranked(task) || worker->guest)
+        return false;
+    count_up(&worker->wakeups, 1);
+    cogo_priority_push(worker, task);
+    return true;
+}
+
+static NOINLINE void wake_here_with_chores(struct worker *worker, co_task *task)
 {
     OBSERVE(woken, task);
-    wake_here(worker, task);
+    if (!wake_ranked(worker, task))
+        wake_here(worker, task);
 }
 
 ALWAYS_INLINE void wake(co_task *task)
@@ -86,8 +98,8 @@ ALWAYS_INLINE void wake(co_task *task)
     struct worker *worker = current_worker();
     if (unlikely(!may_run_on(worker, task)))
         wake_elsewhere(worker, task);
-    else if (unlikely(observer_present()))
-        wake_here_observed(worker, task);
+    else if (unlikely(observer_present() || task->rank))
+        wake_here_with_chores(worker, task);
     else
         wake_here(worker, task);
 }
@@ -106,21 +118,43 @@ void cogo_wait_wake(co_task *task)
         wake(task);
 }
 
-void cogo_wait_wake_in_turn(co_task *task)
+/* Whether an unpinned task that is sent there can expect to run soon. */
+static bool takes_tasks(struct worker *worker)
+{
+    return !worker_may_retire(worker) && !worker_is_dismissed(worker) &&
+           !load_relaxed(&worker->held) && !load_relaxed(&worker->stuck);
+}
+
+ALWAYS_INLINE void wake_in_turn(co_task *task, bool keeps_one)
 {
     struct worker *worker = current_worker();
     struct worker *home = load_relaxed(&task->worker);
     if (!may_run_on(worker, task) ||
-        (home != worker && (worker->guest || (!home->spare && !load_relaxed(&home->stuck))))) {
+        (home != worker &&
+         (worker->guest || (takes_tasks(home) && !task_is_ranked(task) &&
+                            (!keeps_one || queue_length(worker) || !takes_tasks(worker)))))) {
         wake_elsewhere(worker, task);
         return;
     }
-    count_up(&worker->wakeups, 1);
     OBSERVE(woken, task);
+    if (unlikely(task->rank) && wake_ranked(worker, task))
+        return;
+    count_up(&worker->wakeups, 1);
     task_prefetch(task);
     owner_lock(&worker->queue_lock);
     queue_push(worker, task);
     owner_unlock(&worker->queue_lock);
+}
+
+void cogo_wait_wake_in_turn(co_task *task)
+{
+    wake_in_turn(task, false);
+}
+
+void cogo_wait_wake_after_events(struct task_list tasks)
+{
+    for (co_task *task; (task = task_list_pop(&tasks));)
+        wake_in_turn(task, true);
 }
 
 void cogo_wait_wake_all(struct task_list tasks)
@@ -160,7 +194,8 @@ void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting)
     external_enter();
     /* A spare retires without regard to the unpinned tasks that last ran on it. */
     struct worker *home = load_relaxed(&task->worker);
-    cogo_inbox_send(task->pins || !home->spare ? home : &cogo_scheduler.workers[0], task);
+    cogo_inbox_send(task->pins || !worker_may_retire(home) ? home : &cogo_scheduler.workers[0],
+                    task);
     external_leave();
 }
 

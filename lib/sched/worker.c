@@ -29,10 +29,6 @@ extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); //
 int cogo_worker_open(struct worker *worker)
 {
     worker->index = (int)(worker - cogo_scheduler.workers);
-    worker->spare = worker->index >= cogo_scheduler.config.workers;
-    worker->shared_end = (char *)load_relaxed(&cogo_shared_region.start) +
-                         (size_t)(worker->index + 1) * cogo_shared_region.stride;
-    worker->shared_bottom = worker->shared_end - cogo_shared_region.stride + STACK_GUARD;
     worker->random = (uint32_t)worker->index * 2654435769U;
     store_relaxed(&worker->timers.earliest, NEVER);
     store_relaxed(&worker->resting, true);
@@ -41,8 +37,8 @@ int cogo_worker_open(struct worker *worker)
     int error = worker->signal_stack && cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
                     ? cogo_poller_create(&worker->reactor, false)
                     : -ENOMEM;
-    if (!error && !worker->spare)
-        error = cogo_poller_open(worker->reactor);
+    if (!error)
+        error = cogo_shared_stack_assign(worker);
     if (error)
         cogo_worker_close(worker);
     return error;
@@ -54,6 +50,7 @@ void cogo_worker_close(struct worker *worker)
         cogo_scheduler.events->close(worker->reactor);
     if (worker->signal_stack)
         cogo_unmap(worker->signal_stack, SIGNAL_STACK_SIZE);
+    cogo_shared_stack_give_up(worker);
     cogo_deque_destroy(&worker->deque);
     cogo_timer_heap_destroy(&worker->timers);
     worker_release_vacated(worker);
@@ -92,19 +89,38 @@ void cogo_worker_meet_thread(struct worker *worker, struct exception_state *with
     cogo_worker_identities_open(worker);
 }
 
+/* The place is free from here on, whatever the program's code does as the thread ends. */
+static void depart(struct worker *worker, const co_config *config)
+{
+    bool retires = load_relaxed(&worker->role) == ROLE_RETIRED;
+    struct departure departure = cogo_departure_begin(&cogo_scheduler.departures, retires);
+    store_relaxed(&worker->stuck, false);
+    store_relaxed(&worker->resting, true);
+    /* Release: pairs with is_absent. */
+    atomic_store_explicit(&worker->role, ROLE_ABSENT, memory_order_release);
+    futex_wake(&worker->role, 1);
+    if (config->on_thread_end)
+        config->on_thread_end(config->thread_context);
+    cogo_departure_end(departure);
+}
+
 static void *worker_main(void *arg)
 {
     struct worker *worker = arg;
+    const co_config config = cogo_scheduler.config;
+    bool spare = worker_may_retire(worker);
     char name[32];
-    (void)snprintf(name, sizeof name, "cogo-%s-%d", worker->spare ? "spare" : "worker",
-                   worker->index);
+    (void)snprintf(name, sizeof name, "cogo-%s-%d", spare ? "spare" : "worker", worker->index);
     cogo_thread_name(name);
-    if (cogo_scheduler.config.bind_workers && !worker->spare)
+    if (config.bind_workers && !spare)
         bind_to_core(worker);
 
     /* An allocator sets its thread up at the first call, which must not count as a task's doing. */
     void *volatile first_block = cogo_alloc(1);
     cogo_free(first_block);
+    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
+    if (config.on_thread_start)
+        config.on_thread_start(config.thread_context);
 
     struct exception_state no_exceptions = {0};
     cogo_worker_meet_thread(worker, &no_exceptions);
@@ -115,7 +131,6 @@ static void *worker_main(void *arg)
     }
     stack_t previous;
     sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, &previous);
-    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
 
     cogo_thread_worker = worker;
     store_relaxed(&worker->thread_id, (int)sys(SYS_gettid));
@@ -129,6 +144,7 @@ static void *worker_main(void *arg)
         cogo_fiber_host_end();
     worker->exceptions = NULL;
     sigaltstack(&previous, NULL);
+    depart(worker, &config);
     return NULL;
 }
 
@@ -139,13 +155,4 @@ int cogo_worker_hire(struct worker *worker)
     if (error)
         store_relaxed(&worker->role, ROLE_ABSENT);
     return error;
-}
-
-void cogo_worker_join(struct worker *worker)
-{
-    if (load_relaxed(&worker->role) == ROLE_ABSENT)
-        return;
-    pthread_join(worker->thread, NULL);
-    store_relaxed(&worker->role, ROLE_ABSENT);
-    store_relaxed(&worker->resting, true);
 }

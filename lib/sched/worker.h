@@ -5,10 +5,12 @@
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
 #include "base/poller.h"
+#include "base/thread.h"
 #include "identity/identity.h"
 #include "sched/blocks.h"
 #include "sched/deque.h"
 #include "sched/records.h"
+#include "sched/sample.h"
 #include "sched/timer_heap.h"
 #include "stack/guard.h"
 
@@ -58,13 +60,35 @@ struct worker_signals {
     uint32_t waiters[64];    /* how many do, for each */
 };
 
-enum { SIGNAL_STACK_SIZE = 256 << 10 };
+enum { SIGNAL_STACK_SIZE = 256 << 10, MOST_WORKERS = 4096 };
+
+/* The order in which ready tasks are served: see priority.h. */
+enum level {
+    LEVEL_URGENT,
+    LEVEL_NORMAL_HOLDER,
+    LEVEL_NORMAL,
+    LEVEL_BACKGROUND_HOLDER,
+    LEVEL_BACKGROUND,
+    LEVELS,
+};
+
+/* Which tasks may be taken out of a worker's queue. A placed one is new, and was sent there to even
+ * out the residents. */
+enum rescue_reach { RESCUE_NOTHING, RESCUE_UNPLACED, RESCUE_UNPINNED };
+
+/* How the last rescue left a worker's queue: holding only tasks beyond its reach, which the next
+ * need not look at again, though there may be millions. */
+struct rescue_mark {
+    _Atomic uint64_t queued;
+    _Atomic uint8_t reach;
+    co_task *last;
+};
 
 enum worker_role {
     ROLE_ABSENT, /* no thread */
     ROLE_HIRED,
-    ROLE_DISMISSED, /* a spare that runs only the tasks pinned to it */
-    ROLE_RETIRED,   /* a spare whose thread has ended, or is about to */
+    ROLE_DISMISSED, /* it runs only the tasks pinned to it */
+    ROLE_RETIRED,   /* a spare whose thread is about to give up its place */
 };
 
 /* Anyone may glance at an atomic field. The comments say who writes. */
@@ -84,13 +108,14 @@ struct worker {
     struct worker_identities identities;
     int no_switch; /* above 0 while hooks must not switch tasks */
 
-    /* The owner under the queue lock, or the monitor on a visit. So are the cached stacks. */
+    /* The owner under the queue lock, or a visitor. So are the cached stacks. */
     struct asymmetric_lock queue_lock;
     _Atomic bool resting;        /* in its reactor, or about to be */
     _Atomic int eager_wakes;     /* this many wake-ups skip run_next, so that they can be stolen */
     _Atomic(co_task *) run_next; /* the task that the running one woke last */
     struct task_list queue;      /* tasks that yielded, were woken by an event, or are pinned */
     _Atomic uint64_t queued, dequeued;
+    _Atomic unsigned pinned_levels; /* a bit for each of `pinned` that holds a task */
 
     /* The owner. */
     context scheduler;
@@ -107,13 +132,13 @@ struct worker {
     _Atomic int thread_id;        /* the kernel's; 0 without a thread */
 
     /* Fixed while the thread runs. */
-    int index; /* -1 for a guest */
-    bool spare;
+    int index;                        /* -1 for a guest */
     bool guest;                       /* see local_executor.h */
     char *shared_bottom, *shared_end; /* a guest's are those of its running task */
     bool waits_in_place;              /* these two are for a guest that is a task's own thread */
     _Atomic(co_task *) sole_task;
     struct reactor *reactor;
+    bool has_own_shared_stack; /* outside the region */
     pthread_t thread;
     void *signal_stack;
 
@@ -121,16 +146,30 @@ struct worker {
     CACHE_ALIGNED _Atomic(co_task *) inbox; /* a stack of tasks that were sent here */
     _Atomic bool sleeping;                  /* whoever clears it interrupts the reactor */
     struct worker *next_idle, **idle_link; /* under the idle lock; idle_link is NULL off the list */
+    bool alarm_is_set;                     /* likewise */
     CACHE_ALIGNED _Atomic int residents;   /* tasks that are likely to stay: see placement.h */
-    _Atomic bool stuck;                    /* the monitor */
-    _Atomic uint64_t hogs;                 /* the monitor */
-    _Atomic int role;
+    _Atomic uint32_t role;                 /* a futex, for the stopper */
+    _Atomic bool spare;                    /* it may retire: see staffing.h */
+    _Atomic bool held;                     /* an idle worker has found it in a long turn */
+    _Atomic bool stuck;                    /* the monitor has found it in a very long one */
+    _Atomic bool hogged;                   /* and the task is to blame, not the machine */
+    _Atomic uint64_t hogs;
+
+    /* Whoever looks at it. */
+    CACHE_ALIGNED _Atomic uint64_t noted_turn;
+    _Atomic int64_t noted_at;
+    struct worker_sample sample;
 
     CACHE_ALIGNED struct timer_heap timers;
     struct deque deque;
     CACHE_ALIGNED struct caches caches;
     struct worker_signals signals;
     struct block_cache blocks; /* the owner */
+
+    /* Under the queue lock. */
+    struct rescue_mark mark;
+    struct task_list pinned[LEVELS]; /* ranked tasks: see priority.h */
+    unsigned pinned_go_first;
 };
 
 enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };
@@ -142,9 +181,19 @@ struct scheduler {
     const struct event_handler *events;
     sigset_t signal_mask;
     cpu_set_t cores;
-    struct worker *workers; /* config.workers of them, and then room for the spares */
+    struct worker *workers; /* an array: see staffing.h */
+    int places;             /* its length */
+    int most_spares;        /* for blocked workers; config.spares is the most for computing ones */
+    bool is_simulated;
 
-    _Atomic int worker_count; /* those that have been set up; spares are never counted out */
+    /* Written under the staffing lock. */
+    _Atomic int regular;
+    _Atomic int staffed;       /* no later place has a thread */
+    _Atomic int worker_count;  /* places that have been set up */
+    int (*usable_cores)(void); /* NULL if the user has set the number of workers */
+    struct thread_lock staffing_lock;
+
+    struct departures departures;
     _Atomic int phase;
     /* Bumped, as a futex, by a worker that runs dry while the runtime stops or drains. */
     _Atomic uint32_t stop_progress;
@@ -184,13 +233,47 @@ static inline int worker_count(void)
     return atomic_load_explicit(&cogo_scheduler.worker_count, memory_order_acquire);
 }
 
-#define FOR_EACH_WORKER(each)                                                                    \
-    for (struct worker * (each) = cogo_scheduler.workers, *each##_end = (each) + worker_count(); \
+static inline int regular_workers(void)
+{
+    /* Acquire: pairs with the release that counts a worker in once it has a lasting thread. */
+    return atomic_load_explicit(&cogo_scheduler.regular, memory_order_acquire);
+}
+
+static inline int staffed_workers(void)
+{
+    /* Seq_cst: pairs with the store that comes before a new thread's first push. */
+    return atomic_load(&cogo_scheduler.staffed);
+}
+
+#define FOR_WORKERS_UP_TO(each, count)                                                    \
+    for (struct worker * (each) = cogo_scheduler.workers, *each##_end = (each) + (count); \
          (each) < each##_end; (each)++)
+
+#define FOR_EACH_WORKER(each) FOR_WORKERS_UP_TO(each, worker_count())
+#define FOR_EACH_STAFFED_WORKER(each) FOR_WORKERS_UP_TO(each, staffed_workers())
 
 static inline bool worker_is_dismissed(struct worker *worker)
 {
-    return worker->spare && load_relaxed(&worker->role) == ROLE_DISMISSED;
+    return load_relaxed(&worker->role) == ROLE_DISMISSED;
+}
+
+/* If not, that lasts until the runtime stops. */
+static inline bool worker_may_retire(struct worker *worker)
+{
+    return load_relaxed(&worker->spare);
+}
+
+/* Two that look at once may mix their notes up, which only makes one of them early or late. */
+static inline void worker_note_turn(struct worker *worker, uint64_t ticks, int64_t now)
+{
+    store_relaxed(&worker->noted_turn, ticks);
+    store_relaxed(&worker->noted_at, now);
+}
+
+static inline void worker_clear_held(struct worker *worker)
+{
+    if (unlikely(load_relaxed(&worker->held)))
+        store_relaxed(&worker->held, false);
 }
 
 /* For the owner under the queue lock, when it is not on that stack. */
@@ -233,6 +316,4 @@ int cogo_worker_open(struct worker *worker);
 int cogo_worker_hire(struct worker *worker);
 /* Points the worker at the calling thread's errno and exceptions. */
 void cogo_worker_meet_thread(struct worker *worker, struct exception_state *without_cxx);
-/* Waits for the worker's thread, if it has one, which has been told to end or has retired. */
-void cogo_worker_join(struct worker *worker);
 void cogo_worker_close(struct worker *worker);

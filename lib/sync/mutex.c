@@ -60,7 +60,7 @@ static bool try_lock(_Atomic uint64_t *word, const co_task *self)
     return !(state & (MUTEX_LOCKED | WORD_GUARD)) && try_lock_from(word, state, self);
 }
 
-static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
+static int wait_and_lock(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
 {
     _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
     int64_t began = 0;
@@ -96,13 +96,27 @@ static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline
     }
 }
 
+static NOINLINE int lock_slowly(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
+{
+    bool counted = lock_wait_begin(self);
+    int error = wait_and_lock(mutex, self, deadline, cancellable);
+    lock_wait_end(self, counted);
+    return error;
+}
+
+static void note_locked(co_mutex *mutex, co_task *self)
+{
+    task_gains_lock(self);
+    happens_after(mutex);
+}
+
 static NOINLINE void lock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     co_task *self = wait_spend_budget();
     if (!try_lock(word, self))
         lock_slowly(mutex, self, NEVER, false);
-    happens_after(mutex);
+    note_locked(mutex, self);
 }
 
 void co_mutex_lock(co_mutex *mutex)
@@ -113,6 +127,8 @@ void co_mutex_lock(co_mutex *mutex)
                  !try_lock_from((_Atomic uint64_t *)&mutex->word, worker->mutex_guess,
                                 running_task(worker))))
         lock_in_general(mutex);
+    else
+        task_gains_lock(running_task(worker));
 }
 
 int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
@@ -126,7 +142,7 @@ int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
     int error =
         try_lock(word, self) ? 0 : lock_slowly(mutex, self, wait_deadline(self, deadline), true);
     if (!error)
-        happens_after(mutex);
+        note_locked(mutex, self);
     return error;
 }
 
@@ -138,7 +154,7 @@ int co_mutex_trylock(co_mutex *mutex)
     for (unsigned attempts = 0; !try_lock(word, wait_self()); cogo_backoff(&attempts))
         if (load_relaxed(word) & MUTEX_LOCKED)
             return -EBUSY;
-    happens_after(mutex);
+    note_locked(mutex, wait_self());
     return 0;
 }
 
@@ -185,6 +201,7 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     happens_before(mutex);
+    task_loses_lock(wait_self());
     uint64_t state = load_relaxed(word);
     /* A task that runs ahead of a woken waiter meets the same flags again and again. */
     struct worker *worker = current_worker();
@@ -202,4 +219,6 @@ void co_mutex_unlock(co_mutex *mutex)
                  !try_unlock_from((_Atomic uint64_t *)&mutex->word,
                                   held_by(worker->mutex_guess, running_task(worker)))))
         unlock_in_general(mutex);
+    else
+        task_loses_own_lock(running_task(worker));
 }

@@ -73,8 +73,8 @@ static void settle(void *lock, uint64_t state)
     admit(lock, state, false);
 }
 
-static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
-                                bool cancellable)
+static int wait_and_lock(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                         bool cancellable)
 {
     _Atomic uint64_t *word = (_Atomic uint64_t *)lock;
     struct cogo_waiter **queue = hold == WRITER ? &lock->writers : &lock->readers;
@@ -97,13 +97,27 @@ static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, 
     }
 }
 
+static NOINLINE int lock_slowly(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
+                                bool cancellable)
+{
+    bool counted = lock_wait_begin(self);
+    int error = wait_and_lock(lock, hold, self, deadline, cancellable);
+    lock_wait_end(self, counted);
+    if (!error)
+        task_gains_lock(self);
+    return error;
+}
+
 ALWAYS_INLINE int take_unseen(co_rwlock *lock, enum hold hold, co_task *self, int64_t deadline,
                               bool cancellable)
 {
     _Atomic uint64_t *word = object_word(lock, WHAT);
-    for (uint64_t state = load_relaxed(word); likely(is_open(state, hold));)
-        if (word_change(word, &state, with_hold(state, hold, self)))
+    for (uint64_t state = load_relaxed(word); likely(is_open(state, hold));) {
+        if (word_change(word, &state, with_hold(state, hold, self))) {
+            task_gains_lock(self);
             return 0;
+        }
+    }
     return lock_slowly(lock, hold, self, deadline, cancellable);
 }
 
@@ -145,6 +159,7 @@ ALWAYS_INLINE void give_up(co_rwlock *lock, enum hold hold)
 {
     _Atomic uint64_t *word = object_word(lock, WHAT);
     happens_before(hold == WRITER ? &lock->writers : &lock->readers);
+    task_loses_lock(wait_self());
     uint64_t state = load_relaxed(word);
     while (likely(!(state & WORD_CONTENDED) && is_held(state, hold)))
         if (word_change(word, &state, without_hold(state, hold)))

@@ -10,6 +10,7 @@ test('exit-1000', exit_under_load, args: '1000', suite: 'slow', timeout: 3000)
 
 unit_tests += {
   'stalls': [files('hogs.c', 'fairness.c', 'idle.c'), cogo_dep],
+  'scheduling': [files('standby.c', 'staffing.c', 'priorities.c', 'mixes.c'), cogo_dep],
   'life_cycle': [files('start_stop.c', 'guest.c', 'pool.c'), cogo_core_dep],
   'settings': [files('settings.c'), cogo_internal_dep],
 }
