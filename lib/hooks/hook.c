@@ -65,8 +65,10 @@ HOOK pid_t vfork(void)
 
 HOOK void exit(int status)
 {
-    if (!in_vfork_child())
+    if (!in_vfork_child()) {
         cogo_hook_thread.exiting = true;
+        cogo_identities_stop_retiring();
+    }
     REAL(exit)(status);
     __builtin_unreachable();
 }

@@ -67,6 +67,8 @@ bool cogo_identities_are_free(void);
 void cogo_identities_trim(bool all);
 /* Retires all free identities, and returns when that is done. */
 void cogo_identities_drain(void);
+/* For a thread that is about to call exit. That of the main thread is noticed without this. */
+void cogo_identities_stop_retiring(void);
 /* In a child of fork: abandons the parent's identities. */
 void cogo_identities_forget(const char *home_thread_pointer);
 

@@ -157,7 +157,7 @@ static int retire_some(void)
 static void retire_surplus(void)
 {
     size_t total = 0;
-    /* Seq_cst: see stop_retiring. */
+    /* Seq_cst: see cogo_identities_stop_retiring. */
     for (int count; !atomic_load(&pool.exiting) && (count = retire_some());)
         if ((total += (size_t)count) % RETIRED_PER_SWEEP < (size_t)count)
             cogo_identity_slabs_sweep();
@@ -171,7 +171,7 @@ static void *retirer_main(void *unused)
 {
     cogo_thread_name("cogo-identities");
     retire_surplus();
-    /* Release: pairs with the loads in cogo_identities_trim and stop_retiring. */
+    /* Release: pairs with the loads in cogo_identities_trim and at exit. */
     atomic_store_explicit(&pool.retirer_is_busy, false, memory_order_release);
     futex_wake(&pool.retirer_is_busy, 1);
     return unused;
@@ -207,7 +207,7 @@ void cogo_identities_trim(bool all)
     if (!mark_surplus(all) || atomic_load_explicit(&pool.retirer_is_busy, memory_order_acquire))
         return;
     join_retirer();
-    /* Seq_cst: see stop_retiring. */
+    /* Seq_cst: see cogo_identities_stop_retiring. */
     atomic_store(&pool.retirer_is_busy, true);
     pool.retirer_is_joinable = !cogo_thread_start(&pool.retirer, retirer_main, NULL);
     if (!pool.retirer_is_joinable)
@@ -232,14 +232,19 @@ void cogo_identities_forget(const char *home_thread_pointer)
 
 /* A thread_local destructor must not run while exit destroys the static objects that it uses. The
  * wait is bounded, since such a destructor may want a lock that the exiting thread holds. */
-static void stop_retiring(void *unused)
+void cogo_identities_stop_retiring(void)
 {
-    (void)unused;
     /* Seq_cst, twice: the retirer is marked busy before it reads `exiting`. */
     atomic_store(&pool.exiting, true);
     int64_t deadline = cogo_clock_real() + SECOND;
     while (atomic_load(&pool.retirer_is_busy) && futex_wait(&pool.retirer_is_busy, true, deadline))
         ;
+}
+
+static void stop_retiring(void *unused)
+{
+    (void)unused;
+    cogo_identities_stop_retiring();
 }
 
 /* exit runs the main thread's thread_local destructors before any static object's. */

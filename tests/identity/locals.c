@@ -101,6 +101,20 @@ TEST_WITH_IDENTITIES(locals, an_own_identity_is_fresh_lasts_for_life_and_is_dest
     CHECK_EQUAL(destroyed, 3 * TASKS);
 }
 
+static void run_with_own_identities(void)
+{
+    destroyed = 0;
+    run_many(&(co_attr){.own_identity = true}, TASKS, keep_for_life);
+    run_many(&(co_attr){.own_identity = true, .shared_stack = true}, TASKS, keep_for_life);
+    CHECK_EQUAL(destroyed, 2 * TASKS);
+}
+
+Test(locals, an_own_identity_needs_neither_the_task_setting_nor_a_private_stack,
+     .disabled = !WITH_IDENTITIES)
+{
+    run_everywhere(run_with_own_identities);
+}
+
 /* As libraries do: a key frees what a thread-local variable points to, and does not clear that. */
 static pthread_key_t cache_key;
 static _Thread_local int *volatile cache;
