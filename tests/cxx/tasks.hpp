@@ -71,6 +71,22 @@ TEST(a_task_may_have_its_own_thread)
     CHECK(!cogo::try_go(cogo::options().own_signals().shared_stack(), [] {}));
 }
 
+TEST(priorities_are_set_and_inherited)
+{
+    auto of_a_child = [] { return cogo::spawn(cogo::this_task::priority).join(); };
+    auto urgent = cogo::options().priority(cogo::priority::urgent);
+    CHECK(cogo::spawn(urgent, of_a_child).join() == cogo::priority::urgent);
+    CHECK(cogo::this_task::set_priority(cogo::priority::background));
+    CHECK(of_a_child() == cogo::priority::background);
+    CHECK(cogo::this_task::set_priority(cogo::priority::normal));
+}
+
+TEST_ALONE(the_number_of_workers_can_change)
+{
+    CHECK(cogo::start() && cogo::set_worker_count(3) && cogo::worker_count() == 3);
+    CHECK(cogo::set_worker_count(0).error() == std::errc::invalid_argument);
+}
+
 TEST_ALONE(processor_time_is_counted_on_request)
 {
     co_cpu_time_enable(true);

@@ -7,7 +7,7 @@
 #define COGO_CXX_LAUNCH_HPP
 
 #include <cogo/cxx/block.hpp>
-#include <cogo/task.h>
+#include <cogo/cxx/this_task.hpp>
 
 #include <string>
 #include <tuple>
@@ -63,6 +63,12 @@ class options
     options &own_thread(bool on = true) noexcept
     {
         attr_.own_thread = on;
+        return *this;
+    }
+
+    options &priority(cogo::priority level) noexcept
+    {
+        attr_.priority = static_cast<co_priority>(level);
         return *this;
     }
 

@@ -39,6 +39,12 @@ inline int worker_count() noexcept
     return co_worker_count();
 }
 
+/// As co_worker_count_set.
+[[nodiscard]] inline status set_worker_count(int count) noexcept
+{
+    return detail::status_of(co_worker_count_set(count));
+}
+
 /// Simulates fn() with one seed after another, as co_explore does, until a run throws, returns
 /// false or deadlocks. Gives that run's seed, or nothing if none failed. The runtime must not be
 /// running.

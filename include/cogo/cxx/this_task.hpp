@@ -12,8 +12,27 @@
 
 namespace cogo
 {
+
+/// A task's class, as co_priority describes.
+enum class priority {
+    background = CO_PRIORITY_BACKGROUND,
+    normal = CO_PRIORITY_NORMAL,
+    urgent = CO_PRIORITY_URGENT
+};
+
 namespace this_task
 {
+
+inline cogo::priority priority() noexcept
+{
+    return static_cast<cogo::priority>(co_priority_get());
+}
+
+/// The tasks that the caller spawns from now on inherit it.
+inline status set_priority(cogo::priority level) noexcept
+{
+    return detail::status_of(co_priority_set(static_cast<co_priority>(level)));
+}
 
 /// 0 on a plain thread.
 inline uint64_t id() noexcept
