@@ -219,7 +219,8 @@ static void print_summary(FILE *out, const struct dump *dump)
             " waiting\n",
             total, total == 1 ? "" : "s", counts[TASK_RUNNING], runnable, counts[TASK_WAITING]);
     if (!dump->unwinder.info)
-        fputs("There are no backtraces: they need libdw, when cogo is built and now.\n", out);
+        fputs("There are no backtraces: they need libdw, when cogo is built and now, and memory.\n",
+              out);
     if (dump->short_of_memory)
         fputs("Some tasks are left out: memory is short.\n", out);
 }

@@ -6,6 +6,7 @@
 #include "inspect/trace.h"
 #include "sched/external.h"
 #include "sched/observer.h"
+#include "sched/operations.h"
 
 #include <cogo/trace.h>
 
@@ -26,10 +27,8 @@ static void call_back(enum callback which, co_task *task, co_wait_reason reason)
     const co_observer *user = atomic_load_explicit(&callbacks, memory_order_acquire);
     if (!user)
         return;
-    struct worker *worker = current_worker();
     int saved = errno;
-    if (worker)
-        worker->no_switch++;
+    switching_disable();
     if (which == ON_SPAWN && user->spawn)
         user->spawn(task, user->context);
     else if (which == ON_RESUME && user->resume)
@@ -38,8 +37,7 @@ static void call_back(enum callback which, co_task *task, co_wait_reason reason)
         user->suspend(task, reason, user->context);
     else if (which == ON_EXIT && user->exit)
         user->exit(task, user->context);
-    if (worker)
-        worker->no_switch--;
+    switching_enable();
     errno = saved;
 }
 

@@ -5,10 +5,12 @@
 #ifdef COGO_LIBDW
 
 #include "base/memory.h"
+#include "base/sys.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* clang-format off */
@@ -20,6 +22,7 @@
     each(dwfl_build_id_find_debuginfo) each(dwfl_end) each(dwfl_frame_pc) \
     each(dwfl_getthread_frames) each(dwfl_linux_proc_find_elf) each(dwfl_linux_proc_report) \
     each(dwfl_module_addrdie) each(dwfl_module_addrinfo) each(dwfl_module_nextcu) \
+    each(dwfl_module_getdwarf) each(dwfl_module_getsymtab) \
     each(dwfl_report_end) each(dwfl_thread_state_register_pc) each(dwfl_thread_state_registers)
 /* clang-format on */
 
@@ -32,10 +35,42 @@ struct debug_info {
     LIBDW_FUNCTIONS(DECLARE)
     Dwfl_Callbacks callbacks;
     Dwfl *dwfl;
+    bool has_plenty; /* of memory, so that no call need look */
     /* During an unwind. */
     const struct registers *registers;
     struct unwind_client *client;
 };
+
+/* libdw exits or crashes if an allocation fails, so it is called only while there is room. */
+#define ROOM_FOR_A_CALL ((size_t)32 << 20)
+#define PLENTY ((size_t)4 << 30)
+
+static bool has_room(size_t size)
+{
+    long memory = sys(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return memory >= 0 && !sys(SYS_munmap, memory, size);
+}
+
+/* The module that holds the address, or NULL. Mapping its files uses room up, so that comes first.
+ */
+static Dwfl_Module *open_module(struct debug_info *info, uintptr_t address)
+{
+    Dwfl_Module *module = info ? info->dwfl_addrmodule(info->dwfl, address) : NULL;
+    if (!module || info->has_plenty)
+        return module;
+    if (!has_room(ROOM_FOR_A_CALL))
+        return NULL;
+    Dwarf_Addr bias;
+    info->dwfl_module_getsymtab(module);
+    info->dwfl_module_getdwarf(module, &bias);
+    return has_room(ROOM_FOR_A_CALL) ? module : NULL;
+}
+
+static bool may_unwind_from(struct debug_info *info, uintptr_t pc)
+{
+    return info->has_plenty || open_module(info, pc) || has_room(ROOM_FOR_A_CALL);
+}
 
 static pid_t no_more_threads(Dwfl *dwfl, void *info, void **thread)
 {
@@ -81,6 +116,9 @@ static bool begin(struct debug_info *info)
         .memory_read = read_word,
         .set_initial_registers = set_registers,
     };
+    info->has_plenty = has_room(PLENTY);
+    if (!info->has_plenty && !has_room(2 * ROOM_FOR_A_CALL))
+        return false;
     /* Naming dlopen would make the linker warn of every fully static program. */
     __typeof__(dlopen) *load = (__typeof__(dlopen) *)dlsym(RTLD_DEFAULT, "dlopen");
     void *library = load ? load("libdw.so.1", RTLD_NOW | RTLD_LOCAL) : NULL;
@@ -114,7 +152,9 @@ static int on_frame(Dwfl_Frame *frame, void *arg)
 {
     struct debug_info *info = arg;
     Dwarf_Addr pc;
-    return info->dwfl_frame_pc(frame, &pc, NULL) && info->client->frame(info->client, (uintptr_t)pc)
+    return info->dwfl_frame_pc(frame, &pc, NULL) &&
+                   info->client->frame(info->client, (uintptr_t)pc) &&
+                   may_unwind_from(info, (uintptr_t)pc)
                ? DWARF_CB_OK
                : DWARF_CB_ABORT;
 }
@@ -122,7 +162,7 @@ static int on_frame(Dwfl_Frame *frame, void *arg)
 void cogo_debug_unwind(struct debug_info *info, const struct registers *registers,
                        struct unwind_client *client)
 {
-    if (!info)
+    if (!info || !may_unwind_from(info, registers->pc))
         return;
     info->registers = registers;
     info->client = client;
@@ -208,7 +248,7 @@ static int places_in_unit(struct debug_info *info, Dwarf_Die *unit, Dwarf_Addr p
 
 const char *cogo_debug_symbol(struct debug_info *info, uintptr_t address, uintptr_t *start)
 {
-    Dwfl_Module *module = info ? info->dwfl_addrmodule(info->dwfl, address) : NULL;
+    Dwfl_Module *module = open_module(info, address);
     GElf_Off offset = 0;
     GElf_Sym symbol;
     const char *name =
@@ -220,7 +260,7 @@ const char *cogo_debug_symbol(struct debug_info *info, uintptr_t address, uintpt
 
 int cogo_debug_places(struct debug_info *info, uintptr_t pc, struct source_place *places, int most)
 {
-    Dwfl_Module *module = info ? info->dwfl_addrmodule(info->dwfl, pc) : NULL;
+    Dwfl_Module *module = open_module(info, pc);
     if (!module)
         return 0;
     Dwarf_Addr bias;

@@ -8,6 +8,7 @@
 #include "inspect/report.h"
 #include "inspect/symbols.h"
 #include "sched/external.h"
+#include "sched/operations.h"
 #include "sched/shared_stack.h"
 
 #include <cogo/dump.h>
@@ -164,14 +165,14 @@ void cogo_stack_use_measure(struct worker *worker, co_task *task, bool ending)
     bool shared = task->kind == TASK_SHARED;
     size_t size = shared ? shared_stack_size(worker) : stack_extent(task->stack);
     char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(task->stack);
-    worker->no_switch++;
+    switching_disable();
     thread_lock(&stack_use.lock);
     size_t depth = depth_of(&stack_use.tally, (uintptr_t)bottom, size);
     sanitizer_hide_begin();
     note_own(task, depth, ending);
     sanitizer_hide_end();
     thread_unlock(&stack_use.lock);
-    worker->no_switch--;
+    switching_enable();
 }
 
 static void note_living(co_task *record, void *arg)

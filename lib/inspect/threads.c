@@ -49,6 +49,8 @@ static struct thread_view view_thread(int id)
         view.status = THREAD_ENDED;
         return view;
     }
+    if (strstr(text, "\nState:\tS"))
+        view.status = THREAD_ASLEEP;
     /* The call's number, its six arguments, the stack pointer and the pc; outside a call -1 and the
      * last two. */
     if (!read_thread_file(id, "syscall", text, sizeof text))
@@ -114,8 +116,27 @@ static bool is_joining(const struct thread_view *thread)
            read_thread_file(joined, "comm", text, sizeof text);
 }
 
+/* The head of a thread's robust list lies at a fixed distance from its thread-local data. */
+static bool says_it_waits_for_others(int id)
+{
+    uintptr_t own_head = 0;
+    uintptr_t head = 0;
+    size_t size;
+    if (sys(SYS_get_robust_list, 0, &own_head, &size) ||
+        sys(SYS_get_robust_list, id, &head, &size) || !own_head || !head)
+        return false;
+    bool flag = false;
+    cogo_peek(&flag, (uintptr_t)cogo_thread_awaits_others() - own_head + head, sizeof flag);
+    /* A signal handler may be blocked in something else. A kernel without symbols gives "0". */
+    char place[128];
+    return flag &&
+           (read_thread_file(id, "wchan", place, sizeof place) <= 1 || strstr(place, "futex"));
+}
+
 bool cogo_thread_waits_for_others(const struct thread_view *thread)
 {
+    if (thread->status == THREAD_ASLEEP)
+        return says_it_waits_for_others(thread->id);
     co_task copy;
     return is_in_futex(thread) && !thread->args[FUTEX_TIMEOUT] &&
            (thread->args[FUTEX_WORD] == (uintptr_t)&cogo_scheduler.stop_progress ||

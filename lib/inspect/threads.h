@@ -4,7 +4,13 @@
 #include "inspect/backtrace.h"
 #include "sched/worker.h"
 
-enum thread_status { THREAD_UNKNOWN, THREAD_RUNNING, THREAD_IN_KERNEL, THREAD_ENDED };
+enum thread_status {
+    THREAD_UNKNOWN,
+    THREAD_RUNNING,
+    THREAD_IN_KERNEL,
+    THREAD_ASLEEP, /* in what, the kernel does not tell a process that has changed its user */
+    THREAD_ENDED,
+};
 
 struct thread_view {
     int id;

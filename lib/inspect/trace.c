@@ -12,6 +12,7 @@
 #include "inspect/watcher.h"
 #include "offload/offload.h"
 #include "sched/external.h"
+#include "sched/operations.h"
 
 #include <cogo/trace.h>
 
@@ -266,15 +267,12 @@ int co_trace_start(const char *path, size_t limit)
     if (error && error != -EALREADY)
         return error;
     int saved = errno;
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
+    switching_disable();
     error = phase_has_workers(external_enter()) ? cogo_watcher_need() : -ESHUTDOWN;
     error = error ? error : cogo_trace_open(path, limit);
     error = error ? error : cogo_watcher_need();
     external_leave();
-    if (worker)
-        worker->no_switch--;
+    switching_enable();
     errno = saved;
     return error;
 }

@@ -11,6 +11,7 @@ enum { AWAKE, ASLEEP, WOKEN, SPINS_BEFORE_SLEEP = 100 };
 struct thread_task {
     co_task task;
     _Atomic uint32_t signal;
+    _Atomic bool awaits_others;
     bool polling;
     struct internal_fd doorbell; /* an eventfd, while polling */
 };
@@ -28,6 +29,11 @@ const co_task *cogo_thread_task_at(uintptr_t futex)
     return (const co_task *)(futex - offsetof(struct thread_task, signal));
 }
 
+_Atomic bool *cogo_thread_awaits_others(void)
+{
+    return &this_thread.awaits_others;
+}
+
 /* Returns false if the deadline came first. */
 static bool await_wake(struct thread_task *thread, int64_t deadline)
 {
@@ -40,7 +46,7 @@ static bool await_wake(struct thread_task *thread, int64_t deadline)
                                                 memory_order_acquire, memory_order_acquire);
         if (seen == WOKEN)
             return true;
-        if (!futex_wait(&thread->signal, ASLEEP, deadline))
+        if (!futex_wait_for_others(&thread->signal, ASLEEP, deadline))
             return false;
     }
 }

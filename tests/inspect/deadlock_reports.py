@@ -44,8 +44,15 @@ class Deadlocks(SubjectTest):
             {'a plain thread waits to join task "waiter"',
              'task "waiter" waits for a mutex, held by a plain thread'}])
 
+    def test_it_does_so_after_privileges_are_dropped(self) -> None:
+        runs = [self.start(OPTIMISED, name, COGO_ABORT_ON_DEADLOCK="1", DROP_PRIVILEGES="1")
+                for name in ("through_main", "while_stopping", "behind_pthread_join", "after_main")]
+        for process in runs:
+            self.assertIn("cogo: deadlock", self.finish(process, -signal.SIGABRT)[1])
+
     def test_a_lull_does_not(self) -> None:
-        runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1")
+        runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1", **more)
+                for more in ({}, {"DROP_PRIVILEGES": "1"})
                 for waker in ("timer", "pool", "descriptor", "select", "handler", "thread")]
         for process in runs:
             self.assertEqual(self.finish(process), ("", ""))

@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -192,6 +193,9 @@ bool run_deadlock_scenario(const char *name)
         {"woken_by_handler", .rescuer = await_alarm},
         {"woken_by_thread", .rescuer = NULL},
     };
+    /* Either of these closes most of /proc/self to the process. */
+    if (getenv("DROP_PRIVILEGES"))
+        CHECK(geteuid() ? !prctl(PR_SET_DUMPABLE, 0) : !setuid(65534));
     co_waitgroup_add(&never, 1);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(name, scenarios[i].name) != 0)

@@ -194,3 +194,27 @@ Test(shortage, of_threads_is_an_error_and_tasks_go_on_without_spares)
 {
     cr_assert_str_empty(run_in_child(run_without_threads, 0));
 }
+
+static rlim_t headroom;
+
+static void dump_with_little_room(void)
+{
+    start_runtime(1, CO_NO_SPARES);
+    co_waitgroup_add(&gate, 1);
+    CHECK_EQUAL(co_go(wait_at_gate, NULL), 0);
+    join(spawn(nothing, NULL));
+    FILE *sink = fopen("/dev/null", "w");
+    rlim_t before = allow_address_space(headroom);
+    int result = co_dump(sink, 0);
+    set_limit(RLIMIT_AS, before);
+    CHECK(result == 0 || result == -ENOMEM || result == -EAGAIN);
+    co_waitgroup_done(&gate);
+    stop_runtime();
+}
+
+Test(shortage, of_address_space_does_not_let_a_dump_crash)
+{
+    for (headroom = 0; headroom < 128 << 20;
+         headroom += headroom < 4 << 20 ? 64 << 10 : headroom / 2)
+        cr_assert_str_empty(run_in_child(dump_with_little_room, 0));
+}

@@ -2,6 +2,7 @@
 #include "hooks/pthread/lot.h"
 
 #include "offload/offload.h"
+#include "sched/thread_wait.h"
 
 HOOK_FILE(join);
 
@@ -51,7 +52,12 @@ static int await_end(co_task *self, pthread_t thread, void **result, struct mome
 HOOK int pthread_join(pthread_t thread, void **result)
 {
     co_task *self = hooked_task();
-    return self ? await_end(self, thread, result, NO_TIMEOUT) : REAL(pthread_join)(thread, result);
+    if (self)
+        return await_end(self, thread, result, NO_TIMEOUT);
+    store_relaxed(cogo_thread_awaits_others(), true);
+    int error = REAL(pthread_join)(thread, result);
+    store_relaxed(cogo_thread_awaits_others(), false);
+    return error;
 }
 
 /* Without a valid time, libc waits for as long as it takes. */
