@@ -10,6 +10,7 @@
 #include "cores.h"
 #include "inspect/inspect.h"
 #include "io/interposition.h"
+#include "io/poll_threads.h"
 #include "io/reactor.h"
 #include "offload/pool.h"
 #include "sched/external.h"
@@ -23,6 +24,7 @@
 #include "sched/signal_router.h"
 #include "sched/staffing.h"
 #include "sched/task_identity.h"
+#include "sched/thread_wait.h"
 #include "settings.h"
 
 #include <limits.h>
@@ -47,6 +49,7 @@ static void tear_down(void)
     cogo_identities_drain();
     cogo_inspect_stop();
     cogo_pool_drain();
+    cogo_poll_threads_stop();
     cogo_monitor_free();
     cogo_workers_free();
 
@@ -177,7 +180,7 @@ static int finish_stopping(int64_t deadline)
             return -ETIMEDOUT;
         } else {
             thread_unlock(&transitions);
-            in_time = futex_wait(progress, seen, deadline);
+            in_time = futex_wait_for_others(progress, seen, deadline);
             thread_lock(&transitions);
         }
     }
@@ -267,6 +270,7 @@ static void after_fork_in_child(void)
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_own_signals_forget();
+    cogo_poll_threads_forget();
     cogo_descriptors_forget();
     FOR_EACH_WORKER (worker)
         cogo_reactor_forget(worker->reactor);

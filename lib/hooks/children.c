@@ -1,20 +1,22 @@
-/* Starting children, and waiting for them. Only a blocked wait sees all that can end one (stops,
- * tracing, a child that is made later), so another thread watches without reaping, and the task
- * then reaps without waiting. */
+/* Starting children, and waiting for them. The task always reaps without waiting.
+ *
+ * A wait for one child's end parks on a pidfd. That has no event for a stop or for a child that is
+ * made later, so for all other waits a thread watches without reaping. A traced child's stop ends
+ * even a wait for its end. So such a wait also looks now and then, and once one has found a stop,
+ * all use threads. */
 #include "hooks/hook.h"
 
 #include "base/sys.h"
 #include "hooks/interruption.h"
 #include "hooks/shell.h"
 #include "hooks/tracking.h"
+#include "io/temporary.h"
 #include "offload/inheritance.h"
 #include "offload/offload.h"
-#include "sched/own_signals.h"
 
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -46,10 +48,45 @@ static long look(void *request)
     return error || info.si_pid ? error : JOB_PENDING;
 }
 
+#define FIRST_LOOK (16 * MILLISECOND)
+#define LONGEST_BETWEEN_LOOKS SECOND
+
+static _Atomic bool traces_children;
+
+static long attempt_look(struct io_call *call, void *arg)
+{
+    (void)call;
+    const struct children *children = arg;
+    siginfo_t info = {0};
+    long error = sys(SYS_waitid, P_PID, children->id, &info, WEXITED | WNOWAIT | WNOHANG);
+    if (info.si_code == CLD_TRAPPED)
+        store_relaxed(&traces_children, true);
+    return error || info.si_pid ? 0 : -EAGAIN;
+}
+
+/* Gives JOB_PENDING if there is no pidfd to be had. */
+static long await_end(co_task *self, struct children *child)
+{
+    for (int64_t pause = FIRST_LOOK;; pause = earlier(4 * pause, LONGEST_BETWEEN_LOOKS)) {
+        long result = cogo_await_child((pid_t)child->id, attempt_look, child, co_after(pause));
+        if (!result || result == -EINTR || is_interruption(self, result))
+            return result;
+        if (result != -ETIMEDOUT && result != -EAGAIN)
+            return JOB_PENDING;
+    }
+}
+
 static long await_change(co_task *self, struct children children)
 {
+    bool awaits_end = children.type == P_PID && (children.options & ~WNOWAIT) == WEXITED &&
+                      !load_relaxed(&traces_children) && !clock_is_virtual();
+    long result = awaits_end ? await_end(self, &children) : JOB_PENDING;
+    if (result != JOB_PENDING)
+        return result;
+    struct job_key key = {{SYS_waitid, children.type, children.id, (unsigned)children.options}};
     struct job job = {JOB_CANCELLABLE_WAIT,    .run = watch, .request = &children,
-                      .size = sizeof children, .poll = look, .reason = WAIT_CHILD};
+                      .size = sizeof children, .poll = look, .key = &key,
+                      .reason = WAIT_CHILD};
     return cogo_offload_run(self, &job);
 }
 
@@ -118,32 +155,6 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     return (int)hook_end(self, await_state(self, type, id, info, options));
 }
 
-struct command {
-    char *text;
-    sigset_t mask;
-};
-
-/* The command inherits the caller's mask. libc kills it if the thread is cancelled. */
-static long run_command(void *request)
-{
-    const struct command *command = request;
-    pthread_sigmask(SIG_SETMASK, &command->mask, NULL);
-    return kernel_result(REAL(system)(command->text));
-}
-
-static long system_in_task(co_task *self, const char *text)
-{
-    struct command command = {.text = text ? strdup(text) : NULL};
-    if (text && !command.text)
-        return -ENOMEM;
-    pthread_sigmask(SIG_BLOCK, NULL, &command.mask);
-    struct job job = {JOB_CANCELLABLE_WAIT, .run = run_command, .request = &command,
-                      .size = sizeof command, .reason = WAIT_CHILD};
-    long status = cogo_offload_run(self, &job);
-    free(command.text);
-    return status;
-}
-
 /* The value of a call of libc's that starts a child. */
 #define WITH_INHERITANCE(call)           \
     (__extension__({                     \
@@ -154,14 +165,20 @@ static long system_in_task(co_task *self, const char *text)
         outcome;                         \
     }))
 
+static int run_shell(const char *command)
+{
+    return command ? cogo_system_in_place(command) : !cogo_system_in_place("exit 0");
+}
+
+/* Threads do without libc's too, since all commands must agree on when SIGINT is ignored. */
 HOOK int system(const char *command)
 {
-    if (current_own_signals() && hooked_task())
-        return command ? cogo_system_in_place(command) : !cogo_system_in_place("exit 0");
-    co_task *self = hook_begin_interruptible();
+    if (!hook_may_enter_runtime())
+        return REAL(system)(command);
+    co_task *self = hooked_task();
     if (!self)
-        return WITH_INHERITANCE(REAL(system)(command));
-    return (int)hook_end(self, system_in_task(self, command));
+        return WITH_INHERITANCE(run_shell(command));
+    return wait_is_cancelled(self) ? (int)libc_result(-ECANCELED) : run_shell(command);
 }
 
 HOOK FILE *popen(const char *command, const char *mode)

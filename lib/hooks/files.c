@@ -2,11 +2,14 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
+#include "hooks/files.h"
 #include "io/retry.h"
 #include "offload/offload.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 HOOK_FILE(files);
@@ -80,14 +83,25 @@ static long try_lock(void *request)
     return result == -EWOULDBLOCK ? JOB_PENDING : result;
 }
 
+/* Waits for the same lock on one file have equal keys, whatever their descriptors. */
+static struct job_key file_key(uint64_t call, int fd, uint64_t lock)
+{
+    struct statx status = {0};
+    sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status);
+    return (struct job_key){
+        {call, makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino, lock}};
+}
+
 static long lock_in_task(co_task *self, int fd, int operation)
 {
     long result = sys(SYS_flock, fd, operation | LOCK_NB);
     if (result != -EWOULDBLOCK)
         return result;
     struct locking locking = {fd, operation};
+    struct job_key key = file_key(SYS_flock, fd, (uint64_t)operation);
     struct job job = {JOB_CANCELLABLE_WAIT,   .run = lock_on_thread, .request = &locking,
-                      .size = sizeof locking, .poll = try_lock,      .reason = WAIT_FILE};
+                      .size = sizeof locking, .poll = try_lock,      .key = &key,
+                      .reason = WAIT_FILE};
     result = cogo_offload_run(self, &job);
     /* The thread may have been cancelled just as it got the lock. */
     bool was_ended = result == -ECANCELED || result == -ETIMEDOUT || result == -EINTR;
@@ -100,6 +114,49 @@ HOOK int flock(int fd, int operation)
     if (!self)
         return REAL(flock)(fd, operation);
     return (int)hook_end(self, lock_in_task(self, fd, operation));
+}
+
+struct record_lock {
+    int fd, command;
+    struct flock range;
+};
+
+static long wait_for_record(void *request)
+{
+    struct record_lock *lock = request;
+    return sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
+}
+
+static long try_record(int fd, int command, const struct flock *range)
+{
+    long result = sys(SYS_fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, range);
+    return result == -EAGAIN || result == -EACCES ? JOB_PENDING : result;
+}
+
+static long poll_record(void *request)
+{
+    struct record_lock *lock = request;
+    return try_record(lock->fd, lock->command, &lock->range);
+}
+
+long cogo_lock_record(co_task *self, int fd, int command, const struct flock *range)
+{
+    long result = try_record(fd, command, range);
+    if (result != JOB_PENDING)
+        return result;
+    struct record_lock lock = {fd, command, *range};
+    /* Other locks than these may have different owners, or mean different ranges. */
+    bool is_like_others = command == F_SETLKW && range->l_whence == SEEK_SET;
+    struct job_key key = file_key(SYS_fcntl, fd, (uint64_t)range->l_type);
+    key.words[4] = (uint64_t)range->l_start;
+    key.words[5] = (uint64_t)range->l_len;
+    struct job job = {JOB_WAIT,
+                      .run = wait_for_record,
+                      .request = &lock,
+                      .size = sizeof lock,
+                      .poll = poll_record,
+                      .key = is_like_others ? &key : NULL};
+    return cogo_offload_run(self, &job);
 }
 
 HOOK int lockf(int fd, int command, off_t size)

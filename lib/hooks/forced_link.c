@@ -24,6 +24,7 @@
     X(dlopen)             \
     X(environment)        \
     X(exit)               \
+    X(epolls)             \
     X(files)              \
     X(futex)              \
     X(handlers)           \

@@ -11,6 +11,7 @@ hook_sources += files(
   'creating.c',
   'credentials.c',
   'diversion.c',
+  'epolls.c',
   'files.c',
   'hook.c',
   'interruption.c',

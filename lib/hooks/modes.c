@@ -3,9 +3,9 @@
 
 #include "base/sys.h"
 #include "hooks/call.h"
+#include "hooks/files.h"
 #include "hooks/tracking.h"
 #include "io/linger.h"
-#include "offload/offload.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -39,40 +39,6 @@ static int access_mode(long number, int fd, unsigned long command, void *argumen
     return (int)libc_result(result);
 }
 
-struct record_lock {
-    int fd, command;
-    struct flock range;
-};
-
-static long wait_for_record(void *request)
-{
-    struct record_lock *lock = request;
-    return sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
-}
-
-static long try_record(int fd, int command, const struct flock *range)
-{
-    long result = sys(SYS_fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, range);
-    return result == -EAGAIN || result == -EACCES ? JOB_PENDING : result;
-}
-
-static long poll_record(void *request)
-{
-    struct record_lock *lock = request;
-    return try_record(lock->fd, lock->command, &lock->range);
-}
-
-static long lock_record(co_task *self, int fd, int command, const struct flock *range)
-{
-    long result = try_record(fd, command, range);
-    if (result != JOB_PENDING)
-        return result;
-    struct record_lock lock = {fd, command, *range};
-    struct job job = {JOB_WAIT, .run = wait_for_record, .request = &lock, .size = sizeof lock,
-                      .poll = poll_record};
-    return cogo_offload_run(self, &job);
-}
-
 HOOK int fcntl(int fd, int command, ...)
 {
     void *argument;
@@ -81,7 +47,7 @@ HOOK int fcntl(int fd, int command, ...)
         return access_mode(SYS_fcntl, fd, (unsigned long)command, argument);
     co_task *self = command == F_SETLKW || command == F_OFD_SETLKW ? hook_begin() : NULL;
     if (self)
-        return (int)hook_end(self, lock_record(self, fd, command, argument));
+        return (int)hook_end(self, cogo_lock_record(self, fd, command, argument));
     int result = REAL(fcntl)(fd, command, argument);
     if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)
         return result;

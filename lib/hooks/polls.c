@@ -2,6 +2,7 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
+#include "hooks/epolls.h"
 #include "hooks/fortify.h"
 #include "hooks/readiness.h"
 #include "sched/local_executor.h"
@@ -37,11 +38,10 @@ static long poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count
 
 long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, int milliseconds)
 {
-    struct worker *worker = current_worker();
-    uint64_t ticks = load_relaxed(&worker->ticks);
+    uint64_t turn = current_turn();
     long ready = poll_in_task(self, descriptors, count, deadline_after_ms(milliseconds), NULL);
     /* Programs written for libco count on every poll that may wait to give the others a turn. */
-    if (in_libco_coroutine() && ready > 0 && milliseconds && load_relaxed(&worker->ticks) == ticks)
+    if (in_libco_coroutine() && ready > 0 && milliseconds && current_turn() == turn)
         cogo_guest_give_way(self);
     return ready;
 }
@@ -97,6 +97,8 @@ static long collect(struct readiness *readiness)
 static int epoll_in_task(co_task *self, int fd, struct epoll_event *events, int room,
                          int64_t deadline, const sigset_t *mask)
 {
+    if (unlikely(cogo_epoll_cannot_be_polled(fd)) && !mask)
+        return (int)hook_end(self, cogo_epoll_wait_on_thread(self, fd, events, room, deadline));
     struct collection collection = {
         .readiness = {.look = collect,
                       .descriptors = &(struct pollfd){.fd = fd, .events = POLLIN},

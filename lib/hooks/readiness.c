@@ -199,10 +199,17 @@ static long await(co_task *self, struct readiness *readiness, int64_t deadline)
         struct pollfd *place = &readiness->descriptors[i];
         result = add_watch(watching.set, place->fd, place->events, place);
     }
+    /* A look that takes an epoll's events leaves none for the others that wait for them. */
+    struct watch *source =
+        readiness->takes_events && watching.set->count ? watching.set->watches : NULL;
+    if (source)
+        source->is_exclusive = true;
     if (result != -ENOMEM)
         result = refused ? -ECANCELED : watch_and_look(self, readiness, &watching, deadline, true);
     if (unlikely(is_interruption(self, result)))
         result = handle_interruption(self, readiness, &watching, deadline, result);
+    if (source)
+        watch_wake_next(self, source);
     if (watching.signals && !watch_is_closed(watching.signals))
         co_close(watching.signals->entry->fd);
     cogo_free(watching.set);

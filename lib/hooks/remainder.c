@@ -35,7 +35,8 @@ static void aim(struct step *step, const struct msghdr *whole, size_t done)
                                     .msg_iovlen = done ? 1 : whole->msg_iovlen - index};
 }
 
-/* A call takes the socket's error with it, and the program's next call is the one to get it. */
+/* A call takes the socket's error with it, and the program's next call is the one to get it. Only a
+ * unix socket drops the error. */
 static long attempt_step(struct io_call *call, void *arg)
 {
     struct step *step = arg;
@@ -43,7 +44,8 @@ static long attempt_step(struct io_call *call, void *arg)
     int events = cogo_io_poll(call, writing ? POLLOUT : POLLIN);
     int queued = 0;
     if (events & POLLERR && events & POLLHUP &&
-        (writing || sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) || !queued))
+        (writing || sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) || !queued) &&
+        cogo_socket_option(io_fd(call), SO_DOMAIN) != AF_UNIX)
         return 0;
     if (writing && !events)
         return -EAGAIN;
@@ -151,6 +153,8 @@ long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size
                             flags,
                             wanted,
                             received};
+        /* What is too little for this call may be enough for another. */
+        call->io.watch.is_exclusive = false;
         cogo_call_result(call, cogo_io_retry(&call->io, attempt_peek, &peek));
         return peek.seen;
     }

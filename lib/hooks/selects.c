@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "hooks/readiness.h"
+#include "io/poll_threads.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 
 HOOK_FILE(selects);
 
-enum { SETS = 3, WORD_BITS = 64 };
+enum { URGENT = 2, SETS = 3, WORD_BITS = 64 };
 
 static const short set_events[SETS] = {POLLIN, POLLOUT, POLLPRI};
 
@@ -34,7 +35,16 @@ static long look_by_selecting(struct readiness *readiness)
             memcpy(found[set], selection->given[set], selection->words * sizeof(uint64_t));
     struct timespec zero = {0};
     long mask[] = {(long)readiness->mask, KERNEL_SIGSET_SIZE};
-    return sys(SYS_pselect6, selection->bound, found[0], found[1], found[2], &zero, mask);
+    long ready = sys(SYS_pselect6, selection->bound, found[0], found[1], found[2], &zero, mask);
+    bool may_have_more = unlikely(load_relaxed(&cogo_events_were_consumed)) && found[URGENT];
+    for (int fd = 0; may_have_more && ready >= 0 && fd < selection->bound; fd++) {
+        uint64_t bit = UINT64_C(1) << fd % WORD_BITS;
+        if (selection->given[URGENT][fd / WORD_BITS] & bit && take_consumed_events(fd)) {
+            ready += !(found[URGENT][fd / WORD_BITS] & bit);
+            found[URGENT][fd / WORD_BITS] |= bit;
+        }
+    }
+    return ready;
 }
 
 static bool any_is_open_from(long folder, int fd)

@@ -2,6 +2,7 @@
 
 #include "base/futex.h"
 #include "hooks/shell.h"
+#include "sched/own_signals.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -27,7 +28,8 @@ static void stop_ignoring(void)
 static void abandon_shell(void *shell)
 {
     kill(*(pid_t *)shell, SIGKILL);
-    while (waitpid(*(pid_t *)shell, NULL, 0) < 0 && errno == EINTR)
+    /* That is prompt, and no interruption may leave it unreaped. */
+    while (sys(SYS_wait4, *(pid_t *)shell, NULL, 0) == -EINTR)
         ;
     stop_ignoring();
 }
@@ -61,7 +63,10 @@ int cogo_system_in_place(const char *text)
 {
     sigset_t children, before;
     sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
+    /* An ordinary task may share its mask with its worker's others. */
+    bool blocks = !hooked_task() || current_own_signals();
+    if (blocks)
+        sigaddset(&children, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &children, &before);
     pid_t shell;
     int status = W_EXITCODE(127, 0);
@@ -73,14 +78,12 @@ int cogo_system_in_place(const char *text)
         pthread_cleanup_pop(false);
     }
     int saved = errno;
-    if (ended < 0 && (saved == ECANCELED || saved == ETIMEDOUT)) {
-        co_shield_begin();
+    if (ended < 0 && saved != ECHILD)
         abandon_shell(&shell);
-        co_shield_end();
-    } else {
+    else
         stop_ignoring();
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (blocks)
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = saved;
     return ended < 0 ? -1 : status;
 }

@@ -1,4 +1,4 @@
-/* system for a task with signals of its own. It waits in the task, whose handlers run meanwhile. */
+/* system, made of hooked calls. A task waits in place, and its own handlers run meanwhile. */
 #pragma once
 
 int cogo_system_in_place(const char *text);

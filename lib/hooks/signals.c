@@ -211,8 +211,10 @@ HOOK int pause(void)
     /* Seq_cst, twice: see announce_run. */
     atomic_fetch_add(&cogo_handler_runs.watchers, 1);
     uint32_t seen = atomic_load(&cogo_handler_runs.count);
-    struct job job = {JOB_CANCELLABLE_WAIT, .run = await_handler,     .request = &seen,
-                      .size = sizeof seen,  .poll = look_for_handler, .reason = WAIT_SIGNAL};
+    struct job job = {JOB_CANCELLABLE_WAIT,     .run = await_handler,
+                      .request = &seen,         .size = sizeof seen,
+                      .poll = look_for_handler, .key = &(struct job_key){{SYS_futex, seen}},
+                      .reason = WAIT_SIGNAL};
     long result = cogo_offload_run(self, &job);
     atomic_fetch_sub_explicit(&cogo_handler_runs.watchers, 1, memory_order_relaxed);
     return (int)hook_end(self, result);

@@ -1,11 +1,14 @@
 /* Sleeping and yielding. */
 #include "hooks/hook.h"
 
+#include "base/sys.h"
 #include "hooks/interruption.h"
 #include "hooks/probe.h"
+#include "io/temporary.h"
 #include "offload/offload.h"
 
 #include <sched.h>
+#include <sys/timerfd.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -112,6 +115,26 @@ static int sleep_on_thread(co_task *self, struct clock_sleep sleep)
     return (int)cogo_offload_run(self, &job);
 }
 
+static long attempt_expiry(struct io_call *call, void *unused)
+{
+    (void)unused;
+    return io_is_ready(call) ? 0 : -EAGAIN;
+}
+
+/* Returns 0 to look at the clock again. A timerfd does not take every clock. */
+static int sleep_on_timer(co_task *self, struct clock_sleep sleep)
+{
+    long fd = sys(SYS_timerfd_create, sleep.clock, TFD_CLOEXEC);
+    if (fd < 0)
+        return sleep_on_thread(self, sleep);
+    sys(SYS_timerfd_settime, fd, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = sleep.time});
+    long result = cogo_await_temporary(
+        fd, &(struct temporary_wait){WAIT_SLEEP, CO_FOREVER, attempt_expiry, NULL});
+    if (!result || result == -EINTR || is_interruption(self, result))
+        return (int)result;
+    return result == -EAGAIN ? 0 : sleep_on_thread(self, sleep);
+}
+
 static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
 {
     for (int result = co_checkpoint();;) {
@@ -120,10 +143,10 @@ static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
         int64_t left = timespec_ns(&sleep.time) - timespec_ns(&now);
         if (result < 0 || left <= 0)
             return left <= 0 ? 0 : result;
-        /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth a thread. */
-        if (left > LONG_SLEEP && !clock_is_virtual())
-            return sleep_on_thread(self, sleep);
-        result = co_sleep(left);
+        /* The kernel follows a clock that is set meanwhile. Only a long sleep is worth its timer.
+         */
+        result =
+            left > LONG_SLEEP && !clock_is_virtual() ? sleep_on_timer(self, sleep) : co_sleep(left);
     }
 }
 

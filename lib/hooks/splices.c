@@ -224,6 +224,11 @@ static long move_directly(struct move *move)
             move_now(move, from->offset, to->offset, move->size, move->flags | SPLICE_F_NONBLOCK);
         if (moved != -EAGAIN || (!from->blocks && !to->blocks))
             return moved;
+        /* A datagram socket that has been shut down is always ready, and yet may have nothing. */
+        struct io_call *source = &from->call.io;
+        if (must_wait && !from->is_file && io_is_ready(&to->call.io) &&
+            (moved = source->would_block(source)))
+            return cogo_call_result(&from->call, moved);
         if (admit(move))
             return -ECANCELED;
     }

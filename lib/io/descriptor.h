@@ -7,7 +7,7 @@
  * waits out the system calls in flight, so that none of them can reach the number's next file. */
 #pragma once
 
-#include "sched/wait.h"
+#include "sched/grouped_queue.h"
 
 enum descriptor_kind {
     KIND_UNKNOWN, /* tried as a socket first */
@@ -40,9 +40,12 @@ struct descriptor {
     struct spinlock lock; /* guards the rest */
     uint8_t strays;       /* waits in a row on a worker other than the reactor's */
     uint32_t interest;
-    struct reactor *reactor;     /* where it is registered, or NULL */
-    _Atomic uint64_t edges[2];   /* events so far, by direction; anyone may glance */
-    struct cogo_waiter *waiters; /* their flags are the epoll events that they want */
+    struct reactor *reactor;   /* where it is registered, or NULL */
+    _Atomic uint64_t edges[2]; /* events so far, by direction; anyone may glance */
+    /* The flags of either kind of waiter hold the epoll events that it wants. */
+    struct cogo_waiter *waiters;           /* an event wakes all of these */
+    struct cogo_waiter *exclusive_waiters; /* and one in each group of these */
+    bool needs_poll_thread;                /* in place of a reactor */
 
     /* For the hooks: see hooks/call.c. */
     bool has_one_number; /* a TCP socket that was seen being made, and has not been duplicated */
@@ -50,6 +53,11 @@ struct descriptor {
     int64_t patience[2]; /* by direction; 0 if unknown */
     /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
     _Atomic bool adopted, impatient[2];
+
+    /* For io/poll_threads.c and hooks/epolls.c. */
+    _Atomic uint8_t consumed_events;
+    _Atomic bool cannot_be_polled;
+    struct poll_thread *poll_thread;
 
     struct descriptor *older; /* in the list of all entries */
     /* For hooks/breaking.c, and forgotten with each generation. */
@@ -85,7 +93,18 @@ void cogo_descriptors_share(void);
 /* In a child of fork, which starts with an empty table. */
 void cogo_descriptors_forget(void);
 
-/* Under the entry's lock. */
+/* These three are called under the entry's lock. */
+static inline bool descriptor_has_waiters(const struct descriptor *entry)
+{
+    return entry->waiters || entry->exclusive_waiters;
+}
+
+static inline void descriptor_claim_all(struct descriptor *entry, struct task_list *claimed)
+{
+    waitq_claim_all(&entry->waiters, claimed);
+    groupq_claim_all(&entry->exclusive_waiters, claimed);
+}
+
 static inline void descriptor_forget_mode(struct descriptor *entry)
 {
     entry->patience[READING] = entry->patience[WRITING] = 0;

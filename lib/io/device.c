@@ -100,6 +100,9 @@ long cogo_device_transfer(struct io_call *call, const struct iovec *vector, int 
 {
     struct descriptor *entry = call->watch.entry;
     enum direction direction = io_direction(call);
+    /* Whether an eventfd has room depends on the number that is written. */
+    if (direction == WRITING && load_relaxed(&entry->device) == DEVICE_OTHER)
+        call->watch.is_exclusive = false;
     if (!load_relaxed(&entry->lacks_nowait[direction])) {
         long moved = cogo_io_vectored(entry->fd, direction, vector, count, -1,
                                       RWF_NOWAIT | call->file_flags);

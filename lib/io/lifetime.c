@@ -19,10 +19,13 @@ void cogo_descriptor_forget_file(struct descriptor *entry, struct task_list *cla
     store_relaxed(&entry->impatient[WRITING], false);
     store_relaxed(&entry->written, false);
     store_relaxed(&entry->broken_inode, 0);
+    store_relaxed(&entry->consumed_events, 0);
+    store_relaxed(&entry->cannot_be_polled, false);
+    entry->needs_poll_thread = false;
     entry->strays = 0;
     entry->has_one_number = false;
     descriptor_forget_mode(entry);
-    waitq_claim_all(&entry->waiters, claimed);
+    descriptor_claim_all(entry, claimed);
 }
 
 /* With a live duplicate a registration would outlast the close, and could never be removed. */

@@ -1,6 +1,5 @@
 core_sources += files(
   'address.c',
-  'child.c',
   'connection.c',
   'descriptor.c',
   'device.c',
@@ -11,6 +10,7 @@ core_sources += files(
   'lookup.c',
   'message.c',
   'offsets.c',
+  'poll_threads.c',
   'reactor.c',
   'reader.c',
   'ready.c',
@@ -20,6 +20,7 @@ core_sources += files(
   'sanitizer.c',
   'signals.c',
   'stream.c',
+  'temporary.c',
   'transfer.c',
   'vectors.c',
   'watch.c',

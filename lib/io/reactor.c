@@ -71,7 +71,7 @@ static void evict(struct descriptor *entry, void *reactor)
     spin_lock(&entry->lock);
     if (entry->reactor == reactor) {
         entry->reactor = NULL;
-        waitq_claim_all(&entry->waiters, &claimed);
+        descriptor_claim_all(entry, &claimed);
     }
     spin_unlock(&entry->lock);
     cogo_wait_wake_all(claimed);
@@ -109,6 +109,9 @@ static void claim_waiters(struct descriptor *entry, uint32_t events, struct task
             task_list_push(claimed, waiter->task);
     }
     entry->waiters = others;
+    /* An exclusive waiter wants either to read or to write. */
+    groupq_claim_each(&entry->exclusive_waiters,
+                      events & ALWAYS_REPORTED ? POLLIN | POLLOUT : (int)events, claimed);
     spin_unlock(&entry->lock);
 }
 

@@ -38,6 +38,7 @@ int co_suspend_ready(int fd, int events, co_deadline deadline, co_fn next, void 
 
     /* Nothing would be left to check the registration later, so it is checked now. */
     watch->trust = TRUST_EXPIRED;
+    watch->is_exclusive = false;
     watch->waiter = &call.self->waiter;
     watch->waiter->outcome = 0;
     stackless_prepare(call.self, next, arg);

@@ -26,6 +26,7 @@ ALWAYS_INLINE int open_call(struct io_call *call, int fd, enum direction directi
 {
     /* The watch opens first: spending budget may switch, and the number be reused meanwhile. */
     int error = watch_open(&call->watch, fd, direction == READING ? EPOLLIN : EPOLLOUT);
+    call->watch.is_exclusive = true;
     call->self = wait_spend_budget();
     call->deadline = wait_deadline(call->self, deadline);
     call->reason = direction == READING ? WAIT_READABLE : WAIT_WRITABLE;
@@ -67,6 +68,7 @@ long cogo_io_wait(struct io_call *call)
 
 void cogo_io_wait_uninterrupted(struct io_call *call, int64_t deadline)
 {
+    call->watch.is_exclusive = false;
     park(call, deadline, false);
 }
 
@@ -101,6 +103,8 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
         long result =
             sanitizer_active() ? attempt_sanitized(call, attempt, arg) : attempt(call, arg);
         descriptor_leave(watch->entry);
+        if (result != -EAGAIN)
+            watch_wake_next(call->self, watch);
         if (likely(result >= 0))
             return result;
         if (result == -EINTR)

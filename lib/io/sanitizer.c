@@ -5,6 +5,7 @@
 
 #include "base/sanitizer_api.h"
 #include "base/sys.h"
+#include "sched/operations.h"
 #include "sched/worker.h"
 
 #include <unistd.h>
@@ -23,9 +24,7 @@ static char sending_token, hang_up_token;
  * since closing a descriptor under its waiters is no race here. Returns errno. */
 static int intercept_begin(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
+    switching_disable();
     AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     return errno;
 }
@@ -33,9 +32,7 @@ static int intercept_begin(void)
 static int intercept_end(int saved, long result)
 {
     AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch--;
+    switching_enable();
     result = result < 0 ? -errno : result;
     errno = saved;
     return (int)result;

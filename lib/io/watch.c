@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 #include "io/lifetime.h"
+#include "io/poll_threads.h"
 #include "io/reactor.h"
+#include "io/retry.h"
 #include "sched/operations.h"
 
 /* Checks fall on multiples of this, from one to two of them after the wait began, so that many
@@ -18,7 +20,7 @@ static struct reactor *choose_reactor(struct descriptor *entry, bool pinned)
     struct reactor *home = home_reactor();
     if (!entry->reactor || cogo_poller_is_unattended(entry->reactor))
         return home;
-    if (entry->reactor == home || home != own_reactor() || entry->waiters) {
+    if (entry->reactor == home || home != own_reactor() || descriptor_has_waiters(entry)) {
         entry->strays = 0;
         return entry->reactor;
     }
@@ -60,7 +62,18 @@ static int register_with(struct reactor *reactor, struct watch *watch, struct ta
         adopt_new_file(watch, claimed);
     if (error == -EEXIST)
         error = complete ? 0 : cogo_reactor_register(reactor, entry, REGISTER_CHANGE, interest);
-    return error == -EPERM ? 0 : error;
+    /* It is an epoll that the kernel will not nest. */
+    entry->needs_poll_thread = error == -EINVAL || error == -ELOOP;
+    return error == -EPERM || entry->needs_poll_thread ? 0 : error;
+}
+
+/* Regular files are always ready for reading and writing. Their other events may be of the kind
+ * that a poll consumes. */
+static COLD void choose_poll_thread_for_file(struct descriptor *entry)
+{
+    enum descriptor_kind kind = load_relaxed(&entry->kind);
+    if ((kind == KIND_UNKNOWN ? cogo_io_classify(entry) : kind) == KIND_FILE && !entry->reactor)
+        entry->needs_poll_thread = true;
 }
 
 static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
@@ -71,11 +84,15 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
         entry->strays = 0;
         return register_with(own, watch, claimed);
     }
+    if (unlikely(!(watch->events & (EPOLLIN | EPOLLOUT))))
+        choose_poll_thread_for_file(entry);
+    if (unlikely(entry->needs_poll_thread))
+        return 0;
     if (!cogo_poller_is_unattended(own))
         return register_with(watch->on_own_thread ? own
                                                   : choose_reactor(entry, task_is_pinned(self)),
                              watch, claimed);
-    if (!entry->reactor || !entry->waiters)
+    if (!entry->reactor || !descriptor_has_waiters(entry))
         return register_with(own, watch, claimed);
     /* Two threads wait. Either may leave its loop, so a worker watches for both if there is one. */
     struct reactor *attended = cogo_worker_reactor_hold();
@@ -83,6 +100,31 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
     int error = register_with(moves ? attended : entry->reactor, watch, claimed);
     cogo_worker_reactor_release();
     return error;
+}
+
+ALWAYS_INLINE void withdraw(struct watch *watch)
+{
+    struct descriptor *entry = watch->entry;
+    spin_lock(&entry->lock);
+    if (watch->is_exclusive)
+        groupq_remove(&entry->exclusive_waiters, watch->waiter);
+    else
+        waitq_remove(&entry->waiters, watch->waiter);
+    watch->owes_wake = watch->is_exclusive && entry->exclusive_waiters;
+    spin_unlock(&entry->lock);
+    if (unlikely(watch->had_poll_thread))
+        cogo_poll_threads_update(entry);
+}
+
+void cogo_watch_wake_next(co_task *self, struct watch *watch)
+{
+    struct cogo_waiter **queue = &watch->entry->exclusive_waiters;
+    struct task_list claimed = {0};
+    watch->owes_wake = false;
+    spin_lock(&watch->entry->lock);
+    groupq_claim_one(queue, groupq_first(*queue, group_of(self, (int)watch->events)), &claimed);
+    spin_unlock(&watch->entry->lock);
+    cogo_wait_wake_all(claimed);
 }
 
 /* Returns QUEUED, READY or a negative errno value. */
@@ -96,10 +138,16 @@ static int enqueue(co_task *self, struct watch *watch)
     int result = watch_is_closed(watch) || watch_edges(watch) != watch->sample ? READY : QUEUED;
     if (result == QUEUED && self->kind != TASK_THREAD)
         result = ensure_registered(self, watch, &claimed);
-    if (result == QUEUED)
+    if (result == QUEUED && watch->is_exclusive)
+        groupq_push(&entry->exclusive_waiters, watch->waiter, group_of(self, (int)watch->events));
+    else if (result == QUEUED)
         waitq_push(&entry->waiters, watch->waiter);
+    watch->had_poll_thread = entry->needs_poll_thread;
     spin_unlock(&entry->lock);
     cogo_wait_wake_all(claimed);
+    if (unlikely(watch->had_poll_thread) && result == QUEUED && self->kind != TASK_THREAD &&
+        (result = cogo_poll_threads_update(entry)))
+        withdraw(watch);
     return result;
 }
 
@@ -166,10 +214,7 @@ int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t 
 
     if (self->kind == TASK_THREAD)
         cogo_thread_end_polling(self);
-    for (struct watch *watch = watches; watch < watches + queued; watch++) {
-        spin_lock(&watch->entry->lock);
-        waitq_remove(&watch->entry->waiters, watch->waiter);
-        spin_unlock(&watch->entry->lock);
-    }
+    for (struct watch *watch = watches; watch < watches + queued; watch++)
+        withdraw(watch);
     return outcome;
 }

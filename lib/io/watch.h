@@ -6,7 +6,10 @@
  *
  * Events are edges, so one that comes between the try and the park would be lost. The sample
  * catches it: a watch is queued only if no event has been counted since. Any wake-up may be
- * spurious. A task waits in a reactor; a plain thread polls for itself. */
+ * spurious. A task waits in a reactor; a plain thread polls for itself.
+ *
+ * Of the calls that compete for what an event brings, such as accepts, the event wakes only one
+ * (sched/grouped_queue.h). Unless that call's next try finds nothing, it calls watch_wake_next. */
 #pragma once
 
 #include "io/descriptor.h"
@@ -26,6 +29,11 @@ struct watch {
     uint32_t events; /* epoll's, which are also poll's */
     enum registration_trust trust;
     bool on_own_thread; /* its task is pinned, and closes it before it goes on */
+    /* Set by a caller that waits for EPOLLIN or for EPOLLOUT, if a try that finds nothing shows
+     * that no other such call would find anything. Its waiter's data is then the queue's. */
+    bool is_exclusive;
+    bool owes_wake;
+    bool had_poll_thread; /* when it was last queued */
 };
 
 /* Returns 0, -EBADF or -ENOMEM. */
@@ -36,7 +44,7 @@ static inline int watch_open(struct watch *watch, int fd, uint32_t events)
         return error;
     watch->generation = descriptor_begin_call(watch->entry);
     watch->events = events;
-    watch->on_own_thread = false;
+    watch->on_own_thread = watch->is_exclusive = watch->owes_wake = false;
     watch->trust = load_relaxed(&cogo_descriptors_are_tracked) ? TRUST_FOR_NOW : TRUST_EXPIRED;
     return 0;
 }
@@ -72,6 +80,14 @@ static inline int watch_prepare(co_task *self)
  * epoll_ctl; a closed descriptor gives its watch's outcome. A file that epoll does not take, being
  * always ready for all that it supports, never ends the wait. */
 int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline);
+
+void cogo_watch_wake_next(co_task *self, struct watch *watch);
+
+static inline void watch_wake_next(co_task *self, struct watch *watch)
+{
+    if (unlikely(watch->owes_wake))
+        cogo_watch_wake_next(self, watch);
+}
 
 /* The first of those steps alone, for one watch. If it returns false the watch is not queued, and
  * the caller ends its own wait with *outcome. */

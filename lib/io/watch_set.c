@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "base/thread.h"
+#include "io/poll_threads.h"
 
 struct watch_set *cogo_watch_set_new(size_t room)
 {
@@ -43,5 +44,11 @@ long cogo_poll_now(struct pollfd *descriptors, size_t count, const sigset_t *mas
     do
         ready = sys(SYS_ppoll, descriptors, count, &zero, mask, KERNEL_SIGSET_SIZE);
     while (ready == -EINTR && !mask);
+    for (size_t i = 0;
+         unlikely(load_relaxed(&cogo_events_were_consumed)) && ready >= 0 && i < count; i++) {
+        int events = take_consumed_events(descriptors[i].fd) & (descriptors[i].events | POLLERR);
+        ready += events && !descriptors[i].revents;
+        descriptors[i].revents = (short)(descriptors[i].revents | events);
+    }
     return ready;
 }

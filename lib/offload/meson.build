@@ -1,1 +1,1 @@
-core_sources += files('cancellable.c', 'inheritance.c', 'offload.c', 'pool.c')
+core_sources += files('cancellable.c', 'inheritance.c', 'offload.c', 'pool.c', 'turns.c')

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "offload/cancellable.h"
 #include "offload/pool.h"
+#include "offload/turns.h"
 #include "sched/operations.h"
 
 #include <cogo/blocking.h>
@@ -87,6 +88,20 @@ static long run_from_task(co_task *self, const struct job *job, int64_t deadline
     }
 }
 
+static long run_in_turn(co_task *self, const struct job *job, int64_t deadline)
+{
+    struct turn *turn;
+    bool waited;
+    int error = cogo_turn_take(self, job, deadline, &turn, &waited);
+    if (error)
+        return error;
+    long result = waited ? job->poll(job->request) : JOB_PENDING;
+    if (result == JOB_PENDING)
+        result = run_from_task(self, job, deadline);
+    cogo_turn_pass(turn);
+    return result;
+}
+
 long cogo_offload_run(co_task *self, const struct job *job)
 {
     bool ends_early = job->kind == JOB_LOOKUP || job->kind == JOB_CANCELLABLE_WAIT;
@@ -104,7 +119,9 @@ long cogo_offload_run(co_task *self, const struct job *job)
      * threads must not inherit. A cancellable wait gets a new thread, which ends with the wait. */
     in_place |= on_own_thread() && job->kind != JOB_CANCELLABLE_WAIT;
     int saved = errno;
-    long result = in_place ? job->run(job->request) : run_from_task(self, job, deadline);
+    long result = in_place   ? job->run(job->request)
+                  : job->key ? run_in_turn(self, job, deadline)
+                             : run_from_task(self, job, deadline);
     errno = saved;
     return result;
 }

@@ -39,6 +39,11 @@ enum job_kind {
 /* From `poll`: the wait goes on. No system call gives this. */
 enum { JOB_PENDING = -4200 };
 
+/* Says what a wait is for. The first word is the number of its system call. */
+struct job_key {
+    uint64_t words[6];
+};
+
 struct job {
     enum job_kind kind;
     long (*run)(void *request);
@@ -49,6 +54,9 @@ struct job {
     /* Optional, for waits: `run` without the waiting, in the task. Gives JOB_PENDING or the result.
      */
     long (*poll)(void *request);
+    /* Optional, for waits that have a `poll`. While one wait cannot end, no other with an equal key
+     * can. Only the oldest of them then has a thread. */
+    const struct job_key *key;
     /* Optional, for a JOB_CANCELLABLE_WAIT: runs in the task once the thread has been started. It
      * may wait. A result other than 0 cancels the thread, and is the job's. */
     long (*started)(void *request);

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "offload/inheritance.h"
+#include "offload/turns.h"
 
 #include <limits.h>
 #include <sys/queue.h>
@@ -352,4 +353,5 @@ void cogo_pool_drain(void)
 void cogo_pool_forget(void)
 {
     pool = (struct pool){0};
+    cogo_turns_forget();
 }

@@ -24,7 +24,15 @@ struct selection {
     size_t objects; /* how many of them are on channels, timers and tasks */
     struct descriptor_cases descriptors;
     int64_t deadline;
+    /* The cases on timers for which it is a timekeeper (sync/timer.h). Cases may share a bit, since
+     * one timekeeper too many does no harm. */
+    uint64_t keeps_time;
 };
+
+static uint64_t case_bit(int index)
+{
+    return UINT64_C(1) << index % 64;
+}
 
 /* What the second step needs for each case on a channel, a timer or a task. */
 struct room {
@@ -53,11 +61,11 @@ static struct spinlock *lock_of(const co_case *each)
                                        : &((co_task *)each->object)->lock;
 }
 
+/* Of a case on a channel or a task. */
 static struct cogo_waiter **queue_of(const co_case *each)
 {
     if (unlikely(!is_on_channel(each)))
-        return each->kind == CO_CASE_TIMER ? &((co_timer *)each->object)->waiters
-                                           : &((co_task *)each->object)->joiners;
+        return &((co_task *)each->object)->joiners;
     co_chan *chan = each->object;
     return each->kind == CO_CASE_SEND ? &chan->senders : &chan->receivers;
 }
@@ -194,8 +202,11 @@ static int64_t enqueue_all(const struct selection *selection, const struct room 
             copy += size;
         }
         if (each->kind == CO_CASE_TIMER)
-            until = earlier(until, ((co_timer *)each->object)->due);
-        waitq_push(queue_of(each), waiter);
+            until = earlier(
+                until, cogo_timer_add_waiter(each->object, waiter,
+                                             selection->keeps_time & case_bit(waiter->outcome)));
+        else
+            waitq_push(queue_of(each), waiter);
     }
     return until;
 }
@@ -209,7 +220,10 @@ static int withdraw_all(struct selection *selection, const struct room *room, in
         const co_case *each = &selection->cases[waiter->outcome];
         if (waiter->outcome != outcome || !is_on_channel(each)) {
             spin_lock(lock_of(each));
-            waitq_remove(queue_of(each), waiter);
+            if (likely(each->kind != CO_CASE_TIMER))
+                waitq_remove(queue_of(each), waiter);
+            else if (cogo_timer_remove_waiter(each->object, waiter))
+                selection->keeps_time |= case_bit(waiter->outcome);
             spin_unlock(lock_of(each));
             continue;
         }
@@ -315,6 +329,15 @@ ALWAYS_INLINE bool list_cases(struct selection *selection, size_t count)
     return true;
 }
 
+static void hand_over_timers(const struct selection *selection)
+{
+    for (size_t i = 0; i < selection->live; i++) {
+        const co_case *each = &selection->cases[selection->order[i]];
+        if (each->kind == CO_CASE_TIMER && selection->keeps_time & case_bit(selection->order[i]))
+            cogo_timer_hand_over(each->object, wait_self());
+    }
+}
+
 ALWAYS_INLINE int select_in(int *order, co_case *cases, size_t count, co_deadline deadline)
 {
     struct selection selection = {.cases = cases, .order = order};
@@ -326,6 +349,8 @@ ALWAYS_INLINE int select_in(int *order, co_case *cases, size_t count, co_deadlin
               cogo_descriptor_cases_watch(cases, selection.live - selection.objects)))
         return -ENOMEM;
     int result = go_round(&selection, deadline);
+    if (unlikely(selection.keeps_time))
+        hand_over_timers(&selection);
     if (selection.descriptors.set)
         cogo_free(selection.descriptors.set);
     return result;

@@ -14,6 +14,7 @@ scenarios = static_library(
   'scenarios/multiplexing.c',
   'scenarios/mutexes.c',
   'scenarios/names.c',
+  'scenarios/oddities.c',
   'scenarios/processes.c',
   'scenarios/signals.c',
   'scenarios/sleeps.c',
@@ -29,9 +30,12 @@ on_threads = executable('on_threads', 'backends/threads.c', link_whole: scenario
 test('threads', on_threads, suite: 'conformance', timeout: 120)
 
 # The scenarios in differences/ hold cogo to what it does that a thread does not.
-on_cogo = executable('on_cogo', 'backends/cogo.c', 'differences/closing.c', 'differences/interruption.c',
+on_cogo = executable('on_cogo', 'backends/cogo.c', 'differences/closing.c', 'differences/crowds.c',
+                     'differences/interruption.c',
                      'differences/switching.c', c_args: '-Wno-unused-parameter', link_whole: scenarios,
                      dependencies: [cogo_dep, libm_dep])
+
+conformance_programs = [on_threads, on_cogo]
 
 # A spare thread would hide a hook that blocks its worker.
 foreach workers : ['1', '2', '8']
@@ -40,7 +44,8 @@ foreach workers : ['1', '2', '8']
          env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'SHARED_STACKS': shared})
   endforeach
   # Without spares the default is `worker`, which the rows above therefore use.
-  test('cogo-@0@-identities'.format(workers), on_cogo, suite: 'conformance', timeout: 120,
+  test('cogo-@0@-identities'.format(workers), on_cogo, suite: ['conformance', 'identities'],
+       timeout: 120,
        env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'COGO_THREAD_IDENTITY': 'task'})
 endforeach
 
@@ -48,6 +53,7 @@ endforeach
 if not meson.is_cross_build()
   on_old_kernel = executable('on_old_kernel', 'backends/cogo.c', 'old_kernel.c',
                              link_whole: scenarios, dependencies: [cogo_dep, libm_dep])
+  conformance_programs += on_old_kernel
   test('cogo-old-kernel', on_old_kernel, suite: 'conformance', timeout: 120,
        env: {'COGO_WORKERS': '2', 'COGO_SPARES': '0'})
   test('sandbox', find_program('python3'), suite: 'unit', timeout: 120,
@@ -55,3 +61,4 @@ if not meson.is_cross_build()
 endif
 
 subdir('threading')
+alias_target('conformance_programs', conformance_programs)

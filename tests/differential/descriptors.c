@@ -45,6 +45,9 @@ void make_poll(struct call *call)
         struct end end = draw_end(call);
         short events = (short)ONE_OF(call, POLLIN, POLLIN, POLLOUT, POLLIN | POLLOUT, 0, POLLPRI,
                                      POLLRDHUP, POLLRDNORM, POLLWRNORM, POLLWRBAND, POLLRDBAND, -1);
+        /* The kernel does not wake a poll that asks these for POLLRDNORM alone. */
+        if (events == POLLRDNORM && !is_socket(end.pair->kind))
+            events = POLLIN;
         describe(call, "%#x ", (unsigned short)events);
         descriptors[i] = (struct pollfd){is_race(call, end) ? -1 : end.fd, events, 77};
     }

@@ -15,8 +15,8 @@ differential = executable(
 # blocks its worker.
 if not meson.is_cross_build()
   foreach workers, identity : {'1': 'worker', '2': 'task', '8': 'task'}
-    test('differential-' + workers, differential, args: [workers + '000000', '400'],
-         suite: 'conformance', timeout: 120,
+    test('differential-' + workers, differential, args: [workers + '000000', '200'],
+         suite: 'differential', timeout: 120,
          env: {'COGO_WORKERS': workers, 'COGO_SPARES': '0', 'COGO_THREAD_IDENTITY': identity})
   endforeach
 endif

@@ -113,7 +113,9 @@ int run_on_tasks(struct sequence *sequence, const struct sequence *expected)
 
     int hung = run.current;
     co_cancel(caller);
-    if (co_join(caller, NULL, co_after(HUNG_AFTER))) {
+    if (co_join(caller, NULL, co_after(longest))) {
+        for (int i = 0; i < hung; i++)
+            (void)fprintf(stderr, "    %2d %s\n", i, expected->calls[i].text);
         (void)fprintf(stderr, "Seed %ju: call %d cannot be cancelled: %s\n",
                       (uintmax_t)expected->seed, hung, expected->calls[hung].text);
         _exit(1);

@@ -205,7 +205,7 @@ void pair_close(struct pair *pair)
         REQUIRE(pair->holders[side] < 0 || close(pair->holders[side]) == 0);
 }
 
-static int poll_now(int fd, short events)
+int poll_now(int fd, short events)
 {
     struct pollfd descriptor = {fd, events, 0};
     syscall(SYS_ppoll, &descriptor, 1, &(struct timespec){0}, NULL, 0);

@@ -1,6 +1,7 @@
 /* Drawing calls, and recording what they give. */
 #include "sequence.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
@@ -175,9 +176,10 @@ int count_unread(const struct sequence *sequence)
     for (int i = 0; i < 2 * PAIRS; i++) {
         const struct pair *pair = &sequence->pairs[i / 2];
         int unread = 0;
-        if (is_socket(pair->kind) && pair->awaited_ends >> i % 2 & 1)
-            ioctl(pair->fd[i % 2], FIONREAD, &unread);
-        total += unread;
+        if (!is_socket(pair->kind) || !(pair->awaited_ends >> i % 2 & 1))
+            continue;
+        ioctl(pair->fd[i % 2], FIONREAD, &unread);
+        total += unread + (poll_now(pair->fd[i % 2], POLLIN) & POLLIN);
     }
     return total;
 }

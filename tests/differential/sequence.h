@@ -51,6 +51,8 @@ struct pair {
     struct sockaddr_storage address; /* of fd[0], if that has one */
     socklen_t address_size;
     bool is_full;
+    bool
+        is_lent; /* a splice may refer to the file's pages, so that a write would change its data */
     struct call *waiter;
     unsigned awaited_ends; /* a bit for each end that the waiter uses */
 };
@@ -128,6 +130,7 @@ void pair_close_end(struct pair *pair, int side);
 void pair_deliver(const struct pair *pair);
 void pair_fill(struct pair *pair, int side);
 void pair_drain(struct pair *pair);
+int poll_now(int fd, short events);
 bool is_socket(enum kind kind);
 
 /* For the files of calls. */

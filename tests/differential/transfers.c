@@ -73,7 +73,8 @@ static bool may_write(struct end end)
     int queued = 0;
     if (end.pair->kind == TERMINAL)
         ioctl(end.pair->fd[!end.side], FIONREAD, &queued);
-    return !queued && !(end.pair->kind == TERMINAL && end.pair->waiter && is_awaited(end));
+    return !queued && !end.pair->is_lent &&
+           !(end.pair->kind == TERMINAL && end.pair->waiter && is_awaited(end));
 }
 
 /* A terminal passes data on in pieces. */
@@ -313,14 +314,15 @@ void make_splice(struct call *call)
     getsockopt(from.fd, SOL_SOCKET, SO_RCVLOWAT, &low_water, &(socklen_t){sizeof low_water});
     /* With a timeout at one end only, there is no telling whether the call ends by itself. A splice
      * does not heed a unix socket's low-water mark, as docs/hooks.md says. */
-    if (!may_read(from) || low_water > 1 || from.pair->waiter || to.pair->waiter ||
-        to.pair->kind == TERMINAL || heed_timeout(call, from, SO_RCVTIMEO) ||
+    if (!may_read(from) || to.pair->is_lent || low_water > 1 || from.pair->waiter ||
+        to.pair->waiter || to.pair->kind == TERMINAL || heed_timeout(call, from, SO_RCVTIMEO) ||
         heed_timeout(call, to, SO_SNDTIMEO))
         return;
     if (!(PIPES >> from.pair->kind & 1) && PIPES >> to.pair->kind & 1)
         call->locked_pipe = to.pair;
     if (PIPES >> from.pair->kind & 1 && !(PIPES >> to.pair->kind & 1))
         call->locked_pipe = from.pair;
+    from.pair->is_lent |= from.pair->kind == REGULAR_FILE && to.pair->kind != REGULAR_FILE;
     size_t size = draw_size(call);
     unsigned flags =
         (unsigned)ONE_OF(call, 0, 0, 0, SPLICE_F_NONBLOCK, SPLICE_F_MOVE, 0, 0, 1 << 20);

@@ -7,16 +7,17 @@ cpp_settings = {'override_options': ['cpp_std=gnu++20'], 'include_directories': 
 cpp_scenarios = static_library('cpp_scenarios', 'standard_library.cpp', '../harness.c',
                                '../runner.c', kwargs: cpp_settings,
                                c_args: ['-Wno-unused-parameter', emulated])
-test('cpp-threads', executable('cpp_on_threads', '../backends/threads.c', link_whole: cpp_scenarios,
-                               dependencies: threads_dep),
-     suite: 'conformance', timeout: 120)
+cpp_on_threads = executable('cpp_on_threads', '../backends/threads.c', link_whole: cpp_scenarios,
+                            dependencies: threads_dep)
+test('cpp-threads', cpp_on_threads, suite: 'conformance', timeout: 120)
 cpp_on_cogo = executable('cpp_on_cogo', '../backends/cogo.c', link_whole: cpp_scenarios,
                          dependencies: cogo_dep)
 tasks = static_library('threading_tasks', 'tasks.cpp', kwargs: cpp_settings,
                        dependencies: cogo_dep.partial_dependency(includes: true))
 with_hooks = executable('tasks_with_hooks', link_whole: tasks, dependencies: cogo_dep)
-test('tasks-core', executable('tasks_with_core', link_whole: tasks, dependencies: cogo_core_dep),
-     args: 'core', suite: 'conformance')
+with_core = executable('tasks_with_core', link_whole: tasks, dependencies: cogo_core_dep)
+test('tasks-core', with_core, args: 'core', suite: 'conformance')
+conformance_programs += [cpp_on_threads, cpp_on_cogo, with_hooks, with_core]
 
 foreach workers : ['1', '2', '8']
   settings = {'COGO_WORKERS': workers, 'COGO_SPARES': '0'}
@@ -34,9 +35,10 @@ foreach allocator : get_option('b_sanitize') == 'none' ? ['jemalloc', 'tcmalloc_
                               static: static, required: false)
     if library.found()
       name = '@0@-@1@'.format(allocator, linking)
-      test(name, executable(name, link_whole: tasks, link_args: '-Wl,--undefined=malloc',
-                            dependencies: [library, cogo_dep, libm_dep]),
-           env: {'COGO_WORKERS': '8', 'COGO_SPARES': '0'}, suite: 'conformance')
+      program = executable(name, link_whole: tasks, link_args: '-Wl,--undefined=malloc',
+                           dependencies: [library, cogo_dep, libm_dep])
+      conformance_programs += program
+      test(name, program, env: {'COGO_WORKERS': '8', 'COGO_SPARES': '0'}, suite: 'conformance')
     endif
   endforeach
 endforeach
