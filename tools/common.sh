@@ -90,9 +90,11 @@ build_tests() {
     build "${TEST_BUILD[@]}"
 }
 
-# Only the stress programs, which are all that runs under it.
+TSAN_BUILD=(tsan --buildtype=debugoptimized -Dtests=true -Db_sanitize=thread -Db_lundef=false)
+
+# Only the stress programs, since the rest takes long to build.
 build_tsan() {
-    configure tsan --buildtype=debugoptimized -Dtests=true -Db_sanitize=thread -Db_lundef=false
+    configure "${TSAN_BUILD[@]}"
     say "Building the stress tests in build/tsan"
     quietly ninja -C build/tsan stress_programs
 }
