@@ -58,7 +58,7 @@ static ptrdiff_t place_of(const char *name)
     if (!list || !name || !current_coroutine() || !co_is_enable_sys_hook())
         return -1;
     happens_after(&listed);
-    char **found = bsearch(&name, list->sorted, list->count, sizeof(char *), compare);
+    char *const *found = bsearch(&name, list->sorted, list->count, sizeof(char *), compare);
     return found ? found - list->sorted : -1;
 }
 

@@ -29,6 +29,7 @@ static void *never_overflow(void *unused)
     feenableexcept(FE_OVERFLOW);
     for (int i = 0; i < ROUNDS; i++) {
         volatile long double small = i;
+        (void)small;
         small *= 2;
         CHECK(!fetestexcept(FE_OVERFLOW));
         CHECK_EQUAL(co_sleep(CO_US(20)), 0);

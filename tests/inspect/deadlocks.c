@@ -62,7 +62,7 @@ static int read_inside_once(void *unused)
     return 0;
 }
 
-static void *call_once(void *late)
+static void *enter_once(void *late)
 {
     if (late)
         co_waitgroup_wait(&holding, CO_FOREVER);
@@ -128,8 +128,8 @@ static void cycles(void)
     spawn_named("down", lock_both_of_libc, AS_POINTER(1));
     spawn_named("left", lock_both, AS_POINTER(0));
     spawn_named(AWKWARD_NAME, lock_both, AS_POINTER(1));
-    spawn_named("initialiser", call_once, NULL);
-    spawn_named("writer", write_and_join, spawn_named("latecomer", call_once, ""));
+    spawn_named("initialiser", enter_once, NULL);
+    spawn_named("writer", write_and_join, spawn_named("latecomer", enter_once, ""));
     co_waitgroup_wait(&holding, CO_FOREVER);
     spawn_named("bystander", lock_first, NULL);
     for (co_stats stats; !co_stats_read(CO_ALL_WORKERS, &stats) &&

@@ -95,7 +95,7 @@ class Gdb(SubjectTest):
         # An identity would show as a thread whose id is above any real one.
         ids = [int(number) for number in re.findall(r"LWP (\d+)", threads)]
         self.assertTrue(len(ids) >= 4 and max(ids) < 2**22, threads)
-        self.assertEqual(own_frames(own), ["trapping_task"], own)
+        self.assertEqual(own_frames(own), ["trap", "trapping_task"], own)
         self.assertEqual(own_frames(parked), ["read_request", "reading_task"], parked)
         self.assertEqual([int(text.split("= ")[1]) for text in printed], list(values.values()))
 

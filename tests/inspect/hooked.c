@@ -8,7 +8,7 @@
 
 enum { WORKING_TASKS = 8, TURNS = 10 };
 
-static _Thread_local volatile int request = -1;
+_Thread_local volatile int request = -1;
 static void (*set_module_local)(int value);
 static int silent_pipe[2];
 
@@ -28,13 +28,18 @@ static void *reading_task(void *number)
     return NULL;
 }
 
+static __attribute__((noinline)) void trap(void)
+{
+    __builtin_trap();
+}
+
 static void *trapping_task(void *unused)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     CHECK_EQUAL(pthread_mutex_lock(&lock), 0);
     request = 3;
     CHECK_EQUAL(usleep(1000), 0);
-    __builtin_trap();
+    trap();
     return unused;
 }
 

@@ -1,7 +1,7 @@
 /* Loaded with dlopen, so that each identity gets its thread-local data at the first use. */
 void set_module_local(int value);
 
-static _Thread_local volatile int module_local;
+_Thread_local volatile int module_local;
 
 void set_module_local(int value)
 {
