@@ -16,7 +16,7 @@ UNSANITIZED static uintptr_t hidden_stack_pointer(const struct __jmp_buf_tag *bu
 #endif
 }
 
-UNSANITIZED uintptr_t cogo_jump_buffer_stack(const struct __jmp_buf_tag *buffer)
+UNSANITIZED static NOINLINE uintptr_t find_secret(void)
 {
     sigjmp_buf probe;
     uintptr_t here;
@@ -26,7 +26,20 @@ UNSANITIZED uintptr_t cogo_jump_buffer_stack(const struct __jmp_buf_tag *buffer)
 #else
     __asm__ volatile("mov %0, sp" : "=r"(here));
 #endif
-    return hidden_stack_pointer(buffer) ^ hidden_stack_pointer(probe) ^ here;
+    return hidden_stack_pointer(probe) ^ here;
+}
+
+UNSANITIZED static NOINLINE uintptr_t find_secret_further_down(void)
+{
+    volatile uintptr_t secret = find_secret();
+    return secret;
+}
+
+/* With another layout, the secret would seem to depend on the depth of the stack. */
+UNSANITIZED uintptr_t cogo_jump_buffer_stack(const struct __jmp_buf_tag *buffer)
+{
+    uintptr_t secret = find_secret();
+    return secret == find_secret_further_down() ? hidden_stack_pointer(buffer) ^ secret : 0;
 }
 
 #else
