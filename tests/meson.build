@@ -1,5 +1,7 @@
 criterion_dep = dependency('criterion')
-emulated = '-DEMULATED=@0@'.format(meson.is_cross_build().to_int())
+# A cross build's tests run under qemu-user, unless its cross file says that they get a kernel.
+lacks_kernel = meson.is_cross_build() and not meson.get_external_property('has_kernel', false)
+emulated = '-DEMULATED=@0@'.format(lacks_kernel.to_int())
 test_includes = include_directories('.')
 support_library = static_library('support', 'support.c', dependencies: criterion_dep,
                                  include_directories: [public_includes, private_includes])

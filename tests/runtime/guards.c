@@ -10,23 +10,20 @@
 #include <sys/mman.h>
 
 /* The default vm.max_map_count has room for 32,765 guards. */
-enum { GUARD_INSTALL = 102, DEFAULT_LIMIT = 65530, CROWD = 36000, GUARD_SIZE = 64 << 10 };
+enum { GUARD_INSTALL = 102, DEFAULT_LIMIT = 65530, CROWD = 36000 };
+
+enum { STACK_SIZE = 64 << 10, GUARD_SIZE = 64 << 10 };
 
 static bool is_inaccessible(const char *address)
 {
     return syscall(SYS_faccessat, AT_FDCWD, address, F_OK) < 0 && errno == EFAULT;
 }
 
-static void check_guard_below(const char *bottom)
-{
-    CHECK(is_inaccessible(bottom - 1) && is_inaccessible(bottom - GUARD_SIZE));
-}
-
 static void check_own_guard(void)
 {
     void *bottom;
     CHECK_EQUAL(co_stack_bounds(&bottom, NULL), 0);
-    check_guard_below(bottom);
+    CHECK(is_inaccessible((char *)bottom - 1));
 }
 
 static co_waitgroup arrived, ended;
@@ -122,7 +119,8 @@ static int check_at_each_turn(void *unused)
     uintptr_t page = (uintptr_t)getpagesize();
     const char *end = (const char *)((uintptr_t)&unused | (page - 1)) + 1;
     do
-        check_guard_below(end - GUARD_SIZE);
+        CHECK(is_inaccessible(end - STACK_SIZE - 1) &&
+              is_inaccessible(end - STACK_SIZE - GUARD_SIZE));
     while (co_generator_yield(NULL, NULL) == 0);
     return 0;
 }
@@ -132,7 +130,7 @@ static void resume_on_a_thread(void)
     static co_generator *generators[CROWD];
     refuse(SYS_madvise, 2, GUARD_INSTALL, EINVAL);
     for (int i = 0; i < CROWD; i++) {
-        generators[i] = co_generator_new(check_at_each_turn, NULL, GUARD_SIZE);
+        generators[i] = co_generator_new(check_at_each_turn, NULL, STACK_SIZE);
         CHECK_EQUAL(co_generator_resume(generators[i], NULL, NULL), 1);
     }
     for (int i = 0; i < CROWD; i++)

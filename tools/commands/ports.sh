@@ -35,13 +35,16 @@ record() {
 }
 
 # boot KERNEL ROOT NAME CONSOLE QEMU...: runs $tests of build/NAME in a guest that has no other
-# device.
+# device. Its clock counts instructions, so a busy host does not disturb the tests. With such a clock
+# qemu 7 cannot boot a second core.
 boot() {
+    # What is slow under emulation and means nothing to the tests. 112 is clearing pages with `rep`.
+    local quicker='mitigations=off cryptomgr.notests init_on_alloc=0 cgroup_disable=memory clearcpuid=112'
     say "Booting ${1##*/}"
     python3 -B tools/ports/initramfs.py "$2" "build/$3" "${tests[@]}" >"$1.initramfs"
     record "${1##*/}" timeout 7200 "${@:5}" -nodefaults -display none -serial stdio -no-reboot \
-        -accel tcg -smp 2 -m 8G -kernel "$1" -initrd "$1.initramfs" \
-        -append "console=$4 quiet panic=-1 mitigations=off cryptomgr.notests"
+        -accel tcg -icount shift=0,sleep=off -m 8G -kernel "$1" -initrd "$1.initramfs" \
+        -append "console=$4 quiet panic=-1 $quicker"
     rm "$1.initramfs"
 }
 
@@ -82,6 +85,7 @@ port_releases() {
         say "Building and testing in build/$release"
         test_logs+=("build/$release/meson-logs/run.json")
         rm -f "${test_logs[-1]}"
+        ((${#named[@]})) || quietly in_tree "$release" ninja -C "build/$release" -k 0 || continue
         in_tree "$release" env STRESS_SECONDS=0.3 meson test -C "build/$release" --print-errorlogs \
             --logbase run --no-suite slow --timeout-multiplier 4 "${named[@]}" || true
     done
@@ -125,28 +129,29 @@ endian = 'little'
 END
 }
 
-# configure_aarch64 BRANCH_PROTECTION
+# configure_aarch64 NAME BRANCH_PROTECTION [MESON_OPTION...]
 configure_aarch64() {
-    configure "aarch64-$1" --cross-file "$ports/arm64/cross.ini" -Dtests=true \
-        "-Dc_args=-mbranch-protection=$1" "-Dcpp_args=-mbranch-protection=$1"
+    configure "$1" --cross-file "$ports/arm64/cross.ini" -Dtests=true "${@:3}" \
+        "-Dc_args=-mbranch-protection=$2" "-Dcpp_args=-mbranch-protection=$2"
 }
 
 # Debian packages no AArch64 kernel with pages of 64 KiB.
 port_pages() {
     need qemu-system-arm cpio
     prepare_aarch64
-    configure_aarch64 standard
-    choose aarch64-standard cogo-2-identities cogo-1-shared tasks identity guards
+    printf '[properties]\nhas_kernel = true\n' >"$ports/arm64/kernel.ini"
+    configure_aarch64 pages standard --cross-file "$ports/arm64/kernel.ini"
+    choose pages cogo-2-identities cogo-1-shared tasks identity guards
     local kernel
     kernel=$(kernel_image trixie arm64 arm64-16k)
-    boot "$kernel" "$ports/arm64" aarch64-standard ttyAMA0 qemu-system-aarch64 -machine virt -cpu neoverse-n1
+    boot "$kernel" "$ports/arm64" pages ttyAMA0 qemu-system-aarch64 -machine virt -cpu neoverse-n1
 }
 
 port_aarch64() {
     prepare_aarch64
     local protection
     for protection in none standard; do
-        configure_aarch64 "$protection"
+        configure_aarch64 "aarch64-$protection" "$protection"
         say "Building build/aarch64-$protection"
         quietly ninja -C "build/aarch64-$protection"
         run_tests "aarch64-$protection" "${suites[@]}" --timeout-multiplier 4
