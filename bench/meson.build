@@ -7,8 +7,8 @@ measure = declare_dependency(
 )
 
 bench_cogo = executable('bench-cogo',
-  'cogo/hooks.c', 'cogo/main.c', 'cogo/parallel.c', 'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c',
-  'cogo/tasks.c',
+  'cogo/handover.c', 'cogo/hooks.c', 'cogo/identities.c', 'cogo/main.c', 'cogo/parallel.c',
+  'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c', 'cogo/tasks.c',
   dependencies: [cogo_dep, measure, dependency('dl')])
 soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
 load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])

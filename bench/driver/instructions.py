@@ -84,12 +84,16 @@ def count(name: str, library: Path, folder: Path, options: argparse.Namespace) -
     small, large = (profile_threads(name, size, library, folder / f"{name}.{label}", options)
                     for size, label in ((row.small, "small"), (row.large, "large")))
     operations = (row.large - row.small) * row.operations
-    threads = [{event: (total - small[thread].get(event, 0)) / operations
-                for event, total in large[thread].items()}
-               for thread in large if large[thread] and thread in small]
+    threads = {thread: {event: (total - small[thread].get(event, 0)) / operations
+                        for event, total in large[thread].items()}
+               for thread in large if large[thread] and thread in small}
     if not threads:
         raise Failed("valgrind wrote no counts")
-    return max(threads, key=lambda counts: counts["Ir"])
+    worker = max(threads, key=lambda thread: threads[thread]["Ir"])
+    (folder / f"{name}.large-{worker}").replace(folder / name)
+    for other in folder.glob(f"{name}.*"):
+        other.unlink()
+    return threads[worker]
 
 
 def count_all(library: Path, folder: Path, options: argparse.Namespace) -> dict[str, Counts]:
@@ -145,8 +149,8 @@ def compare(counts: dict[str, Counts], before: dict[str, float], percent: float)
 def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev instructions",
-        epilog="To see where a row's instructions go, run callgrind_annotate on the largest of "
-               "build/bench/profiles/ROW.large-*.")
+        epilog="To see where a row's instructions go, run callgrind_annotate on "
+               "build/bench/profiles/ROW.")
     parser.add_argument("rows", nargs="*", metavar="ROW", type=str.lower,
                         help=f"by default all of: {', '.join(ROWS)}")
     choice = parser.add_mutually_exclusive_group()

@@ -72,6 +72,26 @@ def operations() -> Iterator[Line]:
                    beside((), "hooks", 1, call), at_most=5)
 
 
+def worst_cases() -> Iterator[Line]:
+    for name, label in ("mutex", "a mutex"), ("chan", "a channel"):
+        for uses in 1, 30, 1000, 30000:
+            yield Line("handover", f"{label} that moves after {uses:,} use{'s' * (uses > 1)}", 2,
+                       "ns", {runtime: Figure(run(runtime, f"handover_{name}", 2, uses), "handover")
+                              for runtime in ("cogo", "go")}, ("go",), 1)
+    yield Line("cancel", "cancelling a task on another worker", 2, "ns",
+               beside(("go",), "cancel", 2, "cancel"), ("go",), 1)
+
+
+def identities() -> Iterator[Line]:
+    yield Line("identities", "task that has used malloc, parked in a hook", 2, "B",
+               beside((), "parked_hooked", 2, "parked", once=True), at_most=11000)
+    yield Line("identities", "starting a task with a new identity", 2, "CPU ns",
+               {"cogo": Figure(run("cogo", "identities", 2), "start"),
+                "threads": Figure(run("cogo", "threads", 2), "start")}, ("threads",), 1)
+    yield Line("identities", "a burst's identities, given back in 10 s", 2, "%",
+               beside((), "identity_burst", 2, "returned", once=True), at_least=90)
+
+
 def real_work() -> Iterator[Line]:
     rivals = ("go", "tokio")
     for microseconds in 1, 10, 100:
@@ -226,6 +246,8 @@ SECTIONS = [
     Section("Waiting behind other requests", list(waits())),
     Section("The scheduler", list(core())),
     Section("Real work", list(real_work())),
+    Section("Objects that change hands", list(worst_cases())),
+    Section("Thread identities", list(identities())),
     Section("Other operations", list(operations())),
     Section("Memory", list(memory())),
     Section("Work per task as workers are added", list(work_per_task())),

@@ -287,6 +287,11 @@ func main() {
 		report(w, forkjoin(), "ms")
 	case "select":
 		report(w, selects(), "ns")
+	case "handover_mutex", "handover_chan":
+		uses, _ := strconv.Atoi(os.Args[3])
+		report("handover", handover(uses, w == "handover_chan"), "ns")
+	case "cancel":
+		report(w, cancelEach(), "ns")
 	case "wake":
 		wake()
 	case "http":
