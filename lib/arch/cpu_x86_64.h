@@ -56,7 +56,10 @@ static inline void cpu_load_float_modes(const struct float_modes *modes)
 /* Only near the end of a page: elsewhere it could not fault, and would fetch a cold line. */
 static inline void cpu_probe_stack(void)
 {
-    __asm__ volatile("testl $0xe00, %%esp; jnz 1f; cmpb $0, -512(%%rsp); 1:" : : : "cc");
+    int near_end;
+    __asm__ volatile("testl $0xe00, %%esp" : "=@ccz"(near_end));
+    if (__builtin_expect(near_end, 0))
+        __asm__ volatile("cmpb $0, -512(%%rsp)" : : : "cc");
 }
 
 static inline uintptr_t cpu_interrupted_stack(const ucontext_t *interrupted)

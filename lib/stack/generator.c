@@ -22,10 +22,12 @@ struct co_generator {
     /* That side's, too. */
     struct exception_state exceptions;
     struct fiber *fiber; /* under a sanitizer */
+    /* Set while either of those is in use, and if the stack borrows its guard. It is a word so that
+     * one branch can test it together with the thread's exceptions. */
+    uintptr_t needs_care;
 
     enum generator_state state;
     bool started;
-    bool needs_care; /* its stack borrows its guard, or a sanitizer is active */
     uint8_t epoch;
     int result;
     int (*fn)(void *arg);
@@ -76,10 +78,20 @@ static int jump(co_generator *generator, context *save, context to, int result)
     return cogo_fiber_jump(save, other, to, result);
 }
 
-/* `self->nested` already names the stack that the jump goes to. */
-static NOINLINE int cross_carefully(co_generator *generator, co_task *self, context *save,
-                                    context to, int result)
+static bool always_needs_care(const co_generator *generator)
 {
+    return sanitizer_active() || stack_borrows_guard(generator->nested.stack);
+}
+
+/* `self->nested` already names the stack that the jump goes to. The first three arguments are
+ * cogo_jump's, so that both calls find them in the same registers. */
+static NOINLINE int cross_carefully(context *save, context to, int result, co_generator *generator,
+                                    co_task *self, struct exception_state *exceptions)
+{
+    struct exception_state mine = *exceptions;
+    *exceptions = generator->exceptions;
+    generator->exceptions = mine;
+    generator->needs_care = mine.words[0] | mine.words[1] | always_needs_care(generator);
     if (!self->borrows_guard && !stack_borrows_guard(generator->nested.stack))
         return jump(generator, save, to, result);
     self->borrows_guard = true;
@@ -96,17 +108,13 @@ static NOINLINE int cross_carefully(co_generator *generator, co_task *self, cont
     return result;
 }
 
-/* What both directions have in common. `exceptions` is the thread's, or NULL without C++. */
+/* What both directions have in common. `exceptions` is the thread's. */
 ALWAYS_INLINE int cross(co_generator *generator, co_task *self, struct exception_state *exceptions,
                         context *save, context to, int result)
 {
-    if (exceptions) {
-        struct exception_state mine = *exceptions;
-        *exceptions = generator->exceptions;
-        generator->exceptions = mine;
-    }
-    if (unlikely(generator->needs_care || self->borrows_guard))
-        return cross_carefully(generator, self, save, to, result);
+    if (unlikely(exceptions->words[0] | exceptions->words[1] | generator->needs_care) ||
+        unlikely(self->borrows_guard))
+        return cross_carefully(save, to, result, generator, self, exceptions);
     return cogo_jump(save, to, result);
 }
 
@@ -142,7 +150,8 @@ ALWAYS_INLINE int leave(co_generator *generator, co_task *self, struct exception
 
 static NOINLINE struct exception_state *thread_exceptions(void)
 {
-    return __cxa_get_globals ? __cxa_get_globals() : NULL;
+    static THREAD_LOCAL struct exception_state without_cxx;
+    return __cxa_get_globals ? __cxa_get_globals() : &without_cxx;
 }
 
 static void run(void *arg)
@@ -169,7 +178,7 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
     }
     *generator =
         (co_generator){.nested.stack = stack, .epoch = cogo_fork_epoch, .fn = fn, .arg = arg};
-    generator->needs_care = sanitizer_active() || stack_borrows_guard(stack);
+    generator->needs_care = always_needs_care(generator);
     if (sanitizer_active()) {
         generator->fiber = cogo_fiber_open(stack_bottom(stack), stack_top(stack), "generator");
         generator->suspended = cogo_fiber_prepare(generator->fiber, run, generator);
