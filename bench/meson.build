@@ -19,6 +19,8 @@ executable('bench-sharing', 'instruments/cache_lines.c', 'instruments/sharing.c'
 shared_module('step_clock', 'instruments/step_clock.c', name_prefix: '')
 
 if add_languages('cpp', native: false, required: false)
+  executable('bench-cxx', 'cogo/cxx.cpp', dependencies: [cogo_dep, measure],
+    override_options: 'cpp_std=c++20', build_by_default: false)
   boost = dependency('boost', modules: ['fiber', 'context'], static: true, required: false)
   if boost.found()
     executable('bench-boost', 'peers/boost/main.cpp', cpp_args: '-DNDEBUG',

@@ -2,6 +2,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cxx_rows import cxx
 from model import Figure, Line, Run, Section
 
 PEERS = ("go", "tokio", "boost")
@@ -248,6 +249,7 @@ SECTIONS = [
     Section("Real work", list(real_work())),
     Section("Objects that change hands", list(worst_cases())),
     Section("Thread identities", list(identities())),
+    Section("C++", list(cxx())),
     Section("Other operations", list(operations())),
     Section("Memory", list(memory())),
     Section("Work per task as workers are added", list(work_per_task())),
