@@ -56,9 +56,9 @@ static void tear_down(void)
     cogo_stack_cache_flush(&cogo_external.caches.stacks);
     cogo_external.caches = (struct caches){0};
     cogo_stacks_trim_all();
-    cogo_guests_pause();
+    cogo_executors_pause();
     cogo_records_trim();
-    cogo_guests_go_on(true);
+    cogo_executors_go_on(true);
     cogo_overflow_uninstall();
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPED);
 }
@@ -67,7 +67,7 @@ static int set_up(void)
 {
     const co_config *config = &cogo_scheduler.config;
     cogo_scheduler.stack_class = stack_class_for(config->stack_size);
-    if (!cogo_scheduler.events) /* guests read it while the runtime is stopped */
+    if (!cogo_scheduler.events) /* local executors read it while the runtime is stopped */
         cogo_scheduler.events = &cogo_descriptor_events;
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
@@ -120,7 +120,7 @@ int co_start(const co_config *config)
 
 static void cancel_record(co_task *task, void *forced)
 {
-    if (task_may_be_guests(task))
+    if (task_may_be_local(task))
         return;
     if (*(bool *)forced)
         cogo_wait_force_cancel(task);
@@ -130,16 +130,16 @@ static void cancel_record(co_task *task, void *forced)
 
 static void cancel_all(bool forced)
 {
-    cogo_guests_pause();
+    cogo_executors_pause();
     cogo_records_visit(cancel_record, &forced);
-    cogo_guests_go_on(false);
+    cogo_executors_go_on(false);
 }
 
 static void wait_out_queue_locks(void)
 {
     cogo_fence_all_threads();
     FOR_EACH_WORKER (worker)
-        cogo_wait_for_owner(&worker->queue_lock);
+        cogo_wait_for_owner(&worker->executor.queue_lock);
 }
 
 static void begin_stopping(void)
@@ -156,10 +156,10 @@ static bool all_tasks_have_ended(void)
     uint64_t ended = 0;
     /* Acquire: pairs with the release that counts a task as finished. */
     FOR_EACH_WORKER (worker)
-        ended += atomic_load_explicit(&worker->finishes, memory_order_acquire);
+        ended += atomic_load_explicit(&worker->executor.finishes, memory_order_acquire);
     uint64_t spawned = load_relaxed(&cogo_external.caches.spawns);
     FOR_EACH_WORKER (worker)
-        spawned += load_relaxed(&worker->caches.spawns);
+        spawned += load_relaxed(&worker->executor.caches.spawns);
     return ended == spawned;
 }
 
@@ -189,7 +189,7 @@ static int finish_stopping(int64_t deadline)
 
 static int stop(co_deadline deadline, bool forced)
 {
-    if (current_worker())
+    if (current_executor())
         return -EDEADLK;
     int saved = errno;
     thread_lock(&transitions);
@@ -222,7 +222,7 @@ int co_force_stop(co_deadline deadline)
 
 int co_drain(co_deadline deadline)
 {
-    if (current_worker())
+    if (current_executor())
         return -EDEADLK;
     int saved = errno;
     int64_t until = wait_deadline(wait_self(), deadline);
@@ -265,7 +265,7 @@ static void after_fork_in_parent(void)
  * stacks are abandoned rather than freed: other threads were changing them at the fork. */
 static void after_fork_in_child(void)
 {
-    struct worker *own = current_worker();
+    struct executor *own = current_executor();
     cogo_abandon_freed_memory(true);
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();
@@ -273,10 +273,10 @@ static void after_fork_in_child(void)
     cogo_poll_threads_forget();
     cogo_descriptors_forget();
     FOR_EACH_WORKER (worker)
-        cogo_reactor_forget(worker->reactor);
-    cogo_guests_forget(cogo_reactor_forget);
+        cogo_reactor_forget(worker->executor.reactor);
+    cogo_executors_forget(cogo_reactor_forget);
     cogo_monitor_free();
-    cogo_thread_worker = NULL;
+    cogo_thread_executor = NULL;
     cogo_fork_epoch++;
     cogo_scheduler = (struct scheduler){0};
     cogo_external = (struct external_threads){0};

@@ -70,7 +70,7 @@ int cogo_descriptor_get(int fd, struct descriptor **found)
     return 0;
 }
 
-void cogo_budget_spent(struct worker *spender)
+void cogo_budget_spent(struct executor *spender)
 {
     (void)spender;
 }
@@ -102,17 +102,18 @@ static void set_up(void)
     cogo_descriptors_are_tracked = true;
     cogo_scheduler.workers = &worker;
     cogo_scheduler.regular = 1;
-    worker.reactor = (struct reactor *)reactor;
-    worker.current = &task;
+    worker.executor.reactor = (struct reactor *)reactor;
+    worker.executor.current = &task;
     task = (co_task){.state = TASK_RUNNING, .limit = NEVER};
-    model_become(&worker);
+    model_become(&worker.executor);
     cogo_io_begin(&call, FD, READING, CO_FOREVER);
 }
 
 static void set_up_registered(void)
 {
     set_up();
-    cogo_reactor_register(worker.reactor, &entry, REGISTER_NEW, EPOLLIN | EPOLLRDHUP | EPOLLPRI);
+    cogo_reactor_register(worker.executor.reactor, &entry, REGISTER_NEW,
+                          EPOLLIN | EPOLLRDHUP | EPOLLPRI);
     size_t used = ARRAY_LENGTH(reactor);
     while (used && !reactor[used - 1])
         used--;
@@ -123,7 +124,7 @@ static void set_up_registered(void)
 static void read_to_the_end(void)
 {
     char buffer[8];
-    model_become(&worker);
+    model_become(&worker.executor);
     long bytes = cogo_io_transfer(&call, &(struct iovec){buffer, sizeof buffer}, 1, 0);
     while (bytes > 0 && !cogo_io_begin(&call, FD, READING, CO_FOREVER))
         bytes = cogo_io_transfer(&call, &(struct iovec){buffer, sizeof buffer}, 1, 0);
@@ -133,7 +134,7 @@ static void read_to_the_end(void)
 static void read_once(void)
 {
     char byte;
-    model_become(&worker);
+    model_become(&worker.executor);
     result = cogo_io_transfer(&call, &(struct iovec){&byte, 1}, 1, 0);
 }
 

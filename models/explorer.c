@@ -27,7 +27,7 @@ struct store {
 struct thread {
     void *resume[5]; /* for __builtin_longjmp */
     char *lowest;    /* of the live bytes on its stack */
-    struct worker *worker;
+    struct executor *executor;
     enum need need;
     const volatile void *subject; /* the word, or the thread, that `need` is about */
     const char *site;
@@ -119,11 +119,11 @@ void model_give_up(const char *cause)
     exit(BROKEN);
 }
 
-void model_become(struct worker *worker)
+void model_become(struct executor *executor)
 {
-    cogo_thread_worker = worker;
+    cogo_thread_executor = executor;
     if (search->running)
-        search->running->worker = worker;
+        search->running->executor = executor;
 }
 
 static bool is_shared(const volatile void *object, bool writing)
@@ -295,7 +295,7 @@ static NOINLINE void run(struct thread *thread, const ucontext_t *start)
     char *stack = search->stacks[thread - threads];
     memset(stack, 0, start ? 0 : (size_t)(thread->lowest - stack));
     search->running = thread;
-    cogo_thread_worker = thread->worker;
+    cogo_thread_executor = thread->executor;
     if (!__builtin_setjmp(search->resume)) {
         if (start)
             setcontext(start);
@@ -430,7 +430,7 @@ static void check(const struct scenario *scenario, const char *pristine)
         search->seen = allocate(SEEN_SIZE * sizeof *search->seen);
         search->states = 0;
         search->learnt = false;
-        cogo_thread_worker = NULL;
+        cogo_thread_executor = NULL;
         if (scenario->set_up)
             scenario->set_up();
         for (int i = 0; i < MODEL_THREADS; i++)

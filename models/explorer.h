@@ -43,6 +43,6 @@ int model_take(_Atomic int *word);
 void model_spin(void);
 /* Has every thread's buffer be empty at some moment, as membarrier does. */
 void model_fence_all(void);
-/* Sets what current_worker gives in the calling thread. */
-void model_become(struct worker *worker);
+/* Sets what current_executor gives in the calling thread. */
+void model_become(struct executor *executor);
 NORETURN void model_exit(void);

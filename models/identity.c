@@ -17,8 +17,8 @@
 
 enum { IDENTITIES = 12, ENOUGH_TO_SPILL = 9 };
 
-/* A block holds only the word in which current_worker looks. */
-static struct worker *blocks[IDENTITIES + 2];
+/* A block holds only the word in which current_executor looks. */
+static struct executor *blocks[IDENTITIES + 2];
 static struct identity identities[IDENTITIES];
 static int made;
 /* Atomic, so that each change of a thread pointer is a step of its own. */
@@ -35,13 +35,13 @@ static int waits_ended, sent;
 
 char *thread_pointer_get(void)
 {
-    return (char *)&cogo_thread_worker;
+    return (char *)&cogo_thread_executor;
 }
 
 void thread_pointer_set(const char *pointer, bool by_instruction)
 {
     (void)by_instruction;
-    int index = current_worker()->index;
+    int index = current_executor()->index;
     atomic_exchange_explicit(&in_use[index], pointer, memory_order_relaxed);
     model_assert(load_relaxed(&in_use[!index]) != pointer, "two workers use one identity");
 }
@@ -79,24 +79,25 @@ static void set_up(void)
     cogo_scheduler.workers = workers;
     cogo_task_identities_start(true);
     for (int i = 0; i < 2; i++) {
-        struct worker *worker = &workers[i];
-        worker->index = i;
-        worker->errno_location = &error_number;
-        worker->exceptions = &no_exceptions;
-        worker->switches.left = worker->calls.left = 100;
-        cogo_worker_identities_open(worker);
-        in_use[i] = worker->identities.home.thread_pointer = (char *)&blocks[IDENTITIES + i];
+        struct executor *executor = &workers[i].executor;
+        executor->index = i;
+        executor->errno_location = &error_number;
+        executor->exceptions = &no_exceptions;
+        executor->switches.left = executor->calls.left = 100;
+        cogo_executor_identities_open(executor);
+        in_use[i] = executor->identities.home.thread_pointer = (char *)&blocks[IDENTITIES + i];
     }
-    task = (co_task){.worker = workers, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
-    workers[0].current = &task;
+    task = (co_task){
+        .executor = &workers->executor, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
+    workers[0].executor.current = &task;
     chan = co_chan_new(sizeof(int), 0);
 }
 
 static void set_up_with_successor(void)
 {
     set_up();
-    successor = (co_task){.worker = workers, .state = TASK_READY, .limit = NEVER};
-    queue_push(&workers[0], &successor);
+    successor = (co_task){.executor = &workers->executor, .state = TASK_READY, .limit = NEVER};
+    queue_push(&workers[0].executor, &successor);
 }
 
 static void set_up_with_full_cache(void)
@@ -104,24 +105,24 @@ static void set_up_with_full_cache(void)
     set_up();
     for (int i = 0; i < ENOUGH_TO_SPILL; i++) {
         struct identity *identity = cogo_identity_make();
-        identity->next = workers[0].identities.free;
-        workers[0].identities.free = identity;
-        workers[0].identities.free_count++;
+        identity->next = workers[0].executor.identities.free;
+        workers[0].executor.identities.free = identity;
+        workers[0].executor.identities.free_count++;
     }
 }
 
 int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_stack)
 {
     (void)to, (void)value;
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     if (save != &task.context) {
-        atomic_store_explicit(&resumed, worker->index + 1, memory_order_release);
+        atomic_store_explicit(&resumed, executor->index + 1, memory_order_release);
         return 0;
     }
-    if (running_task(worker))
-        model_assert(in_use[worker->index] != held, "another task runs on a held identity");
+    if (running_task(executor))
+        model_assert(in_use[executor->index] != held, "another task runs on a held identity");
     atomic_store_explicit(on_stack, false, memory_order_release);
-    model_become(&workers[model_take(&resumed) - 1]);
+    model_become(&workers[model_take(&resumed) - 1].executor);
     return 0;
 }
 
@@ -142,7 +143,8 @@ void cogo_global_push(co_task *woken)
     /* Stands for the release of the queue's lock and the acquire of whoever takes the task. */
     static _Atomic int pushes;
     atomic_fetch_add_explicit(&pushes, 1, memory_order_acq_rel);
-    struct worker *other = &workers[load_relaxed(&woken->worker) == workers];
+    struct executor *other =
+        &workers[load_relaxed(&woken->executor) == &workers->executor].executor;
     model_become(other);
     cogo_switch_from_scheduler(other, woken);
     model_become(NULL);
@@ -150,12 +152,12 @@ void cogo_global_push(co_task *woken)
 
 static void wait_in_a_hook(void)
 {
-    model_become(&workers[0]);
-    identity_prepare_for(&workers[0], &task);
+    model_become(&workers[0].executor);
+    identity_prepare_for(&workers[0].executor, &task);
     task_enter_hook(&task);
     held = in_use[0];
     co_chan_recv(chan, &(int){0}, CO_FOREVER);
-    model_assert(in_use[current_worker()->index] == held, "the task has lost its identity");
+    model_assert(in_use[current_executor()->index] == held, "the task has lost its identity");
     task_leave_hook(&task);
     held = NULL;
     waits_ended++;
@@ -182,21 +184,22 @@ static void offer_twice(void)
 /* As for a task that holds no identity. The first has too many free ones, and the second none. */
 static void spill_some(void)
 {
-    model_become(&workers[0]);
-    identity_prepare_for(&workers[0], &successor);
+    model_become(&workers[0].executor);
+    identity_prepare_for(&workers[0].executor, &successor);
 }
 
 static void take_one(void)
 {
-    model_become(&workers[1]);
-    identity_prepare_for(&workers[1], &successor);
+    model_become(&workers[1].executor);
+    identity_prepare_for(&workers[1].executor, &successor);
 }
 
 static void at_rest(void)
 {
     model_assert(waits_ended == sent, "a task is not resumed");
-    for (const struct identity *one = workers[0].identities.free; one; one = one->next)
-        for (const struct identity *other = workers[1].identities.free; other; other = other->next)
+    for (const struct identity *one = workers[0].executor.identities.free; one; one = one->next)
+        for (const struct identity *other = workers[1].executor.identities.free; other;
+             other = other->next)
             model_assert(one != other, "an identity is free on two workers");
 }
 

@@ -74,10 +74,10 @@ struct theft cogo_steal(struct worker *thief)
     return (struct theft){.task = task, .count = task != NULL};
 }
 
-void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
+void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 {
     (void)task;
-    worker->reactor->held = true;
+    executor->reactor->held = true;
     model_exit();
 }
 
@@ -90,15 +90,15 @@ static void set_up(void)
         ARRAY_LENGTH(workers);
     cogo_scheduler.phase = PHASE_RUNNING;
     for (int i = 0; i < WORKERS; i++) {
-        workers[i].reactor = &reactors[i];
-        workers[i].timers.earliest = NEVER;
+        workers[i].executor.reactor = &reactors[i];
+        workers[i].executor.timers.earliest = NEVER;
     }
     cogo_deque_init(&workers[BUSY].deque, 2);
 }
 
 static void work(struct worker *worker)
 {
-    model_become(worker);
+    model_become(&worker->executor);
     cogo_scheduler_run(worker);
 }
 
@@ -115,7 +115,7 @@ static void second(void)
 
 static void send_to_first(void)
 {
-    cogo_inbox_send(&workers[0], &tasks[0]);
+    cogo_inbox_send(&workers[0].executor, &tasks[0]);
 }
 
 static void spawn(void)
@@ -154,13 +154,13 @@ static void distract_searcher(void)
     model_await(&reactors[1].has_slept);
     idle_notify();
     cogo_global_push(&tasks[0]);
-    cogo_inbox_send(&workers[1], &tasks[1]);
+    cogo_inbox_send(&workers[1].executor, &tasks[1]);
 }
 
 static void end_runtime(void)
 {
     atomic_store(&cogo_scheduler.phase, PHASE_EXITING);
-    cogo_idle_kick(&workers[0]);
+    cogo_executor_kick(&workers[0].executor);
 }
 
 static void work_to_the_end(void)
@@ -175,7 +175,7 @@ static void set_up_spare(void)
     set_up();
     workers[1].spare = true;
     workers[1].role = ROLE_DISMISSED;
-    tasks[0].worker = &workers[1];
+    tasks[0].executor = &workers[1].executor;
     resident_add(&tasks[0]);
 }
 
@@ -199,7 +199,8 @@ static void at_rest(void)
     for (int i = 0; i < WORKERS; i++) {
         if (reactors[i].held || !load_relaxed(&reactors[i].has_slept))
             continue;
-        model_assert(!load_relaxed(&workers[i].inbox), "a worker sleeps with a task in its inbox");
+        model_assert(!load_relaxed(&workers[i].executor.inbox),
+                     "a worker sleeps with a task in its inbox");
         model_assert(!cogo_work_is_on_offer() && !load_relaxed(&cogo_ranked.levels),
                      "a worker sleeps while a task is on offer");
         model_assert(cogo_scheduler.phase == PHASE_RUNNING, "a worker sleeps through the stop");

@@ -39,18 +39,18 @@ void cogo_wait_wake_all(struct task_list claimed)
         cogo_wait_wake(task);
 }
 
-void cogo_budget_spent(struct worker *worker)
+void cogo_budget_spent(struct executor *executor)
 {
-    (void)worker;
+    (void)executor;
 }
 
 static void begin_task(void)
 {
     int index = begun++;
     tasks[index] = (co_task){.state = TASK_RUNNING, .limit = NEVER};
-    workers[index].current = &tasks[index];
-    workers[index].calls.left = 100; /* so that the fast paths are taken */
-    model_become(&workers[index]);
+    workers[index].executor.current = &tasks[index];
+    workers[index].executor.calls.left = 100; /* so that the fast paths are taken */
+    model_become(&workers[index].executor);
 }
 
 static void add_and_unlock(void)

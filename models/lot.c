@@ -37,7 +37,7 @@ struct bucket (*the_lot(void))[1 << LOT_BUCKET_BITS]
 
 static volatile int *locks_held_here(void)
 {
-    return &lock_counts[current_worker() - workers];
+    return &lock_counts[current_executor()->index];
 }
 
 __thread struct hook_thread cogo_hook_thread;
@@ -80,11 +80,11 @@ static co_task *begin_task(void)
 {
     int index = begun++;
     tasks[index] = (co_task){.state = TASK_RUNNING, .limit = NEVER, .hook_depth = 1};
-    tasks[index].worker = &workers[index];
-    workers[index].current = &tasks[index];
-    workers[index].index = index;
-    workers[index].calls.left = 100;
-    model_become(&workers[index]);
+    tasks[index].executor = &workers[index].executor;
+    workers[index].executor.current = &tasks[index];
+    workers[index].executor.index = index;
+    workers[index].executor.calls.left = 100;
+    model_become(&workers[index].executor);
     return &tasks[index];
 }
 
@@ -94,7 +94,7 @@ static co_task *begin_pinned_task(void)
     co_task *self = begin_task();
     self->pins = 1;
     cogo_scheduler.workers = workers;
-    cogo_scheduler.worker_count = 1;
+    cogo_scheduler.worker_count = cogo_scheduler.staffed = 1;
     workers[HOGGED].stuck = true;
     return self;
 }

@@ -115,9 +115,9 @@ struct theft cogo_steal(struct worker *thief)
     return (struct theft){0};
 }
 
-void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
+void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 {
-    (void)worker, (void)task;
+    (void)executor, (void)task;
     model_give_up("the spare has found a task");
 }
 
@@ -135,9 +135,9 @@ static void set_up(void)
     cogo_scheduler.staffed = cogo_scheduler.regular = cogo_scheduler.most_spares = 1;
     cogo_scheduler.phase = PHASE_RUNNING;
     for (int i = 0; i < 2; i++) {
-        workers[i].index = i;
-        workers[i].reactor = &reactors[i];
-        workers[i].timers.earliest = NEVER;
+        workers[i].executor.index = i;
+        workers[i].executor.reactor = &reactors[i];
+        workers[i].executor.timers.earliest = NEVER;
         workers[i].resting = true;
     }
     workers[0].role = ROLE_HIRED;
@@ -163,16 +163,16 @@ static void set_up_blocked(void)
 {
     set_up();
     workers[0].resting = false;
-    workers[0].current = &hog;
-    workers[0].thread_id = 1;
-    queue_push(&workers[0], &victim);
+    workers[0].executor.current = &hog;
+    workers[0].executor.thread_id = 1;
+    queue_push(&workers[0].executor, &victim);
     timed_sleeps_left = 2;
 }
 
 static void set_up_descheduled(void)
 {
     set_up_blocked();
-    workers[0].thread_id = 2;
+    workers[0].executor.thread_id = 2;
     cogo_global_push(&other);
     timed_sleeps_left = 5;
 }
@@ -180,15 +180,15 @@ static void set_up_descheduled(void)
 /* The hog's turn ends. */
 static void pick_next(void)
 {
-    owner_lock(&workers[0].queue_lock);
-    count_up(&workers[0].ticks, 1);
-    owner_took = queue_pop(&workers[0]) != NULL;
-    owner_unlock(&workers[0].queue_lock);
+    owner_lock(&workers[0].executor.queue_lock);
+    count_up(&workers[0].executor.ticks, 1);
+    owner_took = queue_pop(&workers[0].executor) != NULL;
+    owner_unlock(&workers[0].executor.queue_lock);
 }
 
 static void is_taken_once(void)
 {
-    model_assert(owner_took + cogo_global_length() == 1 && !queue_length(&workers[0]),
+    model_assert(owner_took + cogo_global_length() == 1 && !queue_length(&workers[0].executor),
                  "a task is lost, or taken twice");
 }
 
@@ -212,7 +212,7 @@ static void set_up_dismissed(void)
 
 static void spare(void)
 {
-    model_become(&workers[1]);
+    model_become(&workers[1].executor);
     cogo_scheduler_run(&workers[1]);
     spare_has_thread = false;
     atomic_store_explicit(&workers[1].role, ROLE_ABSENT, memory_order_release);

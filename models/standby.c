@@ -89,12 +89,12 @@ bool cogo_work_is_on_offer(void)
     return false;
 }
 
-void cogo_switch_from_scheduler(struct worker *worker, co_task *task)
+void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 {
     if (task == &short_task)
         return;
     long_runs++;
-    worker->reactor->in_task = true;
+    executor->reactor->in_task = true;
     model_exit();
 }
 
@@ -107,17 +107,17 @@ static void set_up(void)
     cogo_scheduler.worker_count = cogo_scheduler.staffed = cogo_scheduler.regular = WORKERS;
     cogo_scheduler.phase = PHASE_RUNNING;
     for (int i = 0; i < WORKERS; i++) {
-        workers[i].index = i;
-        workers[i].reactor = &reactors[i];
-        workers[i].timers.earliest = NEVER;
+        workers[i].executor.index = i;
+        workers[i].executor.reactor = &reactors[i];
+        workers[i].executor.timers.earliest = NEVER;
         workers[i].resting = true;
-        workers[i].now = clock_now();
+        workers[i].executor.now = clock_now();
     }
 }
 
 static void work(struct worker *worker)
 {
-    model_become(worker);
+    model_become(&worker->executor);
     cogo_scheduler_run(worker);
 }
 
@@ -134,7 +134,7 @@ static void second(void)
 static void set_up_long_task(void)
 {
     set_up();
-    queue_push(&workers[0], &long_task);
+    queue_push(&workers[0].executor, &long_task);
 }
 
 /* The last worker sleeps from the start. */
@@ -144,13 +144,13 @@ static void set_up_short_task(void)
     cogo_idle_count_in();
     cogo_idle_join(&workers[2], false);
     reactors[2].asleep = true;
-    queue_push(&workers[1], &short_task);
+    queue_push(&workers[1].executor, &short_task);
 }
 
 static void set_up_both_tasks(void)
 {
     set_up_short_task();
-    queue_push(&workers[0], &long_task);
+    queue_push(&workers[0].executor, &long_task);
 }
 
 /* The last worker has been in one task for long, so the standby need not look at it often. */
@@ -159,19 +159,19 @@ static void set_up_held(void)
     set_up();
     cogo_idle_count_in();
     workers[2].resting = false;
-    workers[2].current = &short_task;
+    workers[2].executor.current = &short_task;
 }
 
 static void set_up_held_and_long_task(void)
 {
     set_up_held();
-    queue_push(&workers[0], &long_task);
+    queue_push(&workers[0].executor, &long_task);
 }
 
 static void set_up_task_behind_held(void)
 {
     set_up_held();
-    queue_push(&workers[2], &long_task);
+    queue_push(&workers[2].executor, &long_task);
 }
 
 static void is_covered(void)
@@ -194,7 +194,7 @@ static void is_quiet(void)
 
 static void send_to_first(void)
 {
-    cogo_inbox_send(&workers[0], &long_task);
+    cogo_inbox_send(&workers[0].executor, &long_task);
 }
 
 static void steal_events(void)
@@ -215,7 +215,8 @@ static void has_run(void)
 
 static void is_taken_once(void)
 {
-    model_assert(long_runs + queue_length(&workers[2]) == 1, "a task is lost, or taken twice");
+    model_assert(long_runs + queue_length(&workers[2].executor) == 1,
+                 "a task is lost, or taken twice");
     model_assert(long_runs || reactors[1].looks_soon, "a task is left behind a held worker");
 }
 

@@ -35,20 +35,21 @@ static void set_up(void)
 {
     cogo_scheduler.workers = workers;
     for (int i = 0; i < 2; i++) {
-        struct worker *worker = &workers[i];
-        worker->index = i;
-        worker->errno_location = &error_number;
-        worker->exceptions = &no_exceptions;
-        worker->switches.left = worker->calls.left = 100;
+        struct executor *executor = &workers[i].executor;
+        executor->index = i;
+        executor->errno_location = &error_number;
+        executor->exceptions = &no_exceptions;
+        executor->switches.left = executor->calls.left = 100;
         /* Room for one timer: the heap's own first size would swell every state. */
-        worker->timers.slots = cogo_alloc(sizeof *worker->timers.slots);
-        worker->timers.places = cogo_alloc(sizeof *worker->timers.places);
-        worker->timers.tasks = cogo_alloc(sizeof *worker->timers.tasks);
-        worker->timers.capacity = 1;
-        worker->timers.earliest = NEVER;
+        executor->timers.slots = cogo_alloc(sizeof *executor->timers.slots);
+        executor->timers.places = cogo_alloc(sizeof *executor->timers.places);
+        executor->timers.tasks = cogo_alloc(sizeof *executor->timers.tasks);
+        executor->timers.capacity = 1;
+        executor->timers.earliest = NEVER;
     }
-    task = (co_task){.worker = workers, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
-    workers[0].current = &task;
+    task = (co_task){
+        .executor = &workers->executor, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
+    workers[0].executor.current = &task;
     chan = co_chan_new(sizeof(int), 0);
     silent = co_chan_new(sizeof(int), 0);
 }
@@ -60,13 +61,13 @@ int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_s
         model_assert(is_off_stack, "the task is resumed while it is on its stack");
         is_off_stack = false;
         resumed_with = value;
-        atomic_store_explicit(&resumed, current_worker()->index + 1, memory_order_release);
+        atomic_store_explicit(&resumed, current_executor()->index + 1, memory_order_release);
         return 0;
     }
     is_off_stack = true;
     atomic_store_explicit(on_stack, false, memory_order_release);
     atomic_store_explicit(&has_parked, 1, memory_order_release);
-    model_become(&workers[model_take(&resumed) - 1]);
+    model_become(&workers[model_take(&resumed) - 1].executor);
     return resumed_with;
 }
 
@@ -87,7 +88,8 @@ void cogo_global_push(co_task *woken)
     /* Stands for the release of the queue's lock and the acquire of whoever takes the task. */
     static _Atomic int pushes;
     atomic_fetch_add_explicit(&pushes, 1, memory_order_acq_rel);
-    struct worker *other = &workers[load_relaxed(&woken->worker) == workers];
+    struct executor *other =
+        &workers[load_relaxed(&woken->executor) == &workers->executor].executor;
     model_become(other);
     cogo_switch_from_scheduler(other, woken);
     model_become(NULL);
@@ -96,7 +98,7 @@ void cogo_global_push(co_task *woken)
 static void receive_until(int64_t deadline)
 {
     int item = 0;
-    model_become(&workers[0]);
+    model_become(&workers[0].executor);
     result = co_chan_recv(chan, &item, (co_deadline){deadline});
     model_assert(result || item == ITEM, "the receive succeeds without the item");
 }
@@ -125,7 +127,7 @@ static void offer(void)
 
 static void expire(void)
 {
-    cogo_timers_fire(&workers[0], DEADLINE);
+    cogo_timers_fire(&workers[0].executor, DEADLINE);
 }
 
 static void cancel(void)
@@ -151,7 +153,7 @@ static void at_rest(void)
     if (result != PENDING)
         return;
     model_assert(!load_relaxed(&task.cancelled), "a cancellation is lost");
-    model_assert(timers_are_due(&workers[0], DEADLINE), "a timeout is lost");
+    model_assert(timers_are_due(&workers[0].executor, DEADLINE), "a timeout is lost");
 }
 
 const struct scenario model_scenarios[] = {

@@ -147,10 +147,10 @@ static long obey_mode(struct io_call *io)
  * That keeps a socket which is always ready from starving the others. */
 static COLD int give_way_if_due(struct libc_call *call)
 {
-    struct worker *worker = current_worker();
-    bool due = in_libco_coroutine() && cogo_slice_is_spent(worker) &&
+    struct executor *executor = current_executor();
+    bool due = in_libco_coroutine() && cogo_slice_is_spent(executor) &&
                socket_patience(call->io.watch.entry, READING) != NO_PATIENCE;
-    return due ? cogo_guest_give_way(call->io.self) : 0;
+    return due ? cogo_executor_give_way(call->io.self) : 0;
 }
 
 ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direction)

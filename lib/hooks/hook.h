@@ -47,7 +47,7 @@ co_task *cogo_hooked_task(const void *caller);
  * or the allocator, in a signal handler, during exit, in a child of vfork, or switched off. */
 ALWAYS_INLINE co_task *hooked_task(void)
 {
-    return likely(!current_worker()) ? NULL : cogo_hooked_task(__builtin_return_address(0));
+    return likely(!current_executor()) ? NULL : cogo_hooked_task(__builtin_return_address(0));
 }
 
 /* Compiled libraries keep the address of errno, and of other thread-local data, across a call. So
@@ -119,18 +119,18 @@ static inline long kernel_result(long result)
 }
 
 /* Makes the calling task's hooks plain libc until plain_end, which takes the result. */
-static inline struct worker *plain_begin(void)
+static inline struct executor *plain_begin(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
-    return worker;
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->no_switch++;
+    return executor;
 }
 
-static inline void plain_end(struct worker *worker)
+static inline void plain_end(struct executor *executor)
 {
-    if (worker)
-        worker->no_switch--;
+    if (executor)
+        executor->no_switch--;
 }
 
 static inline bool timespec_is_valid(const struct timespec *time)

@@ -88,7 +88,7 @@ static bool has_begun(const co_task *task)
 {
     uint8_t state = load_relaxed(&task->state);
     return state != TASK_FREE && state != TASK_NEW && state != TASK_DONE &&
-           !task_may_be_guests(task);
+           !task_may_be_local(task);
 }
 
 static void count_match(struct search *search, co_task *task)
@@ -102,13 +102,13 @@ static void look_for_stack(co_task *task, void *arg)
     struct search *search = arg;
     if (!has_begun(task) || task->kind == TASK_STACKLESS)
         return;
-    struct worker *worker = load_relaxed(&task->worker);
+    struct executor *executor = load_relaxed(&task->executor);
     bool shared = task->kind == TASK_SHARED;
     stack_id stack = shared ? 0 : task->stack;
     if (shared ? !task_is_in_hook(task) : !stack)
         return;
-    char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
-    char *top = shared ? shared_stack_top(worker) : stack_top(stack);
+    char *bottom = shared ? shared_stack_bottom(executor) : stack_bottom(stack);
+    char *top = shared ? shared_stack_top(executor) : stack_top(stack);
     if (search->address - (uintptr_t)bottom < (uintptr_t)(top - bottom))
         count_match(search, task);
 }

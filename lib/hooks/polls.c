@@ -42,7 +42,7 @@ long cogo_poll_in_task(co_task *self, struct pollfd *descriptors, nfds_t count, 
     long ready = poll_in_task(self, descriptors, count, deadline_after_ms(milliseconds), NULL);
     /* Programs written for libco count on every poll that may wait to give the others a turn. */
     if (in_libco_coroutine() && ready > 0 && milliseconds && current_turn() == turn)
-        cogo_guest_give_way(self);
+        cogo_executor_give_way(self);
     return ready;
 }
 

@@ -36,12 +36,12 @@ DEBUGGER_FACTS cogo_debugger_facts[] = {
     FIELD_FACT(co_task, spawn_site),
     FIELD_FACT(co_task, stack),
     FIELD_FACT(co_task, state),
-    FIELD_FACT(co_task, worker),
+    FIELD_FACT(co_task, executor),
 
-    FIELD_FACT(worker, guest),
-    FIELD_FACT(worker, identities.in_use),
-    FIELD_FACT(worker, shared_occupant),
-    FIELD_FACT(worker, thread_id),
+    FIELD_FACT(executor, local),
+    FIELD_FACT(executor, identities.in_use),
+    FIELD_FACT(executor, shared_occupant),
+    FIELD_FACT(executor, thread_id),
 
     FIELD_FACT(identity, errno_location),
     FIELD_FACT(identity, thread_pointer),

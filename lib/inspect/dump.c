@@ -14,6 +14,7 @@
 #include "sched/external.h"
 #include "sched/observer.h"
 #include "sched/shared_stack.h"
+#include "sched/view.h"
 
 #include <cogo/dump.h>
 
@@ -39,7 +40,7 @@ struct dump {
 /* What has to stay the same while a task's stack is read. */
 struct look {
     co_task task;
-    struct worker *worker;
+    int worker; /* or -1 */
     bool copied_out;
     uint64_t ticks;
 };
@@ -51,27 +52,21 @@ static enum task_state state_of(const co_task *task)
     return (enum task_state)earlier(load_relaxed(&task->state), TASK_WAITING);
 }
 
-/* A record that was being reused as it was copied may name a worker from before a restart. */
-static struct worker *worker_of(const co_task *task)
-{
-    uintptr_t offset = (uintptr_t)load_relaxed(&task->worker) - (uintptr_t)cogo_scheduler.workers;
-    size_t index = offset / sizeof(struct worker);
-    return index < (size_t)worker_count() ? &cogo_scheduler.workers[index] : NULL;
-}
-
 static void take_look(const co_task *record, struct look *look)
 {
     GLANCE(&look->task, record);
     enum task_state state = state_of(&look->task);
-    look->worker = state == TASK_FREE || state == TASK_DONE ? NULL : worker_of(&look->task);
+    look->worker =
+        state == TASK_FREE || state == TASK_DONE ? -1 : cogo_worker_index_of(&look->task);
     look->copied_out = false;
-    look->ticks = look->worker && state == TASK_RUNNING ? load_relaxed(&look->worker->ticks) : 0;
-    if (look->worker && look->task.kind == TASK_SHARED) {
+    look->ticks =
+        look->worker >= 0 && state == TASK_RUNNING ? cogo_worker_view(look->worker).turn : 0;
+    if (look->worker >= 0 && look->task.kind == TASK_SHARED) {
         const co_task *occupant;
-        GLANCE(&occupant, &look->worker->shared_occupant);
+        GLANCE(&occupant, &cogo_worker_executor(look->worker)->shared_occupant);
         look->copied_out = occupant != record;
     } else if (look->task.kind == TASK_SHARED && look->task.saved) {
-        /* A guest's: see cogo_guest_run. */
+        /* A local executor's: see cogo_executor_run. */
         struct saved_stack saved;
         look->copied_out = PEEK(&saved, look->task.saved) && saved.size;
     }
@@ -91,8 +86,8 @@ static bool is_unchanged(const struct look *before, const struct look *after)
 
 static bool holds_up_worker(const struct look *look)
 {
-    return state_of(&look->task) == TASK_RUNNING && look->worker &&
-           load_relaxed(&look->worker->stuck);
+    return state_of(&look->task) == TASK_RUNNING && look->worker >= 0 &&
+           cogo_worker_view(look->worker).stuck;
 }
 
 /* Returns false if the task is on the move. */
@@ -183,12 +178,11 @@ static void add_task(co_task *record, void *arg)
     }
     if (state_of(&look.task) == TASK_FREE)
         return;
-    struct sighting sighting = {.id = look.task.id,
-                                .worker = look.worker ? look.worker->index : -1,
-                                .stuck = holds_up_worker(&look)};
+    struct sighting sighting = {
+        .id = look.task.id, .worker = look.worker, .stuck = holds_up_worker(&look)};
     if (sighting.stuck) {
         int64_t last_seen;
-        GLANCE(&last_seen, &look.worker->now);
+        GLANCE(&last_seen, &cogo_worker_executor(look.worker)->now);
         sighting.age = age_of(dump, to_stamp(last_seen));
     }
     char name[LONGEST_NAME + 1];

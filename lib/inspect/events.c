@@ -7,6 +7,7 @@
 #include "sched/external.h"
 #include "sched/observer.h"
 #include "sched/operations.h"
+#include "sched/view.h"
 
 #include <cogo/trace.h>
 
@@ -64,40 +65,40 @@ static void woken(co_task *task)
         cogo_trace_add(TRACE_WAKE, task, 0);
 }
 
-static void stolen(struct worker *victim, int count)
+static void stolen(int victim, int count)
 {
     if (is_on(LISTENER_TRACE))
-        cogo_trace_add_steal(victim->index, count);
+        cogo_trace_add_steal(victim, count);
 }
 
-static void resuming(struct worker *worker, co_task *task)
+static void resuming(struct executor *executor, co_task *task)
 {
     if (is_on(LISTENER_STACKS))
-        cogo_stack_use_prepare(worker, task);
+        cogo_stack_use_prepare(executor, task);
     if (is_on(LISTENER_TRACE))
         cogo_trace_add(load_relaxed(&task->state) == TASK_NEW ? TRACE_START : TRACE_RESUME, task,
                        reason_of(task));
     store_relaxed(&task->since, 0);
     call_back(ON_RESUME, task, CO_WAIT_NONE);
     if (is_on(LISTENER_CPU_TIME))
-        cogo_cpu_time_begin_turn(task, load_relaxed(&worker->thread_id));
+        cogo_cpu_time_begin_turn(task, load_relaxed(&executor->thread_id));
 }
 
-static void suspending(struct worker *worker, co_task *task)
+static void suspending(struct executor *executor, co_task *task)
 {
     cogo_cpu_time_end_turn(task);
     if (is_on(LISTENER_STACKS) && task->kind == TASK_SHARED)
-        cogo_stack_use_measure(worker, task, false);
+        cogo_stack_use_measure(executor, task, false);
     call_back(ON_SUSPEND, task, reason_of(task));
     if (is_on(LISTENER_TRACE))
         cogo_trace_add(TRACE_SUSPEND, task, reason_of(task));
 }
 
-static void ending(struct worker *worker, co_task *task)
+static void ending(struct executor *executor, co_task *task)
 {
     cogo_cpu_time_end_turn(task);
     if (is_on(LISTENER_STACKS))
-        cogo_stack_use_measure(worker, task, true);
+        cogo_stack_use_measure(executor, task, true);
     call_back(ON_EXIT, task, CO_WAIT_NONE);
     if (is_on(LISTENER_TRACE))
         cogo_trace_add(TRACE_END, task, 0);
@@ -113,10 +114,8 @@ void cogo_listener_set(enum listener listener, bool on)
     store_relaxed(&cogo_observer, on || others ? &observer : NULL);
     spin_unlock(&changing);
     /* Sends the workers to their schedulers, where they notice. The monitor would, a bit later. */
-    if (phase_has_workers(external_enter())) {
-        FOR_EACH_WORKER (worker)
-            store_relaxed(&worker->switches.left, 0);
-    }
+    if (phase_has_workers(external_enter()))
+        cogo_workers_interrupt();
     external_leave();
 }
 

@@ -4,6 +4,7 @@
 #include "inspect/report.h"
 #include "inspect/stats.h"
 #include "sched/external.h"
+#include "sched/view.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -96,7 +97,7 @@ static void print_families(FILE *out, const co_stats *stats, int first, int coun
 static int write_metrics(FILE *out, unsigned unused)
 {
     (void)unused;
-    int count = phase_has_workers(external_enter()) ? worker_count() : 0;
+    int count = phase_has_workers(external_enter()) ? cogo_worker_places() : 0;
     co_stats total;
     co_stats *workers = count ? cogo_alloc((size_t)count * sizeof *workers) : NULL;
     if (workers)

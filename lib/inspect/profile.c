@@ -16,6 +16,7 @@
 #include "offload/offload.h"
 #include "sched/external.h"
 #include "sched/operations.h"
+#include "sched/view.h"
 
 #include <cogo/profile.h>
 
@@ -157,10 +158,11 @@ static void collect(struct analysis *analysis)
     }
 }
 
-/* Moves a timer to the worker's present thread. Without a worker or a thread, deletes it. */
-static void move_timer(struct worker_timer *timer, struct worker *worker)
+/* Moves a timer to the worker's present thread. For a worker of -1, or one without a thread,
+ * deletes it. */
+static void move_timer(struct worker_timer *timer, int worker)
 {
-    int thread_id = worker ? load_relaxed(&worker->thread_id) : 0;
+    int thread_id = worker < 0 ? 0 : cogo_worker_view(worker).thread_id;
     if (timer->thread_id == thread_id)
         return;
     if (timer->thread_id)
@@ -168,8 +170,9 @@ static void move_timer(struct worker_timer *timer, struct worker *worker)
     timer->thread_id = 0;
     if (!thread_id)
         return;
-    struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF, .sigev_value.sival_ptr = worker};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = SIGPROF,
+                             .sigev_value.sival_ptr = cogo_worker_executor(worker)};
     event._sigev_un._tid = thread_id;
     long error = sys(SYS_timer_create, thread_cpu_clock(thread_id), &event, &timer->timer);
     if (error) {
@@ -184,12 +187,11 @@ static void move_timer(struct worker_timer *timer, struct worker *worker)
 static void follow_workers(struct analysis *analysis)
 {
     if (phase_has_workers(external_enter())) {
-        size_t index = 0;
-        FOR_EACH_WORKER (worker) {
+        for (size_t index = 0; index < (size_t)cogo_worker_places(); index++) {
             if (index == analysis->timer_count && ARRAY_GROW(analysis->timers, index))
                 analysis->timers[analysis->timer_count++] = (struct worker_timer){0};
             if (index < analysis->timer_count)
-                move_timer(&analysis->timers[index++], worker);
+                move_timer(&analysis->timers[index], (int)index);
         }
     }
     external_leave();
@@ -231,7 +233,7 @@ static void *run_sampler(void *arg)
         pause = earlier(2 * pause, 20 * MILLISECOND);
     }
     for (size_t i = 0; i < analysis->timer_count; i++)
-        move_timer(&analysis->timers[i], NULL);
+        move_timer(&analysis->timers[i], -1);
     /* Seq_cst, twice: see on_signal. */
     atomic_store(&profile.sampling, false);
     for (unsigned attempts = 0; atomic_load(&profile.handlers);)

@@ -12,11 +12,10 @@
 #include "inspect/report.h"
 #include "inspect/standstill.h"
 #include "sched/external.h"
-#include "sched/monitor.h"
-#include "sched/run_queue.h"
+#include "sched/operations.h"
 #include "sched/spawn.h"
-#include "sched/switch.h"
 #include "sched/timers.h"
+#include "sched/view.h"
 
 #include <stdlib.h>
 
@@ -40,7 +39,6 @@ struct simulation {
     _Atomic uint32_t progress;
 
     /* The worker's. */
-    struct worker *worker;
     uint64_t random, first_id;
     uint64_t candidates, rerank_odds, yield_odds, ranking;
     int64_t now;
@@ -68,9 +66,9 @@ static uint64_t draw(struct simulation *run, uint64_t bound)
 
 static void set_time(struct simulation *run, int64_t now)
 {
-    run->worker->now = run->now = now;
+    run->now = now;
     run->events_now = 0;
-    clock_refresh_stamp(now);
+    cogo_driver_set_time(now);
 }
 
 static void count_event(struct simulation *run)
@@ -82,7 +80,7 @@ static void count_event(struct simulation *run)
 /* The driver's own looks do not count, as their number depends on the world outside. */
 static int64_t virtual_clock(void)
 {
-    if (running_task(current->worker))
+    if (current_task())
         count_event(current);
     return current->now;
 }
@@ -105,9 +103,7 @@ static bool make_room(struct simulation *run)
 static void collect_own(struct simulation *run)
 {
     for (co_task *task = NULL; make_room(run); run->runnable[run->count++] = task) {
-        owner_lock(&run->worker->queue_lock);
-        task = run_queue_take(run->worker);
-        owner_unlock(&run->worker->queue_lock);
+        task = cogo_driver_take();
         if (!task)
             return;
     }
@@ -117,36 +113,18 @@ static void collect_own(struct simulation *run)
 
 static void collect_sent(struct simulation *run)
 {
-    owner_lock(&run->worker->queue_lock);
-    inbox_collect(run->worker);
-    owner_unlock(&run->worker->queue_lock);
-    while (cogo_global_take(run->worker))
-        continue;
+    cogo_driver_collect_sent();
     collect_own(run);
 }
 
-static void poll_descriptors(struct simulation *run, int64_t deadline)
-{
-    struct poll_batch batch;
-    cogo_poller_wait(run->worker->reactor, deadline, &batch);
-    cogo_scheduler.events->dispatch(&batch);
-}
-
 /* Sleeps until something happens outside, or until a moment in real time. Returns false after that
- * moment. idle.h explains the seq_cst accesses. */
+ * moment. */
 static bool await_outside(struct simulation *run, int64_t until)
 {
-    struct worker *worker = run->worker;
     int64_t left = until - cogo_clock_real();
     if (left <= 0)
         return false;
-    atomic_store(&worker->sleeping, true);
-    cogo_idle_join(worker, false);
-    bool sent = atomic_load(&worker->inbox) || cogo_global_length();
-    poll_descriptors(run, sent ? 0 : run->now + earlier(left, NEVER - run->now));
-    store_relaxed(&worker->sleeping, false);
-    if (cogo_idle_leave(worker))
-        atomic_fetch_sub(&cogo_idle.searchers, 1);
+    cogo_driver_sleep(run->now + earlier(left, NEVER - run->now));
     collect_own(run);
     collect_sent(run);
     return true;
@@ -164,9 +142,7 @@ static bool is_among(const struct simulation *run, size_t first, const co_task *
 static void collect_after(struct simulation *run, const co_task *task)
 {
     size_t first = run->count;
-    if (cogo_poller_is_used(run->worker->reactor))
-        poll_descriptors(run, 0);
-    cogo_timers_fire(run->worker, run->now);
+    cogo_driver_collect_due();
     collect_own(run);
     collect_sent(run);
     uint8_t state = task ? load_relaxed(&task->state) : TASK_FREE;
@@ -180,7 +156,7 @@ static void collect_after(struct simulation *run, const co_task *task)
 /* Every task waits. Returns false if they will for good. */
 static bool await_work(struct simulation *run)
 {
-    int64_t next = load_relaxed(&run->worker->timers.earliest);
+    int64_t next = cogo_driver_next_timer();
     if (next != NEVER) {
         set_time(run, next > run->now ? next : run->now);
         collect_after(run, NULL);
@@ -217,14 +193,10 @@ static co_task *choose(struct simulation *run)
 
 static void run_turn(struct simulation *run, co_task *task)
 {
-    struct worker *worker = run->worker;
     if (run->winding_up)
         cogo_wait_cancel(task);
     count_event(run);
-    count_up(&worker->ticks, 1);
-    store_relaxed(&worker->switches.left, 0);
-    store_relaxed(&worker->calls.left, 0);
-    cogo_switch_from_scheduler(worker, task);
+    cogo_driver_run(task);
     collect_after(run, task);
 }
 
@@ -252,17 +224,11 @@ static void wind_up(struct simulation *run)
         qsort(run->runnable, run->count, sizeof *run->runnable, by_id);
 }
 
-static bool tasks_are_left(struct worker *worker)
-{
-    return load_relaxed(&cogo_external.caches.spawns) + load_relaxed(&worker->caches.spawns) !=
-           load_relaxed(&worker->finishes);
-}
-
 static int run_tasks(struct simulation *run, const co_task *first)
 {
     uint64_t steps_left = run->options.step_limit ? run->options.step_limit : DEFAULT_STEP_LIMIT;
     collect_own(run);
-    while (tasks_are_left(run->worker)) {
+    while (cogo_driver_has_tasks()) {
         if (!run->winding_up && load_relaxed(&first->state) == TASK_DONE)
             wind_up(run);
         if (!run->count && !await_work(run))
@@ -288,14 +254,12 @@ static void withdraw_task(co_task *task, void *arg)
 
 /* Objects of the program may still point to the task and into its stack, so both stay for good, in
  * a state that nobody can claim. */
-static void abandon_task(co_task *task, void *arg)
+static void abandon_task(co_task *task, void *unused)
 {
-    struct worker *worker = arg;
+    (void)unused;
     uint8_t state = load_relaxed(&task->state);
-    if (state == TASK_FREE || state == TASK_DONE)
-        return;
-    store_relaxed(&task->state, TASK_DONE);
-    count_up(&worker->finishes, 1);
+    if (state != TASK_FREE && state != TASK_DONE)
+        cogo_driver_abandon(task);
 }
 
 static void give_up(struct simulation *run)
@@ -309,7 +273,7 @@ static void give_up(struct simulation *run)
     cogo_log_print(&line);
     cogo_report_here(cogo_dump_write, 0);
     cogo_records_visit(withdraw_task, run);
-    cogo_records_visit(abandon_task, run->worker);
+    cogo_records_visit(abandon_task, NULL);
 }
 
 static void seed(struct simulation *run)
@@ -320,7 +284,7 @@ static void seed(struct simulation *run)
     run->rerank_odds = UINT64_C(4) << 2 * draw(run, 4);
     run->yield_odds = UINT64_C(1) << draw(run, 4);
     run->ranking = draw(run, UINT64_MAX);
-    run->worker->random = (uint32_t)draw(run, UINT32_MAX);
+    cogo_driver_begin((uint32_t)draw(run, UINT32_MAX));
 }
 
 static void simulate(struct simulation *run)
@@ -328,7 +292,6 @@ static void simulate(struct simulation *run)
     seed(run);
     set_time(run, VIRTUAL_START);
     cogo_clock_replace(virtual_clock);
-    monitor_note_activity(run->worker);
     /* The first task follows the caller, which a race detector must see through the scheduler. */
     sanitizer_hide_end();
     happens_after(run);
@@ -357,7 +320,7 @@ static void set_progress(struct simulation *run, enum progress progress)
     futex_wake(&run->progress, 1);
 }
 
-static void drive(struct worker *worker)
+static void drive(void)
 {
     struct simulation *run = current;
     /* Acquire: pairs with set_progress. The start may yet fail, and then the phase says so. */
@@ -366,7 +329,6 @@ static void drive(struct worker *worker)
             return;
         cogo_backoff(&attempts);
     }
-    run->worker = worker;
     simulate(run);
     set_progress(run, FINISHED);
 }

@@ -10,6 +10,7 @@
 #include "sched/external.h"
 #include "sched/operations.h"
 #include "sched/shared_stack.h"
+#include "sched/view.h"
 
 #include <cogo/dump.h>
 
@@ -67,28 +68,22 @@ static UNCHECKED void wipe(char *bottom, const char *end)
 }
 
 /* A new task takes the vacated stack if that has its size. */
-static void wipe_next_stack(struct worker *worker, unsigned size_class)
+static void wipe_next_stack(struct executor *executor, unsigned size_class)
 {
-    struct stack_cache *cache = &worker->caches.stacks;
-    owner_lock(&worker->queue_lock);
-    worker_release_vacated(worker);
-    if (stack_reserve(cache, size_class)) {
-        worker->vacated = stack_take(cache, size_class);
-        char *bottom = stack_bottom(worker->vacated);
-        wipe(bottom, bottom + stack_extent(worker->vacated));
-    }
-    owner_unlock(&worker->queue_lock);
+    stack_id stack = cogo_executor_next_stack(executor, size_class);
+    if (stack)
+        wipe(stack_bottom(stack), stack_bottom(stack) + stack_extent(stack));
 }
 
-void cogo_stack_use_prepare(struct worker *worker, co_task *task)
+void cogo_stack_use_prepare(struct executor *executor, co_task *task)
 {
     bool first = load_relaxed(&task->state) == TASK_NEW;
     if (task->kind == TASK_SHARED) {
-        char *top = shared_stack_top(worker);
-        wipe(shared_stack_bottom(worker),
+        char *top = shared_stack_top(executor);
+        wipe(shared_stack_bottom(executor),
              first ? top : shared_stack_live_bytes(task, task->context));
     } else if (first) {
-        wipe_next_stack(worker, task->stack_class);
+        wipe_next_stack(executor, task->stack_class);
     }
 }
 
@@ -160,11 +155,11 @@ static NOINLINE void note_own(const co_task *task, size_t depth, bool ending)
     note(&stack_use.tally, seen, task->name);
 }
 
-void cogo_stack_use_measure(struct worker *worker, co_task *task, bool ending)
+void cogo_stack_use_measure(struct executor *executor, co_task *task, bool ending)
 {
     bool shared = task->kind == TASK_SHARED;
-    size_t size = shared ? shared_stack_size(worker) : stack_extent(task->stack);
-    char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(task->stack);
+    size_t size = shared ? shared_stack_size(executor) : stack_extent(task->stack);
+    char *bottom = shared ? shared_stack_bottom(executor) : stack_bottom(task->stack);
     switching_disable();
     thread_lock(&stack_use.lock);
     size_t depth = depth_of(&stack_use.tally, (uintptr_t)bottom, size);

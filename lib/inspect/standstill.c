@@ -5,6 +5,7 @@
 #include "inspect/profile.h"
 #include "inspect/threads.h"
 #include "sched/external.h"
+#include "sched/view.h"
 
 enum { CHECKS_TO_BE_SURE = 2 };
 
@@ -43,10 +44,11 @@ static void survey_thread(const struct thread_view *thread, void *arg)
 
 static bool all_are_blocked(struct survey *survey)
 {
-    FOR_EACH_WORKER (worker) {
-        if (!load_relaxed(&worker->resting) || load_relaxed(&worker->timers.earliest) != NEVER)
+    for (int i = 0; i < cogo_worker_places(); i++) {
+        struct worker_view view = cogo_worker_view(i);
+        if (!view.resting || view.has_timer)
             return false;
-        survey->activity += load_relaxed(&worker->ticks) + load_relaxed(&worker->wakeups);
+        survey->activity += view.turn + view.wakeups;
     }
     survey->activity += load_relaxed(&cogo_external.wakeups);
     /* The monitor wakes nobody while the workers rest, and nor do the threads of ThreadSanitizer

@@ -4,8 +4,8 @@
 #include "inspect/reasons.h"
 #include "offload/pool.h"
 #include "sched/external.h"
-#include "sched/run_queue.h"
 #include "sched/task_identity.h"
+#include "sched/view.h"
 
 struct census {
     co_stats *total, *workers;
@@ -42,31 +42,25 @@ static void count_task(co_task *task, void *arg)
     if (state == TASK_FREE)
         return;
     add_task(census->total, task, state);
-    /* That of a task which ended before a restart may point anywhere. */
-    size_t index = ((uintptr_t)load_relaxed(&task->worker) -
-                    (uintptr_t)&cogo_scheduler.workers[census->first]) /
-                   sizeof(struct worker);
+    size_t index = (size_t)(cogo_worker_index_of(task) - census->first);
     if (index < (size_t)census->count)
         add_task(&census->workers[index], task, state);
 }
 
-static void add_worker(co_stats *stats, struct worker *worker)
+static void add_worker(co_stats *stats, int index)
 {
-    stats->spawns += load_relaxed(&worker->caches.spawns);
-    stats->finishes += load_relaxed(&worker->finishes);
-    stats->steals += load_relaxed(&worker->steals);
-    stats->hogs += load_relaxed(&worker->hogs);
-    stats->wakeups += load_relaxed(&worker->wakeups);
-    stats->sleeps += load_relaxed(&worker->sleeps);
-    int64_t queued = queue_length(worker);
-    stats->queued += (uint64_t)((queued > 0 ? queued : 0) + deque_length(&worker->deque) +
-                                (load_relaxed(&worker->run_next) != NULL));
-    stats->saved_stack_bytes += load_relaxed(&worker->saved_bytes);
-    stats->spare_threads += worker->spare && load_relaxed(&worker->thread_id);
-    stats->stuck_workers += load_relaxed(&worker->stuck);
-    spin_lock(&worker->timers.lock);
-    stats->timers += worker->timers.count;
-    spin_unlock(&worker->timers.lock);
+    struct worker_view view = cogo_worker_view(index);
+    stats->spawns += view.spawns;
+    stats->finishes += view.finishes;
+    stats->steals += view.steals;
+    stats->hogs += view.hogs;
+    stats->wakeups += view.wakeups;
+    stats->sleeps += view.sleeps;
+    stats->queued += view.queued;
+    stats->saved_stack_bytes += view.saved_stack_bytes;
+    stats->spare_threads += view.spare && view.thread_id;
+    stats->stuck_workers += view.stuck;
+    stats->timers += cogo_worker_timers(index);
 }
 
 void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count)
@@ -75,7 +69,7 @@ void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count
     *total = (co_stats){
         .spawns = load_relaxed(&cogo_external.caches.spawns),
         .wakeups = load_relaxed(&cogo_external.wakeups),
-        .queued = (uint64_t)cogo_global_length(),
+        .queued = cogo_globally_queued(),
         .mapped_stack_bytes =
             load_relaxed(&cogo_stack_bytes_mapped) + load_relaxed(&cogo_shared_region.size),
         .pool_threads = (uint64_t)cogo_pool_threads(),
@@ -83,11 +77,11 @@ void cogo_stats_collect(co_stats *total, co_stats *workers, int first, int count
         .identities_made = identities.made,
         .identity_fallbacks = identities.fallbacks,
     };
-    FOR_EACH_WORKER (worker)
-        add_worker(total, worker);
+    for (int i = 0; i < cogo_worker_places(); i++)
+        add_worker(total, i);
     for (int i = 0; i < count; i++) {
         workers[i] = (co_stats){0};
-        add_worker(&workers[i], &cogo_scheduler.workers[first + i]);
+        add_worker(&workers[i], first + i);
     }
     cogo_records_visit(count_task, &(struct census){total, workers, first, count});
 }
@@ -98,7 +92,7 @@ int co_stats_read(int worker, co_stats *stats)
         return -EINVAL;
     *stats = (co_stats){0};
     co_stats total;
-    bool exists = phase_has_workers(external_enter()) && worker < worker_count();
+    bool exists = phase_has_workers(external_enter()) && worker < cogo_worker_places();
     if (exists && worker == CO_ALL_WORKERS)
         cogo_stats_collect(stats, NULL, 0, 0);
     else if (exists)

@@ -65,14 +65,6 @@ static struct thread_view view_thread(int id)
     return view;
 }
 
-static bool is_worker(int id)
-{
-    FOR_EACH_WORKER (worker)
-        if (load_relaxed(&worker->thread_id) == id)
-            return true;
-    return false;
-}
-
 bool cogo_threads_visit(void (*visit)(const struct thread_view *thread, void *arg), void *arg)
 {
     DIR *directory = opendir("/proc/self/task");
@@ -81,7 +73,7 @@ bool cogo_threads_visit(void (*visit)(const struct thread_view *thread, void *ar
     long self = sys(SYS_gettid);
     for (struct dirent *entry; (entry = readdir(directory));) {
         int id = (int)strtol(entry->d_name, NULL, 10);
-        if (id && id != self && !is_worker(id)) {
+        if (id && id != self && !cogo_is_workers_thread(id)) {
             struct thread_view view = view_thread(id);
             visit(&view, arg);
         }
@@ -189,12 +181,11 @@ static bool interrupt(int id)
 }
 
 /* A signal would make a blocked call fail with EINTR, so for that the kernel's word is taken. */
-void cogo_backtrace_worker(struct unwinder *unwinder, struct worker *worker,
-                           struct backtrace *trace)
+void cogo_backtrace_worker(struct unwinder *unwinder, int worker, struct backtrace *trace)
 {
     if (!unwinder->info)
         return;
-    struct thread_view view = view_thread(load_relaxed(&worker->thread_id));
+    struct thread_view view = view_thread(cogo_worker_view(worker).thread_id);
     if (view.status == THREAD_IN_KERNEL) {
         cogo_backtrace_thread(unwinder, &view.registers, STACK_IN_PLACE, trace);
     } else if (view.status == THREAD_RUNNING && interrupt(view.id)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inspect/backtrace.h"
-#include "sched/worker.h"
+#include "sched/view.h"
 
 enum thread_status {
     THREAD_UNKNOWN,
@@ -34,5 +34,4 @@ bool cogo_thread_waits_for_others(const struct thread_view *thread);
 
 /* Adds the backtrace of a worker that stays in one task. One that is outside the kernel gets a
  * signal. Only one thread may call at a time. */
-void cogo_backtrace_worker(struct unwinder *unwinder, struct worker *worker,
-                           struct backtrace *trace);
+void cogo_backtrace_worker(struct unwinder *unwinder, int worker, struct backtrace *trace);

@@ -51,8 +51,8 @@ static struct trace_event *reserve(void)
     if (ticket <= 0)
         return NULL;
     struct trace_event *event = &trace.events[trace.capacity - ticket];
-    struct worker *worker = current_worker();
-    event->track = (uint16_t)(worker ? worker->index + 1 : 0);
+    struct executor *executor = current_executor();
+    event->track = (uint16_t)(executor ? executor->index + 1 : 0);
     event->time = cogo_clock_real();
     return event;
 }

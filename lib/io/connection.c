@@ -1,4 +1,5 @@
 #include "io/connection.h"
+#include "sched/operations.h"
 
 #include "base/sys.h"
 #include "io/lifetime.h"
@@ -48,10 +49,10 @@ static long accept_if_ready(struct io_call *call, const struct acceptance *accep
     if (!events || events & POLLRDHUP || sys(SYS_fcntl, listener, F_GETFL) & O_NONBLOCK)
         return cogo_sys_accept(listener, acceptance->peer, acceptance->size, acceptance->flags);
     /* Sanitizers cannot see into a ring. */
-    struct worker *worker = current_worker();
     long fd = -ENOSYS;
-    if (worker && !worker->spare && !sanitizer_active())
-        fd = cogo_ring_accept(cogo_reactor_ring(worker->reactor), listener, acceptance->peer,
+    if (on_executor() && (on_local_executor() || home_reactor() == own_reactor()) &&
+        !sanitizer_active())
+        fd = cogo_ring_accept(cogo_reactor_ring(own_reactor()), listener, acceptance->peer,
                               acceptance->size, acceptance->flags);
     return fd == -ENOSYS ? accept_in_turn(call, acceptance) : fd;
 }

@@ -64,7 +64,7 @@ void cogo_make_room_for_descriptors(void)
     sys(SYS_close, any);
 }
 
-/* A guest's tasks may still be waiting. They wake, and register again. */
+/* A local executor's tasks may still be waiting. They wake, and register again. */
 static void evict(struct descriptor *entry, void *reactor)
 {
     struct task_list claimed = {0};

@@ -10,7 +10,7 @@ enum { DEFAULT_STACK = 128 << 10, LARGEST_STACK = 8 << 20 };
 struct stShareStack_t {
     stShareStack_t *older;
     unsigned count, next;
-    struct guest_stack stacks[];
+    struct local_stack stacks[];
 };
 
 /* libco has no call that frees one, so leak checkers are to find them all reachable. */
@@ -21,7 +21,7 @@ stShareStack_t *co_alloc_sharestack(int count, int size)
     if (count < 1 || size < 1)
         return NULL;
     stShareStack_t *share = cogo_alloc(sizeof *share + (size_t)count * sizeof share->stacks[0]);
-    char *guard = share ? cogo_shared_stacks_map_for_guests(count, (size_t)size) : NULL;
+    char *guard = share ? cogo_local_stacks_map(count, (size_t)size) : NULL;
     if (!guard) {
         cogo_free(share);
         return NULL;
@@ -31,7 +31,7 @@ stShareStack_t *co_alloc_sharestack(int count, int size)
     share->older = atomic_exchange_explicit(&newest_share, share, memory_order_relaxed);
     size_t stride = shared_stack_stride((size_t)size);
     for (int i = 0; i < count; i++, guard += stride)
-        share->stacks[i] = (struct guest_stack){guard + STACK_GUARD, guard + stride, NULL};
+        share->stacks[i] = (struct local_stack){guard + STACK_GUARD, guard + stride, NULL};
     return share;
 }
 
@@ -49,10 +49,10 @@ static int make_task(stCoRoutine_t *co)
     if (error)
         return error;
     co_attr attr = {.stack_size = co->stack_size, .shared_stack = co->shared != NULL};
-    co->guest = cogo_libco_loop.guest;
+    co->local = cogo_libco_loop.local;
     co->epoch = cogo_fork_epoch;
-    co->task = cogo_guest_create(
-        co->guest, &(struct spawn_request){
+    co->task = cogo_executor_create(
+        co->local, &(struct spawn_request){
                        .attr = &attr, .fn = co->routine, .arg = co->arg, .site = co->site});
     if (!co->task)
         return -ENOMEM;
@@ -138,14 +138,14 @@ static void enter(stCoRoutine_t *co)
 {
     stCoEpoll_t *loop = &cogo_libco_loop;
     stCoRoutine_t *caller = co->resumer = loop->current;
-    if (current_worker()) {
+    if (current_executor()) {
         loop->requested = co;
         suspend(caller->task);
         return;
     }
     for (;;) {
         loop->current = co;
-        cogo_guest_run(loop->guest, co->task, co->shared);
+        cogo_executor_run(loop->local, co->task, co->shared);
         if (loop->requested) {
             co = loop->requested;
             loop->requested = NULL;
@@ -181,7 +181,7 @@ static bool seize(stCoRoutine_t *co, int outcome)
         return true;
     if (state_of(co) != TASK_READY)
         return false;
-    cogo_guest_extract(co->guest, co->task);
+    cogo_executor_extract(co->local, co->task);
     return true;
 }
 
@@ -196,7 +196,7 @@ void co_resume(stCoRoutine_t *co)
         return;
     if (is_inherited(co) && state_of(co) != TASK_NEW)
         cogo_fatal(co->task, "co_resume of a coroutine that started before the fork");
-    if (!co->routine || (co->task && !is_inherited(co) && co->guest != cogo_libco_loop.guest))
+    if (!co->routine || (co->task && !is_inherited(co) && co->local != cogo_libco_loop.local))
         cogo_fatal(co->task, "co_resume of something that is not a coroutine of this thread");
     if (co->resumer)
         cogo_fatal(co->task, "co_resume of a coroutine that is running");
@@ -209,10 +209,10 @@ void co_resume(stCoRoutine_t *co)
 
 void co_yield_ct(void)
 {
-    struct worker *worker = current_worker();
-    if (!worker || !worker->guest)
+    struct executor *executor = current_executor();
+    if (!executor || !executor->local)
         cogo_fatal(wait_self(), "co_yield outside a coroutine");
-    suspend(running_task(worker));
+    suspend(running_task(executor));
 }
 
 /* clang-format off */
@@ -238,7 +238,7 @@ static void end_task(stCoRoutine_t *co)
     while (co->task) {
         bool cancellable = co->resumable || state_of(co) == TASK_WAITING_CANCELLABLE;
         if (!seize(co, cancellable ? -ECANCELED : 0)) {
-            cogo_guest_poll(co->guest, clock_now() + MILLISECOND);
+            cogo_executor_poll(co->local, clock_now() + MILLISECOND);
             continue;
         }
         /* An event that came first must not make it read. */
@@ -252,7 +252,7 @@ static void end_task(stCoRoutine_t *co)
 static void abandon_task(stCoRoutine_t *co)
 {
     co_task *task = co->task;
-    if (co->guest == cogo_libco_loop.guest)
+    if (co->local == cogo_libco_loop.local)
         seize(co, -ECANCELED);
     cogo_timer_withdraw(task);
     store_relaxed(&task->state, TASK_DONE);
@@ -263,11 +263,11 @@ static void abandon_task(stCoRoutine_t *co)
 
 static void stop_task(stCoRoutine_t *co)
 {
-    bool own = co->guest == cogo_libco_loop.guest;
+    bool own = co->local == cogo_libco_loop.local;
     if (state_of(co) == TASK_NEW) {
         part_from_task(co->task, &co->attachment);
-        cogo_guest_destroy(co->guest, co->task);
-    } else if (!own && !cogo_guest_is_vacant(co->guest)) {
+        cogo_executor_destroy(co->local, co->task);
+    } else if (!own && !cogo_executor_is_vacant(co->local)) {
         cogo_fatal(co->task, "co_release or co_reset of a coroutine of another thread");
     } else if (own && can_exit_from_hook(co)) {
         end_task(co);

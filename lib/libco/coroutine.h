@@ -1,5 +1,5 @@
-/* A libco coroutine is a task of its thread's guest (sched/local_executor.h), and a handle that
- * outlasts it.
+/* A libco coroutine is a task of its thread's local executor (sched/local_executor.h), and a handle
+ * that outlasts it.
  *
  * Every turn begins and ends on the thread's own stack. A coroutine that resumes another parks and
  * leaves a request there, so the two may share a stack. `resumer` links those that are in the
@@ -26,7 +26,7 @@ enum fate { FATE_NONE, FATE_RESET, FATE_RELEASE };
 struct stCoRoutine_t {
     struct attachment attachment; /* by which the task leads here */
     co_task *task;                /* NULL once it has ended or been reset */
-    struct guest *guest;
+    struct local_executor *local;
     stCoRoutine_t *resumer;
     uint8_t epoch;
     uint8_t fate; /* what was asked for while it ran, and is done when it stops */
@@ -38,15 +38,15 @@ struct stCoRoutine_t {
     void *arg;
     const void *site;
     size_t stack_size;
-    struct guest_stack *shared;
+    struct local_stack *shared;
 
     struct specifics *specifics;
     char **variables;
 };
 
 struct stCoEpoll_t {
-    struct guest *guest;    /* NULL until it is needed */
-    stCoRoutine_t *current; /* NULL until the thread has used libco */
+    struct local_executor *local; /* NULL until it is needed */
+    stCoRoutine_t *current;       /* NULL until the thread has used libco */
     stCoRoutine_t *requested;
     stCoRoutine_t thread;
     struct attachment attachment; /* to the thread's record, for its end */
@@ -60,7 +60,8 @@ static inline stCoRoutine_t *current_coroutine(void)
     return cogo_libco_loop.current;
 }
 
-/* Gives the calling thread a guest, if it has none. Returns 0 or a negative errno value. */
+/* Gives the calling thread a local executor, if it has none. Returns 0 or a negative errno value.
+ */
 int cogo_libco_open(void);
 
 /* Gives a turn to the coroutine of a task that has been taken from the queue. */

@@ -9,8 +9,8 @@ static void end_thread(co_task *record, struct attachment *attachment)
 {
     stCoEpoll_t *loop = &cogo_libco_loop;
     cogo_task_detach(record, attachment);
-    if (loop->guest)
-        cogo_guest_close(loop->guest);
+    if (loop->local)
+        cogo_executor_close(loop->local);
     cogo_libco_free_variables(&loop->thread);
     *loop = (stCoEpoll_t){0};
 }
@@ -21,7 +21,7 @@ static const struct attachment_kind loop_kind = {.finish = end_thread};
 stCoEpoll_t *co_get_epoll_ct(void)
 {
     stCoEpoll_t *loop = &cogo_libco_loop;
-    if (!loop->current && !current_worker() && attachments_will_finish(cogo_thread_task())) {
+    if (!loop->current && !current_executor() && attachments_will_finish(cogo_thread_task())) {
         loop->current = &loop->thread;
         loop->attachment.kind = &loop_kind;
         cogo_task_attach(cogo_thread_task(), &loop->attachment);
@@ -32,22 +32,22 @@ stCoEpoll_t *co_get_epoll_ct(void)
 int cogo_libco_open(void)
 {
     stCoEpoll_t *loop = co_get_epoll_ct();
-    if (loop->guest)
+    if (loop->local)
         return 0;
     if (!loop->current)
-        return current_worker() ? -EPERM : -ENOMEM;
+        return current_executor() ? -EPERM : -ENOMEM;
     int saved = errno;
     int error = cogo_libco_settings() ? co_start(NULL) : -EINVAL;
     if (!error || error == -EALREADY || error == -ESHUTDOWN)
-        error = cogo_guest_open(&loop->guest);
+        error = cogo_executor_open(&loop->local);
     errno = saved;
     return error;
 }
 
 /* Coroutines that keep waking each other must leave time for events and the callback. */
-static void run_round(struct guest *guest, int64_t end)
+static void run_round(struct local_executor *local, int64_t end)
 {
-    for (co_task *task; (task = cogo_guest_take(guest));) {
+    for (co_task *task; (task = cogo_executor_take(local));) {
         cogo_libco_enter(task);
         if (clock_now() >= end)
             return;
@@ -64,8 +64,8 @@ void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t callback, void *arg)
         if (error)
             cogo_fatal(wait_self(), error == -EPERM ? "co_eventloop in a task"
                                                     : "co_eventloop cannot start the runtime");
-        cogo_guest_poll(loop->guest, callback ? called + MILLISECOND : NEVER);
-        run_round(loop->guest, loop->guest->worker.now + MILLISECOND);
+        cogo_executor_poll(loop->local, callback ? called + MILLISECOND : NEVER);
+        run_round(loop->local, loop->local->executor.now + MILLISECOND);
         if (!callback)
             continue;
         called = clock_now();
@@ -78,7 +78,7 @@ void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t callback, void *arg)
 static void after_fork_in_child(void)
 {
     stCoEpoll_t *loop = &cogo_libco_loop;
-    loop->guest = NULL;
+    loop->local = NULL;
     if (loop->current)
         loop->current = &loop->thread;
 }

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sanitizer.h"
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 #include <cogo/binding.h>
 
@@ -22,8 +22,8 @@ void *co_block_new(size_t size)
 {
     if (unlikely(size > LARGEST))
         return cogo_alloc(size);
-    struct worker *worker = current_worker();
-    struct block_list *list = likely(worker) ? &worker->blocks.lists[class_of(size)] : NULL;
+    struct executor *executor = current_executor();
+    struct block_list *list = likely(executor) ? &executor->blocks.lists[class_of(size)] : NULL;
     if (unlikely(!list || !list->first))
         return cogo_alloc(class_of(size) * STEP + SLACK);
     struct free_block *block = list->first;
@@ -34,14 +34,14 @@ void *co_block_new(size_t size)
 
 void co_block_free(void *block, size_t size)
 {
-    struct worker *worker = current_worker();
-    /* A sanitizer must see each block's end, and nobody would flush a guest's cache. */
-    if (unlikely(!worker || worker->guest || !block || size > LARGEST) || sanitizer_active() ||
-        unlikely(worker->blocks.lists[class_of(size)].count == CACHED)) {
+    struct executor *executor = current_executor();
+    /* A sanitizer must see each block's end, and nobody would flush a local executor's cache. */
+    if (unlikely(!executor || executor->local || !block || size > LARGEST) || sanitizer_active() ||
+        unlikely(executor->blocks.lists[class_of(size)].count == CACHED)) {
         cogo_free(block);
         return;
     }
-    struct block_list *list = &worker->blocks.lists[class_of(size)];
+    struct block_list *list = &executor->blocks.lists[class_of(size)];
     struct free_block *freed = block;
     freed->next = list->first;
     list->first = freed;

@@ -2,7 +2,7 @@
  * workers from being freed, if the phase that they found was not PHASE_STOPPED or PHASE_EXITING. */
 #pragma once
 
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 struct external_threads {
     CACHE_ALIGNED _Atomic int inside;

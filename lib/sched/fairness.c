@@ -25,10 +25,10 @@ enum { SHARED_AT_ONCE = 1024 };
 
 static void collect_events(struct worker *worker)
 {
-    if (!cogo_poller_is_used(worker->reactor))
+    if (!cogo_poller_is_used(worker->executor.reactor))
         return;
     struct poll_batch batch;
-    cogo_poller_wait(worker->reactor, 0, &batch);
+    cogo_poller_wait(worker->executor.reactor, 0, &batch);
     cogo_scheduler.events->dispatch(&batch);
 }
 
@@ -36,8 +36,8 @@ static void collect_events(struct worker *worker)
  * maintenance would take longer than running them. */
 static void pause_searches(struct worker *worker, struct fairness *fairness, int64_t least)
 {
-    int64_t pinned = earlier(queue_length(worker), SHARED_AT_ONCE);
-    fairness->next_search = worker->now + least + pinned * PAUSE_PER_PINNED;
+    int64_t pinned = earlier(queue_length(&worker->executor), SHARED_AT_ONCE);
+    fairness->next_search = worker->executor.now + least + pinned * PAUSE_PER_PINNED;
 }
 
 /* Where background tasks wait, some worker is likely to be running one for want of a normal one. */
@@ -50,43 +50,44 @@ static bool somebody_wants_work(void)
 /* The queue is private, so its owner hands half of it to a worker that has nothing. */
 static void share_backlog(struct worker *worker, struct fairness *fairness)
 {
-    if (queue_length(worker) < 2 || worker->now - fairness->busy_since < BACKLOG_TO_SHARE ||
-        worker->now < fairness->next_search || !somebody_wants_work())
+    if (queue_length(&worker->executor) < 2 ||
+        worker->executor.now - fairness->busy_since < BACKLOG_TO_SHARE ||
+        worker->executor.now < fairness->next_search || !somebody_wants_work())
         return;
     struct task_list half = {0};
-    owner_lock(&worker->queue_lock);
+    owner_lock(&worker->executor.queue_lock);
     cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 2, RESCUE_UNPLACED, &half);
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     if (!half.first) {
         pause_searches(worker, fairness, PART_OF_ROUND);
         return;
     }
-    fairness->next_search = worker->now + BACKLOG_TO_SHARE;
+    fairness->next_search = worker->executor.now + BACKLOG_TO_SHARE;
     struct worker *taker = cogo_idle_recruit();
     if (taker && !worker_may_retire(taker)) {
-        cogo_inbox_send_all(taker, half);
+        cogo_inbox_send_all(&taker->executor, half);
         return;
     }
     cogo_global_push_all(half);
     if (taker)
-        cogo_idle_kick(taker);
+        cogo_executor_kick(&taker->executor);
 }
 
 /* A dismissed worker keeps only what is pinned to it. */
 static void shed_tasks(struct worker *worker, struct fairness *fairness)
 {
     struct task_list tasks = {0};
-    owner_lock(&worker->queue_lock);
-    run_next_demote(worker);
+    owner_lock(&worker->executor.queue_lock);
+    run_next_demote(&worker->executor);
     for (co_task *task; (task = deque_pop(&worker->deque));)
         task_list_push(&tasks, task);
-    if (worker->now >= fairness->next_search) {
-        int64_t before = queue_length(worker);
+    if (worker->executor.now >= fairness->next_search) {
+        int64_t before = queue_length(&worker->executor);
         cogo_queue_extract(worker, NULL, SHARED_AT_ONCE, 1, RESCUE_UNPINNED, &tasks);
-        if (before - queue_length(worker) < SHARED_AT_ONCE / 2)
+        if (before - queue_length(&worker->executor) < SHARED_AT_ONCE / 2)
             pause_searches(worker, fairness, 0);
     }
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     cogo_global_push_all(tasks);
 }
 
@@ -95,9 +96,9 @@ static void begin_round(struct worker *worker, struct fairness *fairness)
     fairness->deque_overdue = fairness->deque_mark;
     fairness->deque_bottom = fairness->deque_mark = load_relaxed(&worker->deque.bottom);
     fairness->queue_overdue = fairness->queue_mark;
-    fairness->queue_mark = load_relaxed(&worker->queued);
+    fairness->queue_mark = load_relaxed(&worker->executor.queued);
     fairness->part = DEQUE_OVERDUE;
-    fairness->part_ends = worker->now + PART_OF_ROUND;
+    fairness->part_ends = worker->executor.now + PART_OF_ROUND;
 }
 
 static bool deque_has_overdue(struct worker *worker, const struct fairness *fairness)
@@ -112,10 +113,10 @@ static co_task *take_overdue(struct worker *worker, struct fairness *fairness)
         begin_round(worker, fairness);
         /* Tasks that wake each other would keep the children of an overdue task from running. */
         if (deque_has_overdue(worker, fairness))
-            run_next_demote(worker);
+            run_next_demote(&worker->executor);
     }
     if (fairness->part == DEQUE_OVERDUE) {
-        if (worker->now < fairness->part_ends && deque_has_overdue(worker, fairness)) {
+        if (worker->executor.now < fairness->part_ends && deque_has_overdue(worker, fairness)) {
             int64_t bottom = load_relaxed(&worker->deque.bottom);
             if (bottom > fairness->deque_bottom)
                 return NULL;
@@ -124,45 +125,46 @@ static co_task *take_overdue(struct worker *worker, struct fairness *fairness)
         }
         fairness->part = QUEUE_OVERDUE;
     }
-    if (load_relaxed(&worker->dequeued) < fairness->queue_overdue)
-        return queue_pop(worker);
+    if (load_relaxed(&worker->executor.dequeued) < fairness->queue_overdue)
+        return queue_pop(&worker->executor);
     fairness->part = USUAL_ORDER;
-    fairness->part_ends = worker->now + PART_OF_ROUND;
+    fairness->part_ends = worker->executor.now + PART_OF_ROUND;
     return NULL;
 }
 
 static co_task *choose(struct worker *worker, struct fairness *fairness)
 {
-    if (fairness->part != USUAL_ORDER || worker->now >= fairness->part_ends) {
+    if (fairness->part != USUAL_ORDER || worker->executor.now >= fairness->part_ends) {
         co_task *task = take_overdue(worker, fairness);
         if (task) {
-            store_relaxed(&worker->switches.left, 0);
+            store_relaxed(&worker->executor.switches.left, 0);
             return task;
         }
     }
     /* Two tasks that wake each other would hold run_next for ever. */
-    uint64_t progress = load_relaxed(&worker->dequeued) + load_relaxed(&worker->finishes);
+    uint64_t progress =
+        load_relaxed(&worker->executor.dequeued) + load_relaxed(&worker->executor.finishes);
     if (progress == fairness->progress_before &&
-        (worker->queue.first || deque_length(&worker->deque)))
-        run_next_demote(worker);
+        (worker->executor.queue.first || deque_length(&worker->deque)))
+        run_next_demote(&worker->executor);
     fairness->progress_before = progress;
     return NULL;
 }
 
 co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
 {
-    int64_t now = worker->now = clock_now();
-    budget_refill(&worker->switches, now);
+    int64_t now = worker->executor.now = clock_now();
+    budget_refill(&worker->executor.switches, now);
     worker_clear_held(worker);
-    cogo_timers_fire(worker, now);
+    cogo_timers_fire(&worker->executor, now);
     if (now - fairness->polled_at >= (somebody_is_idle() ? BACKLOG_TO_SHARE : POLL_PERIOD)) {
         fairness->polled_at = now;
         collect_events(worker);
     }
-    if (load_relaxed(&worker->inbox)) {
-        owner_lock(&worker->queue_lock);
-        cogo_inbox_drain(worker);
-        owner_unlock(&worker->queue_lock);
+    if (load_relaxed(&worker->executor.inbox)) {
+        owner_lock(&worker->executor.queue_lock);
+        cogo_inbox_drain(&worker->executor);
+        owner_unlock(&worker->executor.queue_lock);
     }
     if (worker_is_dismissed(worker)) {
         shed_tasks(worker, fairness);
@@ -177,8 +179,8 @@ co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
         fairness->ranking = (struct ranking){0};
     if (task)
         return task;
-    owner_lock(&worker->queue_lock);
+    owner_lock(&worker->executor.queue_lock);
     task = choose(worker, fairness);
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     return task;
 }

@@ -26,7 +26,7 @@ static inline int group_of(const co_task *self, int wanted)
 {
     if (unlikely(self->kind == TASK_THREAD || on_local_executor()))
         return wanted | GROUP_ALONE;
-    return wanted + (task_is_pinned(self) ? (current_worker()->index + 1) * GROUP_PLACE : 0);
+    return wanted + (task_is_pinned(self) ? (current_executor()->index + 1) * GROUP_PLACE : 0);
 }
 
 static inline struct cogo_waiter *groupq_first(struct cogo_waiter *queue, int group)

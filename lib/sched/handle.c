@@ -47,13 +47,13 @@ void co_detach(co_task *task)
         cogo_fatal(task, "its handle was released more often than it was retained");
     if (task->name)
         forget_name(task);
-    struct worker *worker = current_worker();
-    if (!worker || worker->guest) {
+    struct executor *executor = current_executor();
+    if (!executor || executor->local) {
         cogo_record_release_uncached(task);
         return;
     }
     task_move(task, TASK_DONE, TASK_FREE);
-    record_release(&worker->caches.records, task);
+    record_release(&executor->caches.records, task);
 }
 
 co_task *co_task_retain(co_task *task)

@@ -45,15 +45,7 @@ void cogo_idle_wake_one(void)
 {
     struct worker *worker = cogo_idle_recruit();
     if (worker)
-        cogo_idle_kick(worker);
-}
-
-void cogo_idle_kick(struct worker *worker)
-{
-    chaos_point();
-    /* Seq_cst, twice: handshake 2. */
-    if (atomic_load(&worker->sleeping) && atomic_exchange(&worker->sleeping, false))
-        cogo_poller_interrupt(worker->reactor);
+        cogo_executor_kick(&worker->executor);
 }
 
 /* The last worker to fall asleep cancels the alarm. It does so under the lock, or else it might
@@ -64,14 +56,14 @@ static void count_out(void)
     if (--cogo_idle.awake || !standby)
         return;
     if (standby->alarm_is_set)
-        cogo_poller_set_alarm(standby->reactor, 0);
+        cogo_poller_set_alarm(standby->executor.reactor, 0);
     standby->alarm_is_set = false;
     set_standby(NULL);
 }
 
 bool cogo_idle_join(struct worker *worker, bool searching)
 {
-    bool has_alarm = cogo_poller_has_alarm(worker->reactor);
+    bool has_alarm = cogo_poller_has_alarm(worker->executor.reactor);
     struct worker **list = has_alarm ? &cogo_idle.with_alarm : &cogo_idle.without_alarm;
     spin_lock(&cogo_idle.lock);
     worker->next_idle = *list;
@@ -101,7 +93,7 @@ bool cogo_idle_leave(struct worker *worker)
     worker->alarm_is_set = false;
     spin_unlock(&cogo_idle.lock);
     if (had_alarm)
-        cogo_poller_set_alarm(worker->reactor, 0);
+        cogo_poller_set_alarm(worker->executor.reactor, 0);
     return recruited;
 }
 
@@ -140,8 +132,8 @@ void cogo_idle_set_alarm(struct worker *busy)
         return;
     /* This saves the standby a first look, in which it would only note the coming turn. */
     if (busy)
-        worker_note_turn(busy, load_relaxed(&busy->ticks) + 1, busy->now);
-    cogo_poller_set_alarm(standby->reactor, STANDBY_DELAY);
+        worker_note_turn(busy, load_relaxed(&busy->executor.ticks) + 1, busy->executor.now);
+    cogo_poller_set_alarm(standby->executor.reactor, STANDBY_DELAY);
 }
 
 void cogo_idle_uncover(struct worker *standby)

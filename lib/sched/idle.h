@@ -31,9 +31,6 @@ static inline bool somebody_is_idle(void)
 struct worker *cogo_idle_recruit(void);
 void cogo_idle_wake_one(void);
 
-/* Makes a worker look at its inbox, its timers and its role. Safe in a signal handler. */
-void cogo_idle_kick(struct worker *worker);
-
 /* After offering work that any worker may take. */
 static inline void idle_notify(void)
 {

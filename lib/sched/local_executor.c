@@ -13,117 +13,114 @@
  * round after its release. */
 enum { TRIM_ROUNDS = 3 };
 
-static struct guests {
+static struct local_executors {
     struct thread_lock lock;
-    struct guest *first;
+    struct local_executor *first;
     struct caches caches;
-} guests;
+} locals;
 
-static int make_guest(struct guest **made)
+static int make_executor(struct local_executor **made)
 {
-    struct guest *guest = cogo_alloc_aligned(sizeof *guest);
-    if (!guest)
+    struct local_executor *local = cogo_alloc_aligned(sizeof *local);
+    if (!local)
         return -ENOMEM;
-    struct worker *worker = &guest->worker;
-    worker->guest = true;
-    worker->index = -1;
-    worker->caches.records.closed = true;
-    store_relaxed(&worker->eager_wakes, 1);
-    store_relaxed(&worker->timers.earliest, NEVER);
-    worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
-    int error = worker->signal_stack ? cogo_poller_create(&worker->reactor, true) : -ENOMEM;
+    struct executor *executor = &local->executor;
+    executor->caches.records.closed = true;
+    store_relaxed(&executor->eager_wakes, 1);
+    int error = cogo_executor_init(executor, -1);
     if (!error)
-        error = cogo_poller_open(worker->reactor);
+        error = cogo_poller_open(executor->reactor);
     if (error) {
-        cogo_worker_close(worker);
-        cogo_free(guest);
+        cogo_executor_free(executor);
+        cogo_free(local);
         return error;
     }
-    guest->next = guests.first;
-    guests.first = *made = guest;
+    local->next = locals.first;
+    locals.first = *made = local;
     return 0;
 }
 
 /* Tasks that a thread left behind must not run on another. */
-static bool is_reusable(const struct guest *guest)
+static bool is_reusable(const struct local_executor *local)
 {
-    return guest->vacant &&
-           guest->tasks_made == guest->tasks_dropped + load_relaxed(&guest->worker.finishes);
+    return local->vacant &&
+           local->tasks_made == local->tasks_dropped + load_relaxed(&local->executor.finishes);
 }
 
-int cogo_guest_reserve(struct guest **reserved)
+int cogo_executor_reserve(struct local_executor **reserved)
 {
-    thread_lock(&guests.lock);
-    struct guest *guest = guests.first;
-    while (guest && !is_reusable(guest))
-        guest = guest->next;
-    int error = guest ? 0 : make_guest(&guest);
+    thread_lock(&locals.lock);
+    struct local_executor *local = locals.first;
+    while (local && !is_reusable(local))
+        local = local->next;
+    int error = local ? 0 : make_executor(&local);
     if (!error)
-        guest->vacant = false;
-    thread_unlock(&guests.lock);
+        local->vacant = false;
+    thread_unlock(&locals.lock);
     if (!error)
-        *reserved = guest;
+        *reserved = local;
     return error;
 }
 
-void cogo_guest_enter(struct guest *guest)
+void cogo_executor_enter(struct local_executor *local)
 {
-    happens_after(&guests);
-    struct worker *worker = &guest->worker;
-    cogo_worker_meet_thread(worker, &guest->no_exceptions);
-    worker->now = clock_now();
+    happens_after(&locals);
+    struct executor *executor = &local->executor;
+    cogo_executor_meet_thread(executor, &local->no_exceptions);
+    executor->now = clock_now();
     stack_t present;
     if (!sigaltstack(NULL, &present) && present.ss_flags & SS_DISABLE)
-        sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, NULL);
+        sigaltstack(&(stack_t){.ss_sp = executor->signal_stack, .ss_size = SIGNAL_STACK_SIZE},
+                    NULL);
 }
 
-int cogo_guest_open(struct guest **opened)
+int cogo_executor_open(struct local_executor **opened)
 {
-    int error = cogo_guest_reserve(opened);
+    int error = cogo_executor_reserve(opened);
     if (!error)
-        cogo_guest_enter(*opened);
+        cogo_executor_enter(*opened);
     return error;
 }
 
-static void return_stacks(struct worker *worker)
+static void return_stacks(struct executor *executor)
 {
-    worker_release_vacated(worker);
-    cogo_stack_cache_flush(&worker->caches.stacks);
+    executor_release_vacated(executor);
+    cogo_stack_cache_flush(&executor->caches.stacks);
 }
 
-void cogo_guest_close(struct guest *guest)
+void cogo_executor_close(struct local_executor *local)
 {
     stack_t present;
-    if (!sigaltstack(NULL, &present) && present.ss_sp == guest->worker.signal_stack)
+    if (!sigaltstack(NULL, &present) && present.ss_sp == local->executor.signal_stack)
         sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    return_stacks(&guest->worker);
-    happens_before(&guests);
-    thread_lock(&guests.lock);
-    guest->vacant = true;
-    thread_unlock(&guests.lock);
+    return_stacks(&local->executor);
+    happens_before(&locals);
+    thread_lock(&locals.lock);
+    local->vacant = true;
+    thread_unlock(&locals.lock);
 }
 
-bool cogo_guest_is_vacant(struct guest *guest)
+bool cogo_executor_is_vacant(struct local_executor *local)
 {
-    thread_lock(&guests.lock);
-    bool vacant = guest->vacant;
-    thread_unlock(&guests.lock);
+    thread_lock(&locals.lock);
+    bool vacant = local->vacant;
+    thread_unlock(&locals.lock);
     return vacant;
 }
 
-co_task *cogo_guest_create(struct guest *guest, const struct spawn_request *request)
+co_task *cogo_executor_create(struct local_executor *local, const struct spawn_request *request)
 {
-    thread_lock(&guests.lock);
-    co_task *task = cogo_task_create(&guests.caches, request);
+    thread_lock(&locals.lock);
+    co_task *task = cogo_task_create(&locals.caches, request);
     if (task) {
-        store_relaxed(&task->worker, &guest->worker);
+        store_relaxed(&task->executor, &local->executor);
         store_relaxed(&task->references, 2);
-        identity_share_home(&guest->worker, task);
+        identity_share_home(&local->executor, task);
         task->pins = 1;
         task->fixed = task->hooks_off = true;
-        guest->tasks_made++;
+        local->tasks_made++;
     }
-    thread_unlock(&guests.lock);
+    thread_unlock(&locals.lock);
     if (task) {
         ordering_begin(task);
         OBSERVE(spawned, task);
@@ -131,124 +128,124 @@ co_task *cogo_guest_create(struct guest *guest, const struct spawn_request *requ
     return task;
 }
 
-void cogo_guest_destroy(struct guest *guest, co_task *task)
+void cogo_executor_destroy(struct local_executor *local, co_task *task)
 {
-    thread_lock(&guests.lock);
+    thread_lock(&locals.lock);
     if (task->kind == TASK_PRIVATE)
-        stack_unreserve(&guests.caches.stacks, task->stack_class);
-    guest->tasks_dropped++;
-    thread_unlock(&guests.lock);
+        stack_unreserve(&locals.caches.stacks, task->stack_class);
+    local->tasks_dropped++;
+    thread_unlock(&locals.lock);
     task->identity = NULL;
     task->identity_holds = 0;
     task_move(task, TASK_NEW, TASK_DONE);
     cogo_record_release_uncached(task);
 }
 
-static void occupy(struct worker *worker, co_task *task, const struct guest_stack *shared)
+static void occupy(struct executor *executor, co_task *task, const struct local_stack *shared)
 {
-    worker->shared_bottom = shared->bottom;
-    worker->shared_end = shared->end;
-    worker->shared_occupant = shared->occupant;
+    executor->shared_bottom = shared->bottom;
+    executor->shared_end = shared->end;
+    executor->shared_occupant = shared->occupant;
     if (shared->occupant == task)
         return;
-    if (!cogo_shared_stack_occupy(worker, task))
+    if (!cogo_shared_stack_occupy(executor, task))
         cogo_fatal(task, "there is no memory to save the occupant of its shared stack");
     /* This is how a dump tells that the bytes are in place. */
     if (task->saved)
         task->saved->size = 0;
 }
 
-void cogo_guest_run(struct guest *guest, co_task *task, struct guest_stack *shared)
+void cogo_executor_run(struct local_executor *local, co_task *task, struct local_stack *shared)
 {
-    struct worker *worker = &guest->worker;
-    int saved = *worker->errno_location;
+    struct executor *executor = &local->executor;
+    int saved = *executor->errno_location;
     if (shared)
-        occupy(worker, task, shared);
+        occupy(executor, task, shared);
     if (sanitizer_active())
-        worker->scheduler_fiber = cogo_fiber_current();
+        executor->scheduler_fiber = cogo_fiber_current();
     /* What other threads woke before this turn goes ahead of what the turn wakes. */
-    inbox_collect(worker);
+    inbox_collect(executor);
     /* With maintenance due, the task picks no successor. */
-    store_relaxed(&worker->switches.left, 0);
-    /* A guest's turns are ordered, as its tasks share data without locks. */
+    store_relaxed(&executor->switches.left, 0);
+    /* A local executor's turns are ordered, as its tasks share data without locks. */
     happens_before(resumption_token(task));
-    cogo_thread_worker = worker;
-    cogo_switch_from_scheduler(worker, task);
-    cogo_thread_worker = NULL;
-    happens_after(worker);
+    cogo_thread_executor = executor;
+    cogo_switch_from_scheduler(executor, task);
+    cogo_thread_executor = NULL;
+    happens_after(executor);
     if (shared) {
-        shared->occupant = worker->shared_occupant;
-        worker->shared_bottom = worker->shared_end = NULL;
+        shared->occupant = executor->shared_occupant;
+        executor->shared_bottom = executor->shared_end = NULL;
     } else if (load_relaxed(&task->state) == TASK_DONE) {
-        guest->trims_left = TRIM_ROUNDS;
+        local->trims_left = TRIM_ROUNDS;
     }
-    *worker->errno_location = saved;
+    *executor->errno_location = saved;
 }
 
-static void trim_stacks(struct guest *guest)
+static void trim_stacks(struct local_executor *local)
 {
-    guest->trims_left--;
-    guest->next_trim = guest->worker.now + SECOND;
-    return_stacks(&guest->worker);
+    local->trims_left--;
+    local->next_trim = local->executor.now + SECOND;
+    return_stacks(&local->executor);
     cogo_stacks_age();
-    if (cogo_stacks_trim(guest->worker.now + MILLISECOND)) {
-        guest->trims_left++;
-        guest->next_trim = guest->worker.now + 10 * MILLISECOND;
+    if (cogo_stacks_trim(local->executor.now + MILLISECOND)) {
+        local->trims_left++;
+        local->next_trim = local->executor.now + 10 * MILLISECOND;
     }
 }
 
-void cogo_guest_poll(struct guest *guest, int64_t deadline)
+void cogo_executor_poll(struct local_executor *local, int64_t deadline)
 {
-    struct worker *worker = &guest->worker;
-    deadline = earlier(deadline, load_relaxed(&worker->timers.earliest));
-    if (guest->trims_left)
-        deadline = earlier(deadline, guest->next_trim);
+    struct executor *executor = &local->executor;
+    deadline = earlier(deadline, load_relaxed(&executor->timers.earliest));
+    if (local->trims_left)
+        deadline = earlier(deadline, local->next_trim);
     /* Seq_cst, twice: handshake 2 in scheduler.c. */
-    atomic_store(&worker->sleeping, true);
-    if (atomic_load(&worker->inbox) || worker->queue.first)
+    atomic_store(&executor->sleeping, true);
+    if (atomic_load(&executor->inbox) || executor->queue.first)
         deadline = 0;
     struct poll_batch batch;
-    cogo_poller_wait(worker->reactor, deadline, &batch);
-    store_relaxed(&worker->sleeping, false);
-    worker->now = clock_now();
-    clock_refresh_stamp(worker->now);
+    cogo_poller_wait(executor->reactor, deadline, &batch);
+    store_relaxed(&executor->sleeping, false);
+    executor->now = clock_now();
+    clock_refresh_stamp(executor->now);
 
-    struct worker *outer = current_worker();
-    cogo_thread_worker = worker;
-    inbox_collect(worker);
+    struct executor *outer = current_executor();
+    cogo_thread_executor = executor;
+    inbox_collect(executor);
     cogo_scheduler.events->dispatch(&batch);
-    cogo_timers_fire(worker, worker->now);
-    cogo_thread_worker = outer;
-    if (guest->trims_left && worker->now >= guest->next_trim)
-        trim_stacks(guest);
+    cogo_timers_fire(executor, executor->now);
+    cogo_thread_executor = outer;
+    if (local->trims_left && executor->now >= local->next_trim)
+        trim_stacks(local);
 }
 
-co_task *cogo_guest_take(struct guest *guest)
+co_task *cogo_executor_take(struct local_executor *local)
 {
-    inbox_collect(&guest->worker);
-    return queue_pop(&guest->worker);
+    inbox_collect(&local->executor);
+    return queue_pop(&local->executor);
 }
 
-void cogo_guest_extract(struct guest *guest, co_task *task)
+void cogo_executor_extract(struct local_executor *local, co_task *task)
 {
-    struct worker *worker = &guest->worker;
+    struct executor *executor = &local->executor;
     for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
-        inbox_collect(worker);
+        inbox_collect(executor);
         co_task *previous = NULL;
-        co_task **link = &worker->queue.first;
+        co_task **link = &executor->queue.first;
         for (; *link && *link != task; link = &previous->next)
             previous = *link;
         if (!*link)
             continue;
         *link = task->next;
         if (!*link)
-            worker->queue.last = previous;
-        count_up(&worker->dequeued, 1);
+            executor->queue.last = previous;
+        count_up(&executor->dequeued, 1);
         return;
     }
 }
 
-int cogo_guest_give_way(co_task *self)
+int cogo_executor_give_way(co_task *self)
 {
     wait_begin(self, WAIT_POLL, NULL, false);
     wait_claim(self, 0);
@@ -256,21 +253,21 @@ int cogo_guest_give_way(co_task *self)
     return cogo_wait_park(self, NEVER);
 }
 
-void cogo_guests_pause(void)
+void cogo_executors_pause(void)
 {
-    thread_lock(&guests.lock);
+    thread_lock(&locals.lock);
 }
 
-void cogo_guests_go_on(bool trimmed)
+void cogo_executors_go_on(bool trimmed)
 {
     if (trimmed)
-        guests.caches.records = (struct record_cache){0};
-    thread_unlock(&guests.lock);
+        locals.caches.records = (struct record_cache){0};
+    thread_unlock(&locals.lock);
 }
 
-void cogo_guests_forget(void (*forget_reactor)(struct reactor *reactor))
+void cogo_executors_forget(void (*forget_reactor)(struct reactor *reactor))
 {
-    for (struct guest *guest = guests.first; guest; guest = guest->next)
-        forget_reactor(guest->worker.reactor);
-    guests = (struct guests){0};
+    for (struct local_executor *local = locals.first; local; local = local->next)
+        forget_reactor(local->executor.reactor);
+    locals = (struct local_executors){0};
 }

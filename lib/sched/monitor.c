@@ -55,8 +55,8 @@ static bool work_may_wait(int64_t now)
         return true;
     for (int i = 0; i < standby_range(); i++) {
         struct worker *worker = &cogo_scheduler.workers[i];
-        if (rescue_may_find_tasks(worker, RESCUE_UNPINNED) || timers_are_due(worker, now) ||
-            cogo_poller_is_used(worker->reactor))
+        if (rescue_may_find_tasks(worker, RESCUE_UNPINNED) ||
+            timers_are_due(&worker->executor, now) || cogo_poller_is_used(worker->executor.reactor))
             return true;
     }
     return false;
@@ -71,7 +71,7 @@ static void count_worker(struct workforce *found, struct worker *worker)
     found->computing += worker->sample.hindrance == COMPUTING;
     /* A worker that blocks in one task after another shares its backlog only with an idle one. */
     found->work_waits |= worker->sample.hindrance == BLOCKED && !load_relaxed(&worker->stuck) &&
-                         queue_length(worker) > 1;
+                         queue_length(&worker->executor) > 1;
 }
 
 static void sample_all(struct findings *findings, int64_t now)
@@ -93,8 +93,8 @@ static void sample_all(struct findings *findings, int64_t now)
         any_stuck |= load_relaxed(&worker->stuck);
         if (load_relaxed(&worker->resting))
             continue;
-        store_relaxed(&worker->switches.left, 0);
-        store_relaxed(&worker->calls.left, 0);
+        store_relaxed(&worker->executor.switches.left, 0);
+        store_relaxed(&worker->executor.calls.left, 0);
         if (!worker->sample.in_same_turn && somebody_is_idle())
             cogo_rescue_lingering(worker);
     }
@@ -104,14 +104,14 @@ static void sample_all(struct findings *findings, int64_t now)
 
 static bool standby_watches(const struct worker *worker)
 {
-    return load_relaxed(&cogo_idle.standby) && worker->index < standby_range();
+    return load_relaxed(&cogo_idle.standby) && worker->executor.index < standby_range();
 }
 
 /* It helps to move the work of a descheduled worker only if there is another to take it. */
 static bool needs_relief(struct worker *worker)
 {
     const struct worker_sample *sample = &worker->sample;
-    if (!sample->in_same_turn || load_relaxed(&worker->ticks) != sample->ticks)
+    if (!sample->in_same_turn || load_relaxed(&worker->executor.ticks) != sample->ticks)
         return false;
     if (load_relaxed(&worker->hogged) && cogo_scheduler.most_spares)
         return true;
@@ -140,11 +140,11 @@ static int64_t relieve_all(struct poll_set *watched, int64_t now)
         move_tasks(worker);
         if (standby_watches(worker))
             continue;
-        cogo_timers_fire(worker, now);
+        cogo_timers_fire(&worker->executor, now);
         cogo_rescue_events(worker, &before);
-        if (watched->count < POLL_SET && cogo_poller_is_used(worker->reactor))
-            watched->reactors[watched->count++] = worker->reactor;
-        next = earlier(next, load_relaxed(&worker->timers.earliest));
+        if (watched->count < POLL_SET && cogo_poller_is_used(worker->executor.reactor))
+            watched->reactors[watched->count++] = worker->executor.reactor;
+        next = earlier(next, load_relaxed(&worker->executor.timers.earliest));
     }
     return next;
 }

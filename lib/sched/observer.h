@@ -5,18 +5,18 @@
  * to report. An observer never waits or switches, and leaves errno alone. */
 #pragma once
 
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 struct observer {
     /* In the spawner or the waker, before the task is in a run queue. */
     void (*spawned)(co_task *task);
     void (*woken)(co_task *task);
-    void (*stolen)(struct worker *victim, int count);
+    void (*stolen)(int victim, int count);
     /* In the scheduler. A shared-stack task has its bytes in place. */
-    void (*resuming)(struct worker *worker, co_task *task);
+    void (*resuming)(struct executor *executor, co_task *task);
     /* One of these ends each turn that `resuming` began, on the task's stack. */
-    void (*suspending)(struct worker *worker, co_task *task);
-    void (*ending)(struct worker *worker, co_task *task);
+    void (*suspending)(struct executor *executor, co_task *task);
+    void (*ending)(struct executor *executor, co_task *task);
 };
 
 /* NULL while nobody looks. It points to a constant, so there is nothing to order. */
@@ -34,19 +34,19 @@ static inline const struct observer *observer_present(void)
             observer->event(__VA_ARGS__);                     \
     } while (0)
 
-static inline void observer_begin_turn(struct worker *worker, co_task *task)
+static inline void observer_begin_turn(struct executor *executor, co_task *task)
 {
-    worker->observer = observer_present();
-    if (likely(!worker->observer))
+    executor->observer = observer_present();
+    if (likely(!executor->observer))
         return;
-    store_relaxed(&worker->switches.left, 0);
-    worker->observer->resuming(worker, task);
+    store_relaxed(&executor->switches.left, 0);
+    executor->observer->resuming(executor, task);
 }
 
 /* Takes the place of the scheduler on the only worker. */
 struct driver {
     /* Returns once no task is left. */
-    void (*run)(struct worker *worker);
+    void (*run)(void);
     /* Whether the running task yields now. Asked at the start of each call that can wait. */
     bool (*preempts)(void);
 };

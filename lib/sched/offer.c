@@ -1,6 +1,7 @@
 /* An offer is the task's own waiter, which is off its object's queue by then. Its `data` is the
  * recall, and NULL once that has taken the offer back. */
 #include "sched/offer.h"
+#include "sched/worker.h"
 
 #include "sched/observer.h"
 
@@ -14,17 +15,17 @@ static struct offers {
     struct cogo_waiter *queue;
 } lists[LISTS];
 
-static struct offers *offers_of(const struct worker *worker)
+static struct offers *offers_of(const struct executor *executor)
 {
-    return &lists[worker->index % LISTS];
+    return &lists[executor->index % LISTS];
 }
 
 void cogo_offer_make(co_task *task, offer_recall *recall)
 {
     /* Only workers get stuck, and only theirs are watched. */
-    if (task->kind == TASK_THREAD || load_relaxed(&task->worker)->guest)
+    if (task->kind == TASK_THREAD || load_relaxed(&task->executor)->local)
         return;
-    struct offers *offers = offers_of(load_relaxed(&task->worker));
+    struct offers *offers = offers_of(load_relaxed(&task->executor));
     struct cogo_waiter *offer = &task->waiter;
     task->outcome |= OFFER_MADE;
     offer->data = (void *)recall;
@@ -52,7 +53,7 @@ static void collect(struct offers *offers)
 
 int cogo_offer_accept(co_task *self, int outcome)
 {
-    struct offers *offers = offers_of(load_relaxed(&self->worker));
+    struct offers *offers = offers_of(load_relaxed(&self->executor));
     spin_lock(&offers->lock);
     collect(offers);
     waitq_remove(&offers->queue, &self->waiter);
@@ -62,9 +63,9 @@ int cogo_offer_accept(co_task *self, int outcome)
 }
 
 /* Returns whether there were any. If the lock is taken, the next sample tries again. */
-static bool recall_from(struct worker *worker)
+static bool recall_from(struct executor *executor)
 {
-    struct offers *offers = offers_of(worker);
+    struct offers *offers = offers_of(executor);
     if (!spin_trylock(&offers->lock))
         return false;
     collect(offers);
@@ -72,7 +73,7 @@ static bool recall_from(struct worker *worker)
     bool any = false;
     for (struct cogo_waiter *offer; (offer = offers->queue);) {
         waitq_remove(&offers->queue, offer);
-        if (load_relaxed(&offer->task->worker) != worker) {
+        if (load_relaxed(&offer->task->executor) != executor) {
             waitq_push(&others, offer);
             continue;
         }
@@ -97,7 +98,7 @@ void cogo_offers_recall(void)
         any = false;
         FOR_EACH_STAFFED_WORKER (worker)
             if (load_relaxed(&worker->stuck))
-                any |= recall_from(worker);
+                any |= recall_from(&worker->executor);
     }
 }
 

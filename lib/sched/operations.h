@@ -7,27 +7,27 @@
 /* The calling task, or NULL on a plain thread and between tasks. */
 static inline co_task *current_task(void)
 {
-    struct worker *worker = current_worker();
-    return worker ? running_task(worker) : NULL;
+    struct executor *executor = current_executor();
+    return executor ? running_task(executor) : NULL;
 }
 
 /* Whether this thread runs tasks at present, as a worker or as a local executor. */
 static inline bool on_executor(void)
 {
-    return current_worker() != NULL;
+    return current_executor() != NULL;
 }
 
 /* Whether the calling task runs on a thread that is no worker. It is then one of the next two. */
 static inline bool on_local_executor(void)
 {
-    struct worker *worker = current_worker();
-    return worker && worker->guest;
+    struct executor *executor = current_executor();
+    return executor && executor->local;
 }
 
 static inline bool on_own_thread(void)
 {
-    struct worker *worker = current_worker();
-    return worker && load_relaxed(&worker->sole_task);
+    struct executor *executor = current_executor();
+    return executor && load_relaxed(&executor->sole_task);
 }
 
 static inline bool in_libco_coroutine(void)
@@ -52,62 +52,53 @@ static inline bool task_is_pinned(const co_task *task)
     return task->pins != 0;
 }
 
-/* Whether a waiting task would be unable to run if it were woken now, because it is pinned to a
- * worker that another task holds up. The answer may be out of date at once. */
-static inline bool task_is_held_up(const co_task *task)
-{
-    return task->kind != TASK_THREAD && task->pins &&
-           load_relaxed(&load_relaxed(&task->worker)->stuck);
-}
-
 /* Between these two calls the hooks are plain libc on this thread, so nothing switches tasks. They
  * nest, and do nothing on a plain thread. */
 static inline void switching_disable(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->no_switch++;
 }
 
 static inline void switching_enable(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch--;
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->no_switch--;
 }
 
 static inline bool switching_is_disabled(void)
 {
-    struct worker *worker = current_worker();
-    return worker && worker->no_switch;
+    struct executor *executor = current_executor();
+    return executor && executor->no_switch;
 }
 
 /* A number that changes whenever the calling task's thread picks a task to run. */
 static inline uint64_t current_turn(void)
 {
-    return load_relaxed(&current_worker()->ticks);
+    return load_relaxed(&current_executor()->ticks);
 }
 
 /* A time that the calling task's thread read not long ago. It costs one load. */
 static inline int64_t recent_time(void)
 {
-    return current_worker()->now;
+    return current_executor()->now;
 }
 
 /* The reactor that the calling task's thread waits in. */
 static inline struct reactor *own_reactor(void)
 {
-    return current_worker()->reactor;
+    return current_executor()->reactor;
 }
+
+struct reactor *cogo_home_reactor(int index);
 
 /* Where a worker's task registers a new descriptor. Spares come and go, so their tasks use the
  * reactor of a regular worker. */
 static inline struct reactor *home_reactor(void)
 {
-    struct worker *worker = current_worker();
-    int regular = regular_workers();
-    return worker->index < regular ? worker->reactor
-                                   : cogo_scheduler.workers[worker->index % regular].reactor;
+    return cogo_home_reactor(current_executor()->index);
 }
 
 /* For a thread that is no worker: the reactor of a worker, or NULL if the runtime is not running.

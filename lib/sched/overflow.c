@@ -17,16 +17,16 @@ static bool hit_guard(const char *bottom, const siginfo_t *info, const ucontext_
 
 static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted)
 {
-    struct worker *worker = current_worker();
-    co_task *task = worker ? running_task(worker) : NULL;
+    struct executor *executor = current_executor();
+    co_task *task = executor ? running_task(executor) : NULL;
     if (!task)
         return false;
     bool shared = task->kind == TASK_SHARED && !task->nested;
     stack_id stack = task->nested ? task->nested->stack : task->stack;
     if (!shared && !stack)
         return false;
-    size_t size = shared ? shared_stack_size(worker) : stack_extent(stack);
-    char *bottom = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
+    size_t size = shared ? shared_stack_size(executor) : stack_extent(stack);
+    char *bottom = shared ? shared_stack_bottom(executor) : stack_bottom(stack);
     if (!hit_guard(bottom, info, interrupted))
         return false;
     struct log_buffer line;
@@ -36,7 +36,7 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     cogo_log_add_number(&line, size >> 10);
     if (task->nested)
         cogo_log_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
-    else if (worker->guest)
+    else if (executor->local)
         cogo_log_add(&line, shared ? " KiB; raise the size given to co_alloc_sharestack"
                                    : " KiB; raise stCoRoutineAttr_t.stack_size");
     else if (shared)

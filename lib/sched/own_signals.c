@@ -208,7 +208,7 @@ enum routing cogo_own_signals_route(int number)
 static bool prefers_main_thread(const siginfo_t *info)
 {
     return info->si_signo != SIGPROF && info->si_signo != SIGVTALRM && info->si_code != SI_TIMER &&
-           (info->si_code != SI_QUEUE || current_worker());
+           (info->si_code != SI_QUEUE || current_executor());
 }
 
 static struct own_signals *better_taker(const struct own_signals *running, const siginfo_t *info)
@@ -217,7 +217,7 @@ static struct own_signals *better_taker(const struct own_signals *running, const
     if (first && first->is_main && prefers_main_thread(info) && !is_deaf(first) &&
         wanted_by(first) & signal_bit(info->si_signo))
         return first;
-    return running || !current_worker() ? NULL : find_taker(info->si_signo, false);
+    return running || !current_executor() ? NULL : find_taker(info->si_signo, false);
 }
 
 bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread)
@@ -311,9 +311,9 @@ static void collect(struct own_signals *own, uint64_t set)
     }
 }
 
-static void use_workers_stack(const struct worker *worker)
+static void use_workers_stack(const struct executor *executor)
 {
-    stack_t stack = {.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    stack_t stack = {.ss_sp = executor->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
     sys(SYS_sigaltstack, &stack, NULL);
 }
 
@@ -352,7 +352,8 @@ static bool has_mask(const co_task *task, uint64_t mask)
     return attachment && load_relaxed(&((const struct own_signals *)attachment)->mask) == mask;
 }
 
-void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, const co_task *next)
+void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own,
+                              const co_task *next)
 {
     if (own->on_turn)
         own->on_turn(own, false);
@@ -365,15 +366,15 @@ void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, co
         unlock(mask);
     }
     if (own->alternate_stack.ss_size)
-        use_workers_stack(worker);
+        use_workers_stack(executor);
     /* Between two tasks with one mask, a signal that arrives can go to the second. */
     uint64_t mask = load_relaxed(&own->mask);
-    uint64_t between = workers_mask() | worker->signals.awaited;
-    worker->signals.mask_is_handed_on = !worker->signals.awaited && has_mask(next, mask);
-    if (!worker->signals.mask_is_handed_on && mask != between)
+    uint64_t between = workers_mask() | executor->signals.awaited;
+    executor->signals.mask_is_handed_on = !executor->signals.awaited && has_mask(next, mask);
+    if (!executor->signals.mask_is_handed_on && mask != between)
         store_relaxed(&own->mask, kernel_mask(SIG_SETMASK, between));
-    worker->signals.own = NULL;
-    worker->signals.task_has_mask = false;
+    executor->signals.own = NULL;
+    executor->signals.task_has_mask = false;
     atomic_signal_fence(memory_order_seq_cst);
     if (!listens)
         return;
@@ -383,19 +384,20 @@ void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, co
         router_offer(wanted_by(own));
 }
 
-void cogo_own_signals_resume(struct worker *worker, struct own_signals *own)
+void cogo_own_signals_resume(struct executor *executor, struct own_signals *own)
 {
     co_task *self = own->task;
-    own->thread_id = load_relaxed(&worker->thread_id);
+    own->thread_id = load_relaxed(&executor->thread_id);
     own->interrupted = gate_of(own) == GATE_LISTENING && self->outcome == -EINTR;
-    worker->signals.task_has_mask = true;
-    worker->signals.own = own;
+    executor->signals.task_has_mask = true;
+    executor->signals.own = own;
     if (own->alternate_stack.ss_size)
         sys(SYS_sigaltstack, &own->alternate_stack, NULL);
     uint64_t mask = load_relaxed(&own->mask);
-    if (!worker->signals.mask_is_handed_on && mask != (workers_mask() | worker->signals.awaited))
+    if (!executor->signals.mask_is_handed_on &&
+        mask != (workers_mask() | executor->signals.awaited))
         kernel_mask(SIG_SETMASK, mask);
-    worker->signals.mask_is_handed_on = false;
+    executor->signals.mask_is_handed_on = false;
     set_gate(own, GATE_RUNNING);
     if (own->on_turn)
         own->on_turn(own, true);
@@ -410,7 +412,7 @@ void cogo_own_signals_resume(struct worker *worker, struct own_signals *own)
 static void finish(co_task *self, struct attachment *attachment)
 {
     struct own_signals *own = container_of(attachment, struct own_signals, attachment);
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     if (own->on_turn)
         own->on_turn(own, false);
     lock();
@@ -423,10 +425,10 @@ static void finish(co_task *self, struct attachment *attachment)
         ;
     task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL);
     if (own->alternate_stack.ss_size)
-        use_workers_stack(worker);
-    worker->signals.own = NULL;
-    worker->signals.task_has_mask = false;
-    unlock(workers_mask() | worker->signals.awaited);
+        use_workers_stack(executor);
+    executor->signals.own = NULL;
+    executor->signals.task_has_mask = false;
+    unlock(workers_mask() | executor->signals.awaited);
     cogo_task_detach(self, attachment);
     cogo_free(own);
 }
@@ -434,7 +436,7 @@ static void finish(co_task *self, struct attachment *attachment)
 static void *begin(struct task_wrapper *wrapper)
 {
     struct own_signals *own = container_of(wrapper, struct own_signals, wrapper);
-    cogo_own_signals_resume(current_worker(), own);
+    cogo_own_signals_resume(current_executor(), own);
     struct task_wrapper *inner = own->argument;
     return own->argument_is_wrapper ? inner->run(inner) : own->task->fn(own->argument);
 }

@@ -69,8 +69,8 @@ extern HIDDEN _Atomic bool cogo_sigpipe_is_ignored;
 /* The record of the calling task, or of the task that the calling handler has interrupted. */
 ALWAYS_INLINE struct own_signals *current_own_signals(void)
 {
-    struct worker *worker = current_worker();
-    return worker ? worker->signals.own : NULL;
+    struct executor *executor = current_executor();
+    return executor ? executor->signals.own : NULL;
 }
 
 /* A record with the caller's mask. NULL if memory or threads are short. It is freed with cogo_free
@@ -80,8 +80,9 @@ struct own_signals *cogo_own_signals_new(void);
 void cogo_own_signals_grant(co_task *task, struct own_signals *own);
 
 /* Around a switch away from the task. `next` is the task that follows at once, if any. */
-void cogo_own_signals_suspend(struct worker *worker, struct own_signals *own, const co_task *next);
-void cogo_own_signals_resume(struct worker *worker, struct own_signals *own);
+void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own,
+                              const co_task *next);
+void cogo_own_signals_resume(struct executor *executor, struct own_signals *own);
 
 /* In the following, `safe` says that the caller is at a point where a handler may wait. */
 

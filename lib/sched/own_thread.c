@@ -1,4 +1,5 @@
 #include "sched/own_thread.h"
+#include "sched/worker.h"
 
 #include "base/futex.h"
 #include "base/memory.h"
@@ -13,7 +14,7 @@ enum order { NO_ORDER, RUN_TASK, GIVE_UP };
 
 struct own_thread {
     struct attachment attachment;
-    struct guest *guest;
+    struct local_executor *local;
     pthread_t thread;
     co_task *task;
     _Atomic uint32_t order; /* a futex */
@@ -48,25 +49,25 @@ static void become_like_the_programs_threads(void)
 static void *thread_main(void *arg)
 {
     struct own_thread *own = arg;
-    struct guest *guest = own->guest;
+    struct local_executor *local = own->local;
     if (await_order(own) == GIVE_UP) {
-        cogo_guest_close(guest);
+        cogo_executor_close(local);
         return NULL;
     }
     happens_after(own);
     become_like_the_programs_threads();
-    cogo_guest_enter(guest);
+    cogo_executor_enter(local);
     co_task *task = own->task;
-    guest->worker.thread = pthread_self();
-    store_relaxed(&guest->worker.thread_id, (int)sys(SYS_gettid));
-    guest->worker.waits_in_place = true;
-    cogo_guest_run(guest, task, NULL);
+    local->executor.thread = pthread_self();
+    store_relaxed(&local->executor.thread_id, (int)sys(SYS_gettid));
+    local->executor.waits_in_place = true;
+    cogo_executor_run(local, task, NULL);
 
-    store_relaxed(&guest->worker.thread_id, 0);
-    store_relaxed(&task->worker, cogo_scheduler.workers);
-    store_relaxed(&guest->worker.sole_task, NULL);
-    cogo_worker_identities_close(&guest->worker);
-    cogo_guest_close(guest);
+    store_relaxed(&local->executor.thread_id, 0);
+    store_relaxed(&task->executor, &cogo_scheduler.workers->executor);
+    store_relaxed(&local->executor.sole_task, NULL);
+    cogo_executor_identities_close(&local->executor);
+    cogo_executor_close(local);
     wait_claim(task, 0);
     cogo_wait_wake(task);
     return NULL;
@@ -74,14 +75,16 @@ static void *thread_main(void *arg)
 
 void cogo_own_thread_wait(co_task *self)
 {
-    struct worker *worker = current_worker();
-    struct guest *guest = container_of(worker, struct guest, worker);
-    int saved = *worker->errno_location;
-    store_relaxed(&worker->current, NULL);
-    while (!cogo_guest_take(guest))
-        cogo_guest_poll(guest, NEVER);
-    store_relaxed(&worker->current, self);
-    *worker->errno_location = saved;
+    struct executor *executor = current_executor();
+    struct local_executor *local = container_of(executor, struct local_executor, executor);
+    int saved = *executor->errno_location;
+    store_relaxed(&executor->current, NULL);
+    while (!cogo_executor_take(local))
+        cogo_executor_poll(local, NEVER);
+    store_relaxed(&executor->current, self);
+    /* The count must not wrap, or the task would try to pick a successor. */
+    store_relaxed(&executor->switches.left, 0);
+    *executor->errno_location = saved;
 }
 
 static void join(struct own_thread *own)
@@ -93,20 +96,20 @@ static void join(struct own_thread *own)
 /* The thread's destructors run in the task where that is possible, as they may wait for long. */
 static void leave_thread(co_task *self, struct attachment *attachment)
 {
-    struct worker *worker = current_worker();
-    bool at_home = self->identity == &worker->identities.home;
+    struct executor *executor = current_executor();
+    bool at_home = self->identity == &executor->identities.home;
     if (at_home && cogo_identities_are_possible())
         cogo_identity_run_destructors();
-    if (!current_worker()) /* a destructor has forked */
+    if (!current_executor()) /* a destructor has forked */
         return;
     cogo_task_detach(self, attachment);
     if (self->resident)
         cogo_resident_remove(self);
     if (at_home)
-        cogo_identity_task_ends(worker, self);
+        cogo_identity_task_ends(executor, self);
     self->pins = 0;
     self->fixed = false;
-    worker->waits_in_place = false;
+    executor->waits_in_place = false;
     wait_begin(self, WAIT_POOL, NULL, false);
     cogo_wait_park(self, NEVER);
     join(container_of(attachment, struct own_thread, attachment));
@@ -120,14 +123,14 @@ int cogo_own_thread_start(struct own_thread **started)
     if (!own)
         return -ENOMEM;
     *own = (struct own_thread){.attachment.kind = &own_thread_kind};
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
-    int error = cogo_guest_reserve(&own->guest);
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->no_switch++;
+    int error = cogo_executor_reserve(&own->local);
     if (!error && (error = cogo_thread_start(&own->thread, thread_main, own)))
-        cogo_guest_close(own->guest);
-    if (worker)
-        worker->no_switch--;
+        cogo_executor_close(own->local);
+    if (executor)
+        executor->no_switch--;
     if (error)
         cogo_free(own);
     else
@@ -140,21 +143,21 @@ void cogo_own_thread_abandon(struct own_thread *thread)
     if (!thread)
         return;
     give_order(thread, GIVE_UP);
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->no_switch++;
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->no_switch++;
     join(thread);
-    if (worker)
-        worker->no_switch--;
+    if (executor)
+        executor->no_switch--;
 }
 
 /* Makes the task the thread's, but for its `worker`. */
 static void assign(struct own_thread *own, co_task *task)
 {
     own->task = task;
-    store_relaxed(&own->guest->worker.sole_task, task);
+    store_relaxed(&own->local->executor.sole_task, task);
     cogo_task_attach(task, &own->attachment);
-    identity_share_home(&own->guest->worker, task);
+    identity_share_home(&own->local->executor, task);
 }
 
 void cogo_own_thread_launch(struct own_thread *thread, co_task *task)
@@ -162,8 +165,8 @@ void cogo_own_thread_launch(struct own_thread *thread, co_task *task)
     assign(thread, task);
     task->pins = 1;
     task->fixed = true;
-    /* Release: pairs with task_may_be_guests, which is to find `sole_task` set. */
-    atomic_store_explicit(&task->worker, &thread->guest->worker, memory_order_release);
+    /* Release: pairs with task_may_be_local, which is to find `sole_task` set. */
+    atomic_store_explicit(&task->executor, &thread->local->executor, memory_order_release);
     give_order(thread, RUN_TASK);
 }
 

@@ -7,9 +7,9 @@
 
 #include "sched/worker.h"
 
-static inline bool worker_may_be_crowded(struct worker *worker)
+static inline bool worker_may_be_crowded(struct executor *executor)
 {
-    return load_relaxed(&worker->residents) > 1;
+    return load_relaxed(&executor->residents) > 1;
 }
 
 /* Sends an unpinned NEW or READY task to a less crowded worker, if it finds one. */
@@ -19,7 +19,7 @@ bool cogo_place_elsewhere(struct worker *worker, co_task *task);
 static inline void resident_add(co_task *task)
 {
     task->resident = true;
-    atomic_fetch_add_explicit(&load_relaxed(&task->worker)->residents, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&load_relaxed(&task->executor)->residents, 1, memory_order_relaxed);
 }
 
 void cogo_resident_remove(co_task *task);

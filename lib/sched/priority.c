@@ -30,27 +30,29 @@ void cogo_priority_push_pinned(struct worker *worker, co_task *task)
     enum level level = level_of(task);
     task_list_push(&worker->pinned[level], task);
     store_relaxed(&worker->pinned_levels, load_relaxed(&worker->pinned_levels) | bit(level));
-    store_relaxed(&worker->switches.left, 0);
+    store_relaxed(&worker->executor.switches.left, 0);
 }
 
 void cogo_priority_push(struct worker *worker, co_task *task)
 {
     if (task->pins) {
-        owner_lock(&worker->queue_lock);
+        owner_lock(&worker->executor.queue_lock);
         cogo_priority_push_pinned(worker, task);
-        owner_unlock(&worker->queue_lock);
+        owner_unlock(&worker->executor.queue_lock);
         return;
     }
     /* A worker that is on its way to its scheduler wakes another there, if it leaves any task. */
-    bool will_choose = worker && (!running_task(worker) || running_task(worker) == task);
+    bool will_choose =
+        worker && (!running_task(&worker->executor) || running_task(&worker->executor) == task);
     enum level level = level_of(task);
     spin_lock(&cogo_ranked.lock);
     task_list_push(&cogo_ranked.queues[level], task);
+    count_up(&cogo_ranked.length, 1);
     /* Seq_cst: handshake 1 in scheduler.c. */
     atomic_fetch_or(&cogo_ranked.levels, bit(level));
     spin_unlock(&cogo_ranked.lock);
     if (worker)
-        store_relaxed(&worker->switches.left, 0);
+        store_relaxed(&worker->executor.switches.left, 0);
     if (!will_choose)
         idle_notify();
 }
@@ -59,11 +61,11 @@ static co_task *take_pinned(struct worker *worker, enum level level)
 {
     if (!(load_relaxed(&worker->pinned_levels) & bit(level)))
         return NULL;
-    owner_lock(&worker->queue_lock);
+    owner_lock(&worker->executor.queue_lock);
     co_task *task = task_list_pop(&worker->pinned[level]);
     if (!worker->pinned[level].first)
         store_relaxed(&worker->pinned_levels, load_relaxed(&worker->pinned_levels) & ~bit(level));
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     return task;
 }
 
@@ -73,6 +75,7 @@ static co_task *take_shared(struct worker *worker, enum level level)
         return NULL;
     spin_lock(&cogo_ranked.lock);
     co_task *task = task_list_pop(&cogo_ranked.queues[level]);
+    count_up(&cogo_ranked.length, -(uint64_t)(task != NULL));
     if (!cogo_ranked.queues[level].first)
         store_relaxed(&cogo_ranked.levels, load_relaxed(&cogo_ranked.levels) & ~bit(level));
     spin_unlock(&cogo_ranked.lock);
@@ -138,19 +141,19 @@ co_task *cogo_priority_choose(struct worker *worker, struct ranking *ranking, bo
     if (!no_normal_task)
         waiting |= bit(LEVEL_NORMAL);
     while (waiting) {
-        enum level chosen = choose_level(ranking, waiting, worker->now);
+        enum level chosen = choose_level(ranking, waiting, worker->executor.now);
         for (enum level level = LEVEL_URGENT; level < LEVELS; level++) {
             if (level == chosen || !(waiting & bit(level)))
                 ranking->passed_over_since[level] = 0;
             else if (!ranking->passed_over_since[level])
-                ranking->passed_over_since[level] = worker->now;
+                ranking->passed_over_since[level] = worker->executor.now;
         }
         ranking->served_in[chosen] = ++ranking->choices;
         if (chosen == LEVEL_NORMAL)
             break;
         co_task *task = take(worker, chosen);
         if (task) {
-            store_relaxed(&worker->switches.left, 0);
+            store_relaxed(&worker->executor.switches.left, 0);
             return task;
         }
         waiting &= ~bit(chosen);
@@ -164,10 +167,11 @@ bool cogo_priority_is_outranked(struct worker *worker, const co_task *running)
         return false;
     /* The class of a timer's task, or of one in the inbox, is not known until it is queued. */
     if (ranked_levels(worker) & (bit(LEVEL_URGENT) | promoted_levels()) ||
-        timers_are_due(worker, worker->now) || load_relaxed(&worker->inbox))
+        timers_are_due(&worker->executor, worker->executor.now) ||
+        load_relaxed(&worker->executor.inbox))
         return true;
     return running->priority == CLASS_BACKGROUND &&
-           (load_relaxed(&worker->run_next) || queue_length(worker) ||
+           (load_relaxed(&worker->executor.run_next) || queue_length(&worker->executor) ||
             deque_length(&worker->deque) || cogo_global_length());
 }
 

@@ -11,10 +11,12 @@
 #pragma once
 
 #include "sched/operations.h"
+#include "sched/worker.h"
 
 struct ranked_tasks {
     CACHE_ALIGNED _Atomic unsigned levels; /* a bit for each queue that holds a task */
     struct spinlock lock;
+    _Atomic uint64_t length;
     struct task_list queues[LEVELS];
     CACHE_ALIGNED _Atomic int lock_waiters[PRIORITY_CLASSES];
 };

@@ -9,7 +9,7 @@ enum { RECORD_BATCH = 128, RECORDS_CACHED = 16 * RECORD_BATCH };
 struct record_cache {
     co_task *free;
     int count;
-    bool closed; /* a guest's, which never has a record to give */
+    bool closed; /* a local executor's, which never has a record to give */
     uint64_t next_id, end_id;
 };
 

@@ -9,11 +9,11 @@ enum { STOLEN_PER_VISIT = 1024 };
 
 static bool begin_visit(struct worker *worker)
 {
-    if (!cogo_remote_trylock(&worker->queue_lock))
+    if (!cogo_remote_trylock(&worker->executor.queue_lock))
         return false;
     if (!load_relaxed(&worker->resting))
         return true;
-    remote_unlock(&worker->queue_lock);
+    remote_unlock(&worker->executor.queue_lock);
     return false;
 }
 
@@ -30,16 +30,16 @@ void cogo_rescue_deque(struct worker *worker)
 
 void cogo_rescue_events(struct worker *worker, const struct poll_set *watched)
 {
-    if (!cogo_poller_is_used(worker->reactor))
+    if (!cogo_poller_is_used(worker->executor.reactor))
         return;
     for (int i = 0; i < watched->count; i++)
-        if (watched->reactors[i] == worker->reactor && !watched->ready[i])
+        if (watched->reactors[i] == worker->executor.reactor && !watched->ready[i])
             return;
     struct poll_batch batch;
-    cogo_poller_steal(worker->reactor, &batch);
+    cogo_poller_steal(worker->executor.reactor, &batch);
     /* Seq_cst: handshake 5 in scheduler.c. */
     if (batch.interrupted && atomic_load(&worker->resting))
-        cogo_poller_interrupt(worker->reactor);
+        cogo_poller_interrupt(worker->executor.reactor);
     cogo_scheduler.events->dispatch(&batch);
 }
 
@@ -48,36 +48,37 @@ struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reac
     struct task_list tasks = {0};
     if (!begin_visit(worker))
         return tasks;
-    run_next_demote(worker);
-    inbox_collect(worker);
+    run_next_demote(&worker->executor);
+    inbox_collect(&worker->executor);
     struct rescue_mark *mark = &worker->mark;
-    uint64_t queued = load_relaxed(&worker->queued);
-    bool mark_remains = load_relaxed(&mark->reach) >= reach &&
-                        (uint64_t)queue_length(worker) > queued - load_relaxed(&mark->queued);
+    uint64_t queued = load_relaxed(&worker->executor.queued);
+    bool mark_remains =
+        load_relaxed(&mark->reach) >= reach &&
+        (uint64_t)queue_length(&worker->executor) > queued - load_relaxed(&mark->queued);
     cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
-    mark->last = worker->queue.last;
+    mark->last = worker->executor.queue.last;
     store_relaxed(&mark->queued, queued);
     store_relaxed(&mark->reach, reach);
-    remote_unlock(&worker->queue_lock);
+    remote_unlock(&worker->executor.queue_lock);
     return tasks;
 }
 
 void cogo_rescue_lingering(struct worker *worker)
 {
-    uint64_t ticks = load_relaxed(&worker->ticks);
-    if (!load_relaxed(&worker->run_next))
+    uint64_t ticks = load_relaxed(&worker->executor.ticks);
+    if (!load_relaxed(&worker->executor.run_next))
         return;
     for (int64_t until = clock_now() + LINGERING; clock_now() < until;)
         cpu_relax();
-    if (load_relaxed(&worker->ticks) != ticks || !begin_visit(worker))
+    if (load_relaxed(&worker->executor.ticks) != ticks || !begin_visit(worker))
         return;
-    co_task *task = load_relaxed(&worker->run_next);
-    bool lingers = task && !task->pins && load_relaxed(&worker->ticks) == ticks;
+    co_task *task = load_relaxed(&worker->executor.run_next);
+    bool lingers = task && !task->pins && load_relaxed(&worker->executor.ticks) == ticks;
     if (lingers) {
-        store_relaxed(&worker->run_next, NULL);
-        store_relaxed(&worker->eager_wakes, EAGER_WAKES);
+        store_relaxed(&worker->executor.run_next, NULL);
+        store_relaxed(&worker->executor.eager_wakes, EAGER_WAKES);
     }
-    remote_unlock(&worker->queue_lock);
+    remote_unlock(&worker->executor.queue_lock);
     if (lingers)
         cogo_global_push(task);
 }
@@ -85,21 +86,21 @@ void cogo_rescue_lingering(struct worker *worker)
 void cogo_report_hog(struct worker *worker)
 {
     count_up(&worker->hogs, 1);
-    if (!cogo_scheduler.config.report_hogs || !cogo_remote_trylock(&worker->queue_lock))
+    if (!cogo_scheduler.config.report_hogs || !cogo_remote_trylock(&worker->executor.queue_lock))
         return;
     /* While we visit, the task cannot end far enough for its record to be used again. */
     struct log_buffer line;
-    co_task *task = running_task(worker);
+    co_task *task = running_task(&worker->executor);
     bool named = task && spin_trylock(&task->lock);
     if (named) {
         cogo_log_begin(&line);
         cogo_log_add_task(&line, task);
         spin_unlock(&task->lock);
     }
-    remote_unlock(&worker->queue_lock);
+    remote_unlock(&worker->executor.queue_lock);
     if (!named)
         return;
     cogo_log_add(&line, " hogs or blocks worker ");
-    cogo_log_add_number(&line, (uint64_t)worker->index);
+    cogo_log_add_number(&line, (uint64_t)worker->executor.index);
     cogo_log_try_print(&line);
 }

@@ -6,10 +6,10 @@
 /* A glance, which saves a rescue's system call when nothing has been queued since the last. */
 static inline bool rescue_may_find_tasks(struct worker *worker, enum rescue_reach reach)
 {
-    return load_relaxed(&worker->run_next) || load_relaxed(&worker->inbox) ||
-           (queue_length(worker) &&
+    return load_relaxed(&worker->executor.run_next) || load_relaxed(&worker->executor.inbox) ||
+           (queue_length(&worker->executor) &&
             (load_relaxed(&worker->mark.reach) < reach ||
-             load_relaxed(&worker->mark.queued) != load_relaxed(&worker->queued)));
+             load_relaxed(&worker->mark.queued) != load_relaxed(&worker->executor.queued)));
 }
 
 /* Takes what it may from run_next, the inbox and the queue. It takes nothing if the queue lock is

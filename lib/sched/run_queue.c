@@ -10,14 +10,14 @@ static struct global_queue {
     struct task_list tasks;
 } global;
 
-static void push_chain(struct worker *worker, co_task *newest, co_task *oldest)
+static void push_chain(struct executor *executor, co_task *newest, co_task *oldest)
 {
-    co_task *top = load_relaxed(&worker->inbox);
+    co_task *top = load_relaxed(&executor->inbox);
     /* Seq_cst: pairs with the exchange in cogo_inbox_drain, and with `sleeping` (handshake 2). */
     do
         oldest->next = top;
-    while (!atomic_compare_exchange_weak(&worker->inbox, &top, newest));
-    cogo_idle_kick(worker);
+    while (!atomic_compare_exchange_weak(&executor->inbox, &top, newest));
+    cogo_executor_kick(executor);
 }
 
 static co_task *reverse(co_task *task)
@@ -31,26 +31,26 @@ static co_task *reverse(co_task *task)
     return reversed;
 }
 
-void cogo_inbox_send(struct worker *worker, co_task *task)
+void cogo_inbox_send(struct executor *executor, co_task *task)
 {
-    push_chain(worker, task, task);
+    push_chain(executor, task, task);
 }
 
-void cogo_inbox_send_all(struct worker *worker, struct task_list tasks)
+void cogo_inbox_send_all(struct executor *executor, struct task_list tasks)
 {
-    push_chain(worker, reverse(tasks.first), tasks.first);
+    push_chain(executor, reverse(tasks.first), tasks.first);
 }
 
-void cogo_inbox_drain(struct worker *worker)
+void cogo_inbox_drain(struct executor *executor)
 {
     /* Acquire: pairs with the CAS in push_chain. */
-    co_task *task = reverse(atomic_exchange_explicit(&worker->inbox, NULL, memory_order_acquire));
+    co_task *task = reverse(atomic_exchange_explicit(&executor->inbox, NULL, memory_order_acquire));
     for (co_task *next; task; task = next) {
         next = task->next;
-        if (task->pins && task_is_ranked(task) && !worker->guest)
-            cogo_priority_push_pinned(worker, task);
+        if (task->pins && task_is_ranked(task) && !executor->local)
+            cogo_priority_push_pinned(worker_of(executor), task);
         else
-            queue_push(worker, task);
+            queue_push(executor, task);
     }
 }
 
@@ -68,7 +68,7 @@ void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int
         store_relaxed(&worker->mark.reach, RESCUE_NOTHING);
     co_task *kept = after;
     int movable = 0;
-    for (co_task **link = after ? &after->next : &worker->queue.first, *task;
+    for (co_task **link = after ? &after->next : &worker->executor.queue.first, *task;
          most-- && (task = *link);) {
         if (!is_within(reach, task) || ++movable % step) {
             kept = task;
@@ -77,8 +77,8 @@ void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int
         }
         *link = task->next;
         if (!*link)
-            worker->queue.last = kept;
-        count_up(&worker->dequeued, 1);
+            worker->executor.queue.last = kept;
+        count_up(&worker->executor.dequeued, 1);
         task_list_push(into, task);
     }
 }
@@ -112,15 +112,15 @@ bool cogo_global_take(struct worker *worker)
 {
     if (!load_relaxed(&global.length))
         return false;
-    owner_lock(&worker->queue_lock);
+    owner_lock(&worker->executor.queue_lock);
     spin_lock(&global.lock);
     int64_t workers = regular_workers();
     int64_t count = earlier((load_relaxed(&global.length) + workers - 1) / workers, GLOBAL_BATCH);
     for (int64_t i = 0; i < count; i++)
-        queue_push(worker, task_list_pop(&global.tasks));
+        queue_push(&worker->executor, task_list_pop(&global.tasks));
     atomic_fetch_sub(&global.length, count);
     spin_unlock(&global.lock);
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     return count > 0;
 }
 

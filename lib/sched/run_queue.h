@@ -13,18 +13,18 @@
 #include "sched/idle.h"
 
 /* These are for the owner under the queue lock, or a visitor. */
-static inline void queue_push(struct worker *worker, co_task *task)
+static inline void queue_push(struct executor *executor, co_task *task)
 {
-    task_list_push(&worker->queue, task);
-    count_up(&worker->queued, 1);
+    task_list_push(&executor->queue, task);
+    count_up(&executor->queued, 1);
 }
 
-static inline co_task *queue_pop(struct worker *worker)
+static inline co_task *queue_pop(struct executor *executor)
 {
-    co_task *task = task_list_pop(&worker->queue);
+    co_task *task = task_list_pop(&executor->queue);
     if (!task)
         return NULL;
-    count_up(&worker->dequeued, 1);
+    count_up(&executor->dequeued, 1);
     if (task->next) {
         task_prefetch(task->next);
         __builtin_prefetch(task->next->next);
@@ -32,27 +32,27 @@ static inline co_task *queue_pop(struct worker *worker)
     return task;
 }
 
-static inline void run_next_demote(struct worker *worker)
+static inline void run_next_demote(struct executor *executor)
 {
-    co_task *task = load_relaxed(&worker->run_next);
+    co_task *task = load_relaxed(&executor->run_next);
     if (task) {
-        store_relaxed(&worker->run_next, NULL);
-        queue_push(worker, task);
+        store_relaxed(&executor->run_next, NULL);
+        queue_push(executor, task);
     }
 }
 
-void cogo_inbox_drain(struct worker *worker);
+void cogo_inbox_drain(struct executor *executor);
 
-static inline void inbox_collect(struct worker *worker)
+static inline void inbox_collect(struct executor *executor)
 {
-    if (load_relaxed(&worker->inbox))
-        cogo_inbox_drain(worker);
+    if (load_relaxed(&executor->inbox))
+        cogo_inbox_drain(executor);
 }
 
 /* A glance, for anyone. */
-static inline int64_t queue_length(struct worker *worker)
+static inline int64_t queue_length(struct executor *executor)
 {
-    return (int64_t)(load_relaxed(&worker->queued) - load_relaxed(&worker->dequeued));
+    return (int64_t)(load_relaxed(&executor->queued) - load_relaxed(&executor->dequeued));
 }
 
 /* For the owner under the queue lock, who calls idle_notify afterwards if this returns true. */
@@ -60,20 +60,20 @@ static inline bool run_queue_offer(struct worker *worker, co_task *task)
 {
     if (likely(!task->pins && deque_push(&worker->deque, task)))
         return true;
-    queue_push(worker, task);
+    queue_push(&worker->executor, task);
     return false;
 }
 
 /* For the owner under the queue lock. */
 ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
 {
-    co_task *task = load_relaxed(&worker->run_next);
+    co_task *task = load_relaxed(&worker->executor.run_next);
     if (task) {
-        store_relaxed(&worker->run_next, NULL);
+        store_relaxed(&worker->executor.run_next, NULL);
         return task;
     }
     task = deque_pop(&worker->deque);
-    return task ? task : queue_pop(worker);
+    return task ? task : queue_pop(&worker->executor);
 }
 
 /* Moves tasks within `reach` to `into`: every `step`th one among the `most` that follow `after` in
@@ -82,8 +82,8 @@ void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int
                         enum rescue_reach reach, struct task_list *into);
 
 /* For anyone. Safe in a signal handler. */
-void cogo_inbox_send(struct worker *worker, co_task *task);
-void cogo_inbox_send_all(struct worker *worker, struct task_list tasks);
+void cogo_inbox_send(struct executor *executor, co_task *task);
+void cogo_inbox_send_all(struct executor *executor, struct task_list tasks);
 
 void cogo_global_push(co_task *task);
 void cogo_global_push_all(struct task_list tasks);

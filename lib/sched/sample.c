@@ -29,7 +29,7 @@ static void look_at_state(struct worker *worker, int thread, const struct circum
     struct worker_sample *sample = &worker->sample;
     int64_t lasted = around->now - sample->turn_seen_at;
     enum thread_state state = cogo_thread_state(thread);
-    bool asleep = state == THREAD_SLEEPS && running_task(worker);
+    bool asleep = state == THREAD_SLEEPS && running_task(&worker->executor);
     sample->times_asleep = asleep ? (int)earlier(sample->times_asleep + 1, 2) : 0;
     if (asleep && (sample->times_asleep == 2 || around->others_block))
         sample->hindrance = BLOCKED;
@@ -44,10 +44,10 @@ static void look_at_state(struct worker *worker, int thread, const struct circum
 static void look_closely(struct worker *worker, const struct circumstances *around)
 {
     struct worker_sample *sample = &worker->sample;
-    int thread = load_relaxed(&worker->thread_id);
+    int thread = load_relaxed(&worker->executor.thread_id);
     int64_t cpu = thread ? cogo_thread_cpu_time(thread) : 0;
     bool had_little = sample->cpu_at && (cpu - sample->cpu) * 4 < around->now - sample->cpu_at;
-    bool follows_others = around->others_block && worker->index >= regular_workers();
+    bool follows_others = around->others_block && worker->executor.index >= regular_workers();
     sample->cpu = cpu;
     sample->cpu_at = around->now;
     if (!sample->turn_cpu)
@@ -57,7 +57,7 @@ static void look_closely(struct worker *worker, const struct circumstances *arou
         sample->next_look = around->now + LOOK_AT_BLOCKED;
         return;
     }
-    bool in_line = around->others_compute && worker->index >= regular_workers();
+    bool in_line = around->others_compute && worker->executor.index >= regular_workers();
     if (cpu - sample->turn_cpu >= (in_line ? NEXT_HOGS_CPU : HOGS_CPU) &&
         (in_line || around->now - sample->turn_seen_at >= STUCK_AFTER))
         sample->hindrance = COMPUTING;
@@ -79,10 +79,10 @@ static void publish(_Atomic bool *flag, bool value)
 bool cogo_sample_take(struct worker *worker, const struct circumstances *around)
 {
     struct worker_sample *sample = &worker->sample;
-    uint64_t ticks = load_relaxed(&worker->ticks);
+    uint64_t ticks = load_relaxed(&worker->executor.ticks);
     bool moved = ticks != sample->ticks;
     bool resting = load_relaxed(&worker->resting);
-    bool in_task = !resting && running_task(worker);
+    bool in_task = !resting && running_task(&worker->executor);
     sample->in_same_turn = in_task && !moved;
     if (!sample->in_same_turn) {
         *sample = (struct worker_sample){.ticks = ticks,

@@ -115,41 +115,41 @@ static void stop_searching(struct search *search)
 
 static co_task *take_own(struct worker *worker, struct search *search)
 {
-    owner_lock(&worker->queue_lock);
-    if (load_relaxed(&worker->inbox)) {
+    owner_lock(&worker->executor.queue_lock);
+    if (load_relaxed(&worker->executor.inbox)) {
         search->had_remote_work = true;
-        cogo_inbox_drain(worker);
+        cogo_inbox_drain(&worker->executor);
     }
     co_task *task = run_queue_take(worker);
-    owner_unlock(&worker->queue_lock);
+    owner_unlock(&worker->executor.queue_lock);
     return task;
 }
 
 static bool may_sleep(struct worker *worker, bool listed, bool dismissed)
 {
-    if (atomic_load(&worker->inbox) || atomic_load(&cogo_scheduler.phase) == PHASE_EXITING)
+    if (atomic_load(&worker->executor.inbox) || atomic_load(&cogo_scheduler.phase) == PHASE_EXITING)
         return false;
     if ((atomic_load(&worker->role) == ROLE_DISMISSED) != dismissed)
         return false;
     if (dismissed)
-        return !worker_may_retire(worker) || atomic_load(&worker->residents) > 0;
+        return !worker_may_retire(worker) || atomic_load(&worker->executor.residents) > 0;
     return !listed || atomic_load(&cogo_idle.searchers) || !cogo_work_is_on_offer();
 }
 
 static int64_t next_timer(struct worker *worker, const struct search *search)
 {
-    int64_t earliest = atomic_load(&worker->timers.earliest);
+    int64_t earliest = atomic_load(&worker->executor.timers.earliest);
     return earliest > search->timers_paused_until ? earliest : search->timers_paused_until;
 }
 
 /* Returns false if a visitor has left tasks in the worker's queues. */
 static bool begin_resting(struct worker *worker)
 {
-    owner_lock(&worker->queue_lock);
-    bool empty = !worker->queue.first && !load_relaxed(&worker->pinned_levels);
+    owner_lock(&worker->executor.queue_lock);
+    bool empty = !worker->executor.queue.first && !load_relaxed(&worker->pinned_levels);
     store_relaxed(&worker->resting, empty);
-    worker_release_vacated(worker);
-    owner_unlock(&worker->queue_lock);
+    executor_release_vacated(&worker->executor);
+    owner_unlock(&worker->executor.queue_lock);
     worker_clear_held(worker);
     return empty;
 }
@@ -165,7 +165,7 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
         stop_searching(search);
         cogo_idle_count_out();
     }
-    atomic_store(&worker->sleeping, true);
+    atomic_store(&worker->executor.sleeping, true);
     bool stands_by = listed && cogo_idle_join(worker, search->counted);
     chaos_point();
     bool sleeps = may_sleep(worker, listed, dismissed);
@@ -176,10 +176,10 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
     count_up(&worker->sleeps, 1);
     struct poll_batch batch;
     if (search->watched.count)
-        cogo_poller_wait_any(worker->reactor, &search->watched, until, &batch);
+        cogo_poller_wait_any(worker->executor.reactor, &search->watched, until, &batch);
     else
-        cogo_poller_wait(worker->reactor, until, &batch);
-    store_relaxed(&worker->sleeping, false);
+        cogo_poller_wait(worker->executor.reactor, until, &batch);
+    store_relaxed(&worker->executor.sleeping, false);
     if (listed)
         search->counted = cogo_idle_leave(worker);
     else if (dismissed)
@@ -190,11 +190,11 @@ static void rest(struct worker *worker, struct search *search, int64_t until)
         start_searching(search);
     monitor_note_activity(worker);
 
-    int64_t now = worker->now = clock_now();
+    int64_t now = worker->executor.now = clock_now();
     clock_refresh_stamp(now);
     search->fairness.polled_at = search->fairness.busy_since = now;
     cogo_scheduler.events->dispatch(&batch);
-    int fired = cogo_timers_fire(worker, now);
+    int fired = cogo_timers_fire(&worker->executor, now);
     search->timers_paused_until = now + earlier(fired * PAUSE_PER_TIMER, LONGEST_TIMER_PAUSE);
 }
 
@@ -204,7 +204,7 @@ static co_task *take_foreign(struct worker *worker, struct search *search, bool 
         search->had_remote_work = true;
         return take_own(worker, search);
     }
-    if (worker->now < search->worthwhile_until) {
+    if (worker->executor.now < search->worthwhile_until) {
         *contested = true;
         return NULL;
     }
@@ -224,7 +224,7 @@ static co_task *take_foreign(struct worker *worker, struct search *search, bool 
 static co_task *search_or_rest(struct worker *worker, struct search *search)
 {
     bool contested = false;
-    int64_t began = worker->now = search->fairness.busy_since = clock_now();
+    int64_t began = worker->executor.now = search->fairness.busy_since = clock_now();
     co_task *task = take_foreign(worker, search, &contested);
     if (!task && cogo_standby_take_over(worker, &search->watched))
         task = take_own(worker, search);
@@ -232,21 +232,21 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
         task = cogo_priority_choose(worker, &search->fairness.ranking, true);
     bool alone = load_relaxed(&cogo_idle.searchers) <= search->counted;
     while (!task && !contested && alone && search->had_remote_work &&
-           !timers_are_due(worker, worker->now) && !ranked_levels(worker)) {
+           !timers_are_due(&worker->executor, worker->executor.now) && !ranked_levels(worker)) {
         start_searching(search);
-        for (int i = 0; i < 16 && !load_relaxed(&worker->inbox); i++)
+        for (int i = 0; i < 16 && !load_relaxed(&worker->executor.inbox); i++)
             cpu_relax();
-        worker->now = clock_now();
-        search->had_remote_work = worker->now - began < SPIN_TIME;
-        task = load_relaxed(&worker->inbox) ? take_own(worker, search)
-                                            : take_foreign(worker, search, &contested);
+        worker->executor.now = clock_now();
+        search->had_remote_work = worker->executor.now - began < SPIN_TIME;
+        task = load_relaxed(&worker->executor.inbox) ? take_own(worker, search)
+                                                     : take_foreign(worker, search, &contested);
     }
     if (task || ranked_levels(worker))
         return task;
     bool nap = contested && alone;
     if (nap)
         start_searching(search);
-    rest(worker, search, nap ? worker->now + NAP_TIME : NEVER);
+    rest(worker, search, nap ? worker->executor.now + NAP_TIME : NEVER);
     return NULL;
 }
 
@@ -256,7 +256,7 @@ static bool try_to_retire(struct worker *worker)
      * other. Acquire: pairs with cogo_resident_remove. */
     uint32_t dismissed = ROLE_DISMISSED;
     if (!worker_may_retire(worker) ||
-        atomic_load_explicit(&worker->residents, memory_order_acquire) ||
+        atomic_load_explicit(&worker->executor.residents, memory_order_acquire) ||
         !cogo_timers_hand_over(worker) ||
         !atomic_compare_exchange_strong(&worker->role, &dismissed, ROLE_RETIRED))
         return false;
@@ -298,7 +298,7 @@ static co_task *rest_dismissed(struct worker *worker, struct search *search)
 
 static bool needs_maintenance(struct worker *worker)
 {
-    return load_relaxed(&worker->switches.left) < 0 ||
+    return load_relaxed(&worker->executor.switches.left) < 0 ||
            unlikely(ranked_levels(worker) || worker_is_dismissed(worker));
 }
 
@@ -324,11 +324,11 @@ void cogo_scheduler_run(struct worker *worker)
     struct search search = {0};
     cogo_idle_count_in();
     monitor_note_activity(worker);
-    for (co_task *task; (task = worker->chosen) || (task = find_task(worker, &search));) {
-        worker->chosen = NULL;
+    for (co_task *task; (task = worker->executor.chosen) || (task = find_task(worker, &search));) {
+        worker->executor.chosen = NULL;
         idle_cover(worker);
-        count_up(&worker->ticks, 1);
-        cogo_switch_from_scheduler(worker, task);
+        count_up(&worker->executor.ticks, 1);
+        cogo_switch_from_scheduler(&worker->executor, task);
     }
     cogo_idle_count_out();
 }

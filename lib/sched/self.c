@@ -7,17 +7,17 @@
 
 co_task *co_self(void)
 {
-    struct worker *worker = current_worker();
-    return worker ? running_task(worker) : NULL;
+    struct executor *executor = current_executor();
+    return executor ? running_task(executor) : NULL;
 }
 
 int co_worker_index(void)
 {
-    struct worker *worker = current_worker();
-    if (!worker)
+    struct executor *executor = current_executor();
+    if (!executor)
         return -1;
-    task_knows_its_thread(worker);
-    return worker->index;
+    task_knows_its_thread(executor);
+    return executor->index;
 }
 
 int co_stack_bounds(void **bottom, size_t *size)
@@ -25,15 +25,15 @@ int co_stack_bounds(void **bottom, size_t *size)
     co_task *self = co_self();
     if (!self)
         return -EPERM;
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     bool shared = self->kind == TASK_SHARED && !self->nested;
     stack_id stack = self->nested ? self->nested->stack : self->stack;
-    char *lowest = shared ? shared_stack_bottom(worker) : stack_bottom(stack);
+    char *lowest = shared ? shared_stack_bottom(executor) : stack_bottom(stack);
     if (bottom)
         *bottom = lowest;
     if (size)
         *size =
-            shared ? shared_stack_size(worker) : stack_class_size(stack_slab(stack)->size_class);
+            shared ? shared_stack_size(executor) : stack_class_size(stack_slab(stack)->size_class);
     return 0;
 }
 

@@ -14,9 +14,9 @@ bool cogo_is_in_shared_stack(const void *address)
     if ((uintptr_t)address - load_relaxed(&cogo_shared_region.start) <
         load_relaxed(&cogo_shared_region.size))
         return true;
-    const struct worker *worker = current_worker();
-    return worker &&
-           (uintptr_t)address - (uintptr_t)worker->shared_bottom < shared_stack_size(worker);
+    const struct executor *executor = current_executor();
+    return executor &&
+           (uintptr_t)address - (uintptr_t)executor->shared_bottom < shared_stack_size(executor);
 }
 
 static char *map_guarded(size_t total, size_t stride)
@@ -31,7 +31,7 @@ static char *map_guarded(size_t total, size_t stride)
     return start;
 }
 
-char *cogo_shared_stacks_map_for_guests(int count, size_t size)
+char *cogo_local_stacks_map(int count, size_t size)
 {
     size_t stride = shared_stack_stride(size);
     store_relaxed(&cogo_shared_region.reach, SIZE_MAX);
@@ -45,7 +45,7 @@ int cogo_shared_stacks_map(int count, size_t size)
     char *start = map_guarded(total, stride);
     if (!start)
         return -ENOMEM;
-    /* It fails only if a guest has just made the reach everything. */
+    /* It fails only if a local executor has just made the reach everything. */
     size_t reach = load_relaxed(&cogo_shared_region.reach);
     if (reach != SIZE_MAX)
         atomic_compare_exchange_strong_explicit(&cogo_shared_region.reach, &reach, total,
@@ -64,28 +64,30 @@ void cogo_shared_stacks_unmap(void)
         cogo_unmap((void *)load_relaxed(&cogo_shared_region.start), size);
 }
 
-int cogo_shared_stack_assign(struct worker *worker)
+int cogo_shared_stack_assign(struct executor *executor)
 {
     size_t stride = cogo_shared_region.stride;
-    size_t offset = (size_t)worker->index * stride;
+    size_t offset = (size_t)executor->index * stride;
     bool inside = offset < load_relaxed(&cogo_shared_region.size);
     char *guard = inside ? (char *)load_relaxed(&cogo_shared_region.start) + offset
                          : map_guarded(stride, stride);
     if (!guard)
         return -ENOMEM;
-    worker->has_own_shared_stack = !inside;
-    worker->shared_bottom = guard + STACK_GUARD;
-    worker->shared_end = guard + stride;
+    executor->has_own_shared_stack = !inside;
+    executor->shared_bottom = guard + STACK_GUARD;
+    executor->shared_end = guard + stride;
     return 0;
 }
 
-void cogo_shared_stack_give_up(struct worker *worker)
+void cogo_shared_stack_give_up(struct executor *executor)
 {
-    if (worker->has_own_shared_stack)
-        cogo_unmap(worker->shared_bottom - STACK_GUARD, STACK_GUARD + shared_stack_size(worker));
+    if (executor->has_own_shared_stack)
+        cogo_unmap(executor->shared_bottom - STACK_GUARD,
+                   STACK_GUARD + shared_stack_size(executor));
 }
 
-ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *top, bool sanitized)
+ALWAYS_INLINE bool copy_out(struct executor *executor, co_task *task, const char *top,
+                            bool sanitized)
 {
     const char *live = shared_stack_live_bytes(task, task->context);
     size_t size = (size_t)(top - live);
@@ -96,8 +98,8 @@ ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *to
         if (!saved)
             return false;
         saved->capacity = (uint32_t)size;
-        count_up(&worker->saved_bytes, size);
-        shared_stack_free_copy(worker, task);
+        count_up(&executor->saved_bytes, size);
+        shared_stack_free_copy(executor, task);
         task->saved = saved;
     }
     saved->size = (uint32_t)size;
@@ -108,14 +110,14 @@ ALWAYS_INLINE bool copy_out(struct worker *worker, co_task *task, const char *to
     return true;
 }
 
-ALWAYS_INLINE bool occupy(struct worker *worker, co_task *task, bool sanitized)
+ALWAYS_INLINE bool occupy(struct executor *executor, co_task *task, bool sanitized)
 {
-    char *top = shared_stack_top(worker);
-    if (worker->shared_occupant && !copy_out(worker, worker->shared_occupant, top, sanitized))
+    char *top = shared_stack_top(executor);
+    if (executor->shared_occupant && !copy_out(executor, executor->shared_occupant, top, sanitized))
         return false;
-    worker->shared_occupant = task;
+    executor->shared_occupant = task;
     const struct saved_stack *saved = task->saved;
-    if (!saved && worker->has_own_shared_stack)
+    if (!saved && executor->has_own_shared_stack)
         store_relaxed(&cogo_shared_region.reach, SIZE_MAX);
     if (saved && sanitized)
         cogo_frames_restore(top - saved->size, saved->bytes, saved->size);
@@ -124,7 +126,7 @@ ALWAYS_INLINE bool occupy(struct worker *worker, co_task *task, bool sanitized)
     return true;
 }
 
-bool cogo_shared_stack_occupy(struct worker *worker, co_task *task)
+bool cogo_shared_stack_occupy(struct executor *executor, co_task *task)
 {
-    return sanitizer_active() ? occupy(worker, task, true) : occupy(worker, task, false);
+    return sanitizer_active() ? occupy(executor, task, true) : occupy(executor, task, false);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 /* What a task had on the shared stack, up to its top. */
 struct saved_stack {
@@ -13,7 +13,7 @@ struct saved_stack {
 };
 
 /* The workers' shared stacks lie in one mapping, each above its guard. Its size is 0 while there is
- * none. Those of guests, and of workers beyond the first few spares, lie elsewhere. */
+ * none. Those of local executors, and of workers beyond the first few spares, lie elsewhere. */
 struct shared_region {
     _Atomic uintptr_t start;
     _Atomic size_t size;
@@ -38,20 +38,20 @@ static inline bool in_shared_stack(const void *address)
     return may_be_in_shared_stack(address) && cogo_is_in_shared_stack(address);
 }
 
-static inline char *shared_stack_bottom(const struct worker *worker)
+static inline char *shared_stack_bottom(const struct executor *executor)
 {
-    return worker->shared_bottom;
+    return executor->shared_bottom;
 }
 
-static inline size_t shared_stack_size(const struct worker *worker)
+static inline size_t shared_stack_size(const struct executor *executor)
 {
-    return (size_t)(worker->shared_end - worker->shared_bottom);
+    return (size_t)(executor->shared_end - executor->shared_bottom);
 }
 
 /* Short of the end, for the reason at stack_top. */
-static inline char *shared_stack_top(const struct worker *worker)
+static inline char *shared_stack_top(const struct executor *executor)
 {
-    return worker->shared_end - 64;
+    return executor->shared_end - 64;
 }
 
 /* The lowest live byte on a task's own stack, given the lowest on the stack that it is on. */
@@ -62,10 +62,10 @@ static inline char *shared_stack_live_bytes(const co_task *task, context lowest)
     return lowest;
 }
 
-static inline void shared_stack_free_copy(struct worker *worker, co_task *task)
+static inline void shared_stack_free_copy(struct executor *executor, co_task *task)
 {
     if (task->saved)
-        count_up(&worker->saved_bytes, -(uint64_t)task->saved->capacity);
+        count_up(&executor->saved_bytes, -(uint64_t)task->saved->capacity);
     cogo_free(task->saved);
 }
 
@@ -75,17 +75,18 @@ static inline size_t shared_stack_stride(size_t size)
     return (size + STACK_GUARD - 1) / STACK_GUARD * STACK_GUARD + STACK_GUARD;
 }
 
-/* Maps stacks for guests' tasks, for good. Returns the first guard, or NULL if memory is short. */
-char *cogo_shared_stacks_map_for_guests(int count, size_t size);
+/* Maps stacks for local executors' tasks, for good. Returns the first guard, or NULL if memory is
+ * short. */
+char *cogo_local_stacks_map(int count, size_t size);
 
 /* Returns 0 or -ENOMEM. */
 int cogo_shared_stacks_map(int count, size_t size);
 void cogo_shared_stacks_unmap(void);
 
 /* For a worker that is being set up. Returns 0 or -ENOMEM. */
-int cogo_shared_stack_assign(struct worker *worker);
-void cogo_shared_stack_give_up(struct worker *worker);
+int cogo_shared_stack_assign(struct executor *executor);
+void cogo_shared_stack_give_up(struct executor *executor);
 
 /* From the scheduler: makes `task` the occupant. Returns false if there is no memory to save the
  * present one. */
-bool cogo_shared_stack_occupy(struct worker *worker, co_task *task);
+bool cogo_shared_stack_occupy(struct executor *executor, co_task *task);

@@ -18,13 +18,13 @@ static void send_to(long thread, int number)
 
 void cogo_signals_collect(void)
 {
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     /* Seq_cst: see cogo_identity_signal. */
-    uint64_t pending = atomic_exchange(&worker->identities.in_use->pending_signals, 0);
+    uint64_t pending = atomic_exchange(&executor->identities.in_use->pending_signals, 0);
     if (pending)
-        task_knows_its_thread(worker);
+        task_knows_its_thread(executor);
     for (; pending; pending &= pending - 1)
-        send_to(load_relaxed(&worker->thread_id), __builtin_ctzll(pending) + 1);
+        send_to(load_relaxed(&executor->thread_id), __builtin_ctzll(pending) + 1);
 }
 
 /* The kernel thread that is to take the signal now, or 0 if it has to wait in the identity. */
@@ -33,8 +33,8 @@ static int taker(struct identity *identity, int number)
     int waiter = atomic_load(&identity->signal_waiter);
     if (waiter || (workers_mask() ^ atomic_load(&identity->mask_difference)) & signal_bit(number))
         return waiter;
-    struct worker *worker = cogo_identity_worker(identity);
-    return worker ? load_relaxed(&worker->thread_id) : 0;
+    struct executor *executor = cogo_identity_executor(identity);
+    return executor ? load_relaxed(&executor->thread_id) : 0;
 }
 
 int cogo_identity_signal(struct identity *identity, int number, const union sigval *value)
@@ -57,45 +57,45 @@ int cogo_identity_signal(struct identity *identity, int number, const union sigv
 }
 
 /* A task with a mask of its own holds its identity, so that a sender can find that mask. */
-static void note_mask(struct worker *worker, co_task *self, uint64_t mask)
+static void note_mask(struct executor *executor, co_task *self, uint64_t mask)
 {
     bool own = mask != workers_mask();
-    struct identity *identity = worker->identities.in_use;
-    if (own && !worker->signals.task_has_mask)
+    struct identity *identity = executor->identities.in_use;
+    if (own && !executor->signals.task_has_mask)
         task_hold_identity(self);
-    else if (!own && worker->signals.task_has_mask)
+    else if (!own && executor->signals.task_has_mask)
         task_release_identity(self);
-    worker->signals.task_has_mask = own;
-    worker->signals.task_mask = mask;
+    executor->signals.task_has_mask = own;
+    executor->signals.task_mask = mask;
     if (!identity->is_home)
         atomic_store(&identity->mask_difference, mask ^ workers_mask());
 }
 
 /* The kernel's mask, less what is blocked only for other tasks that wait. */
-static uint64_t as_task_sees(const struct worker *worker, uint64_t mask)
+static uint64_t as_task_sees(const struct executor *executor, uint64_t mask)
 {
-    uint64_t known = worker->signals.task_has_mask ? worker->signals.task_mask : workers_mask();
-    return mask & ~(worker->signals.awaited & ~known);
+    uint64_t known = executor->signals.task_has_mask ? executor->signals.task_mask : workers_mask();
+    return mask & ~(executor->signals.awaited & ~known);
 }
 
 uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 {
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     uint64_t given = set ? blockable(*set) : 0;
-    uint64_t awaited = worker->signals.awaited;
+    uint64_t awaited = executor->signals.awaited;
     how = set ? how : SIG_BLOCK;
     uint64_t before = as_task_sees(
-        worker, kernel_mask(how, how == SIG_UNBLOCK ? given & ~awaited : given | awaited));
+        executor, kernel_mask(how, how == SIG_UNBLOCK ? given & ~awaited : given | awaited));
     if (!set)
         return before;
-    note_mask(worker, self,
+    note_mask(executor, self,
               how == SIG_BLOCK     ? before | given
               : how == SIG_UNBLOCK ? before & ~given
                                    : given);
-    if (workers_mask() & ~worker->signals.task_mask)
+    if (workers_mask() & ~executor->signals.task_mask)
         cogo_router_need();
     if (how != SIG_BLOCK &&
-        atomic_load(&worker->identities.in_use->pending_signals) & ~worker->signals.task_mask)
+        atomic_load(&executor->identities.in_use->pending_signals) & ~executor->signals.task_mask)
         cogo_signals_collect();
     return before;
 }
@@ -103,16 +103,16 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 /* The mask that is noted cannot be the true one, which the next switch reads. */
 void cogo_task_sigmask_changed(co_task *self)
 {
-    struct worker *worker = current_worker();
-    if (!worker->signals.task_has_mask)
-        note_mask(worker, self, workers_mask() ^ signal_bit(SIGKILL));
+    struct executor *executor = current_executor();
+    if (!executor->signals.task_has_mask)
+        note_mask(executor, self, workers_mask() ^ signal_bit(SIGKILL));
 }
 
-static void make_pending(struct worker *worker, struct pending_signal *list)
+static void make_pending(struct executor *executor, struct pending_signal *list)
 {
     for (struct pending_signal *next; list; list = next) {
         next = list->next;
-        sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), load_relaxed(&worker->thread_id),
+        sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), load_relaxed(&executor->thread_id),
             list->info.si_signo, &list->info);
         cogo_free(list);
     }
@@ -120,9 +120,9 @@ static void make_pending(struct worker *worker, struct pending_signal *list)
 
 /* Takes the signals that were sent to the task, which the workers' mask would let through. Those
  * for the whole process are left for the next task that admits them. */
-static struct pending_signal *take_pending(struct worker *worker)
+static struct pending_signal *take_pending(struct executor *executor)
 {
-    uint64_t set = kernel_pending() & ~(workers_mask() | worker->signals.awaited);
+    uint64_t set = kernel_pending() & ~(workers_mask() | executor->signals.awaited);
     struct pending_signal *lists[2] = {0};
     struct pending_signal **ends[2] = {&lists[0], &lists[1]};
     for (struct pending_signal *signal; set && (signal = cogo_alloc(sizeof *signal));) {
@@ -135,66 +135,66 @@ static struct pending_signal *take_pending(struct worker *worker)
         *ends[own] = signal;
         ends[own] = &signal->next;
     }
-    make_pending(worker, lists[false]);
+    make_pending(executor, lists[false]);
     return lists[true];
 }
 
-void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved,
+void cogo_signals_suspend(struct executor *executor, struct suspended_signals *saved,
                           const co_task *next)
 {
-    saved->own = worker->signals.own;
+    saved->own = executor->signals.own;
     if (saved->own) {
-        cogo_own_signals_suspend(worker, saved->own, next);
+        cogo_own_signals_suspend(executor, saved->own, next);
         return;
     }
-    saved->pending = take_pending(worker);
-    saved->mask =
-        as_task_sees(worker, kernel_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited));
-    if (!worker->identities.in_use->is_home)
-        atomic_store(&worker->identities.in_use->mask_difference, saved->mask ^ workers_mask());
-    worker->signals.task_has_mask = false;
+    saved->pending = take_pending(executor);
+    saved->mask = as_task_sees(
+        executor, kernel_mask(SIG_SETMASK, workers_mask() | executor->signals.awaited));
+    if (!executor->identities.in_use->is_home)
+        atomic_store(&executor->identities.in_use->mask_difference, saved->mask ^ workers_mask());
+    executor->signals.task_has_mask = false;
     cogo_router_count(workers_mask() & ~saved->mask, 1);
 }
 
-void cogo_signals_resume(struct worker *worker, struct suspended_signals *saved)
+void cogo_signals_resume(struct executor *executor, struct suspended_signals *saved)
 {
     if (saved->own) {
-        cogo_own_signals_resume(worker, saved->own);
+        cogo_own_signals_resume(executor, saved->own);
         return;
     }
     cogo_router_count(workers_mask() & ~saved->mask, -1);
-    worker->signals.task_has_mask = true;
-    kernel_mask(SIG_SETMASK, saved->mask | worker->signals.awaited);
-    make_pending(worker, saved->pending);
-    note_mask(worker, running_task(worker), saved->mask);
+    executor->signals.task_has_mask = true;
+    kernel_mask(SIG_SETMASK, saved->mask | executor->signals.awaited);
+    make_pending(executor, saved->pending);
+    note_mask(executor, running_task(executor), saved->mask);
 }
 
-void cogo_signals_discard(struct worker *worker, co_task *self)
+void cogo_signals_discard(struct executor *executor, co_task *self)
 {
-    for (struct pending_signal *next, *each = take_pending(worker); each; each = next) {
+    for (struct pending_signal *next, *each = take_pending(executor); each; each = next) {
         next = each->next;
         cogo_free(each);
     }
-    store_relaxed(&worker->identities.in_use->pending_signals, 0);
-    kernel_mask(SIG_SETMASK, workers_mask() | worker->signals.awaited);
-    note_mask(worker, self, workers_mask());
+    store_relaxed(&executor->identities.in_use->pending_signals, 0);
+    kernel_mask(SIG_SETMASK, workers_mask() | executor->signals.awaited);
+    note_mask(executor, self, workers_mask());
 }
 
 uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set)
 {
     self->pins++;
-    struct worker *worker = current_worker();
-    if (!worker || worker->guest)
+    struct executor *executor = current_executor();
+    if (!executor || executor->local)
         return 0;
     task_hold_identity(self);
-    struct worker_signals *signals = &worker->signals;
+    struct executor_signals *signals = &executor->signals;
     uint64_t kept = signals->task_has_mask ? set & signals->task_mask & ~workers_mask() : 0;
     signals->awaited |= kept;
     for (uint64_t each = kept; each; each &= each - 1)
         signals->waiters[__builtin_ctzll(each)]++;
     if (!self->identity->is_home) {
         /* Seq_cst: see cogo_identity_signal. */
-        atomic_store(&self->identity->signal_waiter, load_relaxed(&worker->thread_id));
+        atomic_store(&self->identity->signal_waiter, load_relaxed(&executor->thread_id));
         cogo_signals_collect();
     }
     return kept;
@@ -203,8 +203,8 @@ uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set)
 void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked)
 {
     self->pins--;
-    struct worker *worker = current_worker();
-    if (!worker || worker->guest)
+    struct executor *executor = current_executor();
+    if (!executor || executor->local)
         return;
     store_relaxed(&self->identity->signal_waiter, 0);
     /* More signals may be pending on this thread, where the task's next wait has to look. */
@@ -213,7 +213,7 @@ void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked)
         self->pins++;
     }
     for (; kept_blocked; kept_blocked &= kept_blocked - 1)
-        if (!--worker->signals.waiters[__builtin_ctzll(kept_blocked)])
-            worker->signals.awaited &= ~(kept_blocked & -kept_blocked);
+        if (!--executor->signals.waiters[__builtin_ctzll(kept_blocked)])
+            executor->signals.awaited &= ~(kept_blocked & -kept_blocked);
     task_release_identity(self);
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/kernel_signals.h"
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 /* What a suspended task keeps on its stack. */
 struct suspended_signals {
@@ -27,11 +27,11 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set);
 void cogo_task_sigmask_changed(co_task *self);
 
 /* Around a switch away from a marked task. */
-void cogo_signals_suspend(struct worker *worker, struct suspended_signals *saved,
+void cogo_signals_suspend(struct executor *executor, struct suspended_signals *saved,
                           const co_task *next);
-void cogo_signals_resume(struct worker *worker, struct suspended_signals *saved);
+void cogo_signals_resume(struct executor *executor, struct suspended_signals *saved);
 /* For a marked task that ends. */
-void cogo_signals_discard(struct worker *worker, co_task *self);
+void cogo_signals_discard(struct executor *executor, co_task *self);
 
 /* Around a wait for the signals in `set`. The task stays on its worker meanwhile, which keeps those
  * blocked that the task has blocked. The second takes the result of the first. */

@@ -68,7 +68,7 @@ ALWAYS_INLINE co_task *create(struct caches *caches, const struct spawn_request 
     task->saved = NULL;
     task->nested = NULL;
     task->spawn_site = request->site;
-    store_relaxed(&task->worker, NULL);
+    store_relaxed(&task->executor, NULL);
     store_relaxed(&task->on_stack, false);
     store_relaxed(&task->cancelled, false);
     store_relaxed(&task->references, request->handle ? 2 : 1);
@@ -85,17 +85,17 @@ co_task *cogo_task_create(struct caches *caches, const struct spawn_request *req
 static void launch(struct worker *worker, co_task *task, const co_attr *attr)
 {
     if (attr && attr->worker) {
-        struct worker *target = &cogo_scheduler.workers[attr->worker - 1];
-        store_relaxed(&task->worker, target);
+        struct executor *target = &cogo_scheduler.workers[attr->worker - 1].executor;
+        store_relaxed(&task->executor, target);
         identity_share_home(target, task);
         resident_add(task);
         cogo_inbox_send(target, task);
     } else if (task_is_ranked(task)) {
         cogo_priority_push(worker, task);
     } else if (worker) {
-        owner_lock(&worker->queue_lock);
+        owner_lock(&worker->executor.queue_lock);
         run_queue_offer(worker, task);
-        owner_unlock(&worker->queue_lock);
+        owner_unlock(&worker->executor.queue_lock);
         idle_notify();
     } else {
         cogo_global_push(task);
@@ -109,16 +109,16 @@ static bool spawns_are_refused(void)
     return load_relaxed(&cogo_scheduler.phase) != PHASE_RUNNING;
 }
 
-static int create_on(struct worker *worker, const struct spawn_request *request, co_task **task)
+static int create_on(struct executor *executor, const struct spawn_request *request, co_task **task)
 {
-    if (worker)
-        owner_lock(&worker->queue_lock);
+    if (executor)
+        owner_lock(&executor->queue_lock);
     else
         spin_lock(&cogo_external.lock);
     bool refused = spawns_are_refused();
-    *task = refused ? NULL : create(worker ? &worker->caches : &cogo_external.caches, request);
-    if (worker)
-        owner_unlock(&worker->queue_lock);
+    *task = refused ? NULL : create(executor ? &executor->caches : &cogo_external.caches, request);
+    if (executor)
+        owner_unlock(&executor->queue_lock);
     else
         spin_unlock(&cogo_external.lock);
     if (*task)
@@ -126,7 +126,7 @@ static int create_on(struct worker *worker, const struct spawn_request *request,
     return refused ? -ESHUTDOWN : -ENOMEM;
 }
 
-static int spawn_on(struct worker *worker, const struct spawn_request *request)
+static int spawn_on(struct executor *executor, const struct spawn_request *request)
 {
     const co_attr *attr = request->attr;
     if (attr && !attr_is_valid(attr))
@@ -154,7 +154,7 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     if (!error && attr && attr->own_thread)
         error = cogo_own_thread_start(&thread);
     if (!error)
-        error = create_on(worker, request, &task);
+        error = create_on(executor, request, &task);
     if (error) {
         cogo_free(signals);
         cogo_own_thread_abandon(thread);
@@ -185,7 +185,7 @@ static int spawn_on(struct worker *worker, const struct spawn_request *request)
     if (thread)
         cogo_own_thread_launch(thread, task);
     else
-        launch(worker, task, attr);
+        launch(worker_of(executor), task, attr);
     return 0;
 }
 
@@ -211,8 +211,8 @@ int cogo_spawn(const struct spawn_request *request)
     if (!request->fn)
         return -EINVAL;
     check_object_wait(request->arg, "the argument of a spawn");
-    struct worker *worker = current_worker();
-    return worker && !worker->guest ? spawn_on(worker, request) : spawn_from_outside(request);
+    struct executor *executor = current_executor();
+    return executor && !executor->local ? spawn_on(executor, request) : spawn_from_outside(request);
 }
 
 static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn fn, void *arg,
@@ -225,22 +225,22 @@ static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn 
 /* The usual case, with no attributes, in a single section of the queue lock. */
 ALWAYS_INLINE int spawn_plain(co_task **handle, co_fn fn, void *arg, const void *site)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!worker || !fn || may_be_in_shared_stack(arg) || observer_present() ||
+    struct executor *executor = current_executor();
+    if (unlikely(!executor || !fn || may_be_in_shared_stack(arg) || observer_present() ||
                  load_relaxed(&cogo_inheritance_in_use)) ||
         sanitizer_active())
         return spawn_in_general(handle, NULL, fn, arg, site);
-    owner_lock(&worker->queue_lock);
+    owner_lock(&executor->queue_lock);
     struct spawn_request request = {.handle = handle, .fn = fn, .arg = arg, .site = site};
-    co_task *task = spawns_are_refused() ? NULL : create(&worker->caches, &request);
+    co_task *task = spawns_are_refused() ? NULL : create(&executor->caches, &request);
     if (unlikely(!task)) {
-        owner_unlock(&worker->queue_lock);
+        owner_unlock(&executor->queue_lock);
         return spawn_in_general(handle, NULL, fn, arg, site);
     }
     if (handle)
         *handle = task;
-    run_queue_offer(worker, task);
-    owner_unlock(&worker->queue_lock);
+    run_queue_offer(worker_of(executor), task);
+    owner_unlock(&executor->queue_lock);
     idle_notify();
     return 0;
 }

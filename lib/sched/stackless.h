@@ -15,11 +15,11 @@
 /* If not, the caller makes the ordinary wait. */
 static inline bool stackless_is_possible(co_fn next)
 {
-    struct worker *worker = current_worker();
-    if (!next || !worker || worker->guest)
+    struct executor *executor = current_executor();
+    if (!next || !executor || executor->local)
         return false;
-    const co_task *self = running_task(worker);
-    return self->kind == TASK_PRIVATE && !self->nested && !worker->signals.task_has_mask;
+    const co_task *self = running_task(executor);
+    return self->kind == TASK_PRIVATE && !self->nested && !executor->signals.task_has_mask;
 }
 
 /* A waker reads these fields, so they change before the wait can be claimed. */

@@ -19,7 +19,7 @@ static bool change_role(struct worker *worker, uint32_t from, uint32_t to)
 {
     if (!atomic_compare_exchange_strong(&worker->role, &from, to))
         return false;
-    cogo_idle_kick(worker);
+    cogo_executor_kick(&worker->executor);
     return true;
 }
 
@@ -46,8 +46,8 @@ static int start_thread(struct worker *worker, bool spare)
 {
     store_relaxed(&worker->spare, spare);
     /* Seq_cst: a worker that is about to sleep must find the new one's deque (handshake 1). */
-    if (worker->index >= staffed_workers())
-        atomic_store(&cogo_scheduler.staffed, worker->index + 1);
+    if (worker->executor.index >= staffed_workers())
+        atomic_store(&cogo_scheduler.staffed, worker->executor.index + 1);
     return cogo_worker_hire(worker);
 }
 
@@ -77,8 +77,8 @@ static int hire_spare(void)
         return error;
     /* Enough spares to replace every regular worker can be the standby. The rest, and any that
      * finds no descriptors free, do without. */
-    if (vacant->index < 2 * regular)
-        cogo_poller_open_alarm(vacant->reactor);
+    if (vacant->executor.index < 2 * regular)
+        cogo_poller_open_alarm(vacant->executor.reactor);
     return start_thread(vacant, true);
 }
 
@@ -170,7 +170,7 @@ static int make_regular(struct worker *worker)
 {
     int error = open_place(worker);
     if (!error)
-        error = cogo_poller_open_alarm(worker->reactor);
+        error = cogo_poller_open_alarm(worker->executor.reactor);
     if (error)
         return error;
     /* A spare that has just retired gives up its place before it runs any of the program's code. */
@@ -262,7 +262,7 @@ int cogo_workers_start(void)
     for (int i = 0; !error && i < config->workers; i++) {
         error = open_place(&cogo_scheduler.workers[i]);
         if (!error)
-            error = cogo_poller_open_alarm(cogo_scheduler.workers[i].reactor);
+            error = cogo_poller_open_alarm(cogo_scheduler.workers[i].executor.reactor);
     }
     if (error)
         return error;
@@ -276,7 +276,7 @@ int cogo_workers_start(void)
 void cogo_workers_stop(void)
 {
     FOR_EACH_WORKER (worker)
-        cogo_idle_kick(worker);
+        cogo_executor_kick(&worker->executor);
     /* Acquire: as in is_absent. */
     FOR_EACH_WORKER (worker)
         for (uint32_t role; (role = atomic_load_explicit(&worker->role, memory_order_acquire));)

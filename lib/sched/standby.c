@@ -26,21 +26,21 @@ static bool is_resting(struct worker *worker)
  * stores may lose a race with the owner's, which costs only time. */
 static void mark_as_held(struct worker *worker)
 {
-    store_relaxed(&worker->switches.left, 0);
-    if (load_relaxed(&worker->eager_wakes) <= 0)
-        store_relaxed(&worker->eager_wakes, 1);
+    store_relaxed(&worker->executor.switches.left, 0);
+    if (load_relaxed(&worker->executor.eager_wakes) <= 0)
+        store_relaxed(&worker->executor.eager_wakes, 1);
     store_relaxed(&worker->held, true);
 }
 
 /* Notes the turn that the worker is in, and says whether an earlier look found it there too. */
 static bool is_held(struct worker *worker, int64_t now)
 {
-    uint64_t ticks = load_relaxed(&worker->ticks);
+    uint64_t ticks = load_relaxed(&worker->executor.ticks);
     if (ticks != load_relaxed(&worker->noted_turn)) {
         worker_note_turn(worker, ticks, now);
         return false;
     }
-    if (now - load_relaxed(&worker->noted_at) < LONG_TURN || !running_task(worker))
+    if (now - load_relaxed(&worker->noted_at) < LONG_TURN || !running_task(&worker->executor))
         return false;
     mark_as_held(worker);
     return true;
@@ -49,14 +49,14 @@ static bool is_held(struct worker *worker, int64_t now)
 static bool all_are_held(struct worker *standby)
 {
     FOR_EACH_OTHER (worker, standby)
-        if (!is_resting(worker) && !is_held(worker, standby->now))
+        if (!is_resting(worker) && !is_held(worker, standby->executor.now))
             return false;
     return true;
 }
 
 int64_t cogo_standby_plan(struct worker *standby, struct poll_set *watched)
 {
-    int64_t now = standby->now;
+    int64_t now = standby->executor.now;
     int64_t until = now + LONGEST_WATCH;
     bool looks_soon = false;
     bool any_held = false;
@@ -68,12 +68,12 @@ int64_t cogo_standby_plan(struct worker *standby, struct poll_set *watched)
             continue;
         }
         any_held = true;
-        until = earlier(until, load_relaxed(&worker->timers.earliest));
+        until = earlier(until, load_relaxed(&worker->executor.timers.earliest));
         looks_soon |= rescue_may_find_tasks(worker, RESCUE_UNPLACED);
-        if (!cogo_poller_is_used(worker->reactor))
+        if (!cogo_poller_is_used(worker->executor.reactor))
             continue;
         if (watched->count < POLL_SET)
-            watched->reactors[watched->count++] = worker->reactor;
+            watched->reactors[watched->count++] = worker->executor.reactor;
         else
             looks_soon = true;
     }
@@ -91,13 +91,13 @@ static void take_tasks(struct worker *worker, struct worker *held)
 {
     struct task_list tasks = cogo_rescue_tasks(held, RESCUE_UNPLACED);
     int count = 0;
-    owner_lock(&worker->queue_lock);
+    owner_lock(&worker->executor.queue_lock);
     for (co_task *task; (task = task_list_pop(&tasks)); count++)
-        queue_push(worker, task);
-    owner_unlock(&worker->queue_lock);
+        queue_push(&worker->executor, task);
+    owner_unlock(&worker->executor.queue_lock);
     count_up(&worker->steals, (uint64_t)count);
     if (count)
-        OBSERVE(stolen, held, count);
+        OBSERVE(stolen, held->executor.index, count);
 }
 
 bool cogo_standby_take_over(struct worker *worker, struct poll_set *watched)
@@ -105,15 +105,15 @@ bool cogo_standby_take_over(struct worker *worker, struct poll_set *watched)
     /* Where there is a standby, the others need not make the same system calls. */
     bool on_duty = !load_relaxed(&cogo_idle.standby);
     FOR_EACH_OTHER (other, worker) {
-        if (!on_duty || queue_length(worker))
+        if (!on_duty || queue_length(&worker->executor))
             break;
-        if (is_resting(other) || !is_held(other, worker->now))
+        if (is_resting(other) || !is_held(other, worker->executor.now))
             continue;
         if (rescue_may_find_tasks(other, RESCUE_UNPLACED))
             take_tasks(worker, other);
-        cogo_timers_fire(other, worker->now);
+        cogo_timers_fire(&other->executor, worker->executor.now);
         cogo_rescue_events(other, watched);
     }
     watched->count = 0;
-    return queue_length(worker) > 0;
+    return queue_length(&worker->executor) > 0;
 }

@@ -27,26 +27,26 @@ static void steal_from(struct worker *thief, struct worker *victim, struct theft
     theft->task = cogo_deque_steal(&victim->deque);
     if (!theft->task)
         return;
-    if (length == 1 && load_relaxed(&victim->eager_wakes) > 0)
-        store_relaxed(&victim->eager_wakes, EAGER_WAKES);
+    if (length == 1 && load_relaxed(&victim->executor.eager_wakes) > 0)
+        store_relaxed(&victim->executor.eager_wakes, EAGER_WAKES);
 
     int wanted = (int)earlier(length / 2, STOLEN_AT_ONCE);
-    owner_lock(&thief->queue_lock);
+    owner_lock(&thief->executor.queue_lock);
     theft->count = 1;
     for (co_task *task; theft->count < wanted && (task = cogo_deque_steal(&victim->deque));) {
         run_queue_offer(thief, task);
         theft->count++;
     }
-    owner_unlock(&thief->queue_lock);
+    owner_unlock(&thief->executor.queue_lock);
     count_up(&thief->steals, (uint64_t)theft->count);
-    OBSERVE(stolen, victim, theft->count);
+    OBSERVE(stolen, victim->executor.index, theft->count);
 }
 
 struct theft cogo_steal(struct worker *thief)
 {
     struct theft theft = {0};
     uint32_t count = (uint32_t)staffed_workers();
-    uint32_t first = worker_random(thief, count);
+    uint32_t first = executor_random(&thief->executor, count);
     for (uint32_t i = 0; i < count && !theft.task; i++) {
         struct worker *victim = &cogo_scheduler.workers[(first + i) % count];
         if (victim != thief)

@@ -85,8 +85,8 @@ struct co_task {
         context context;
         struct float_modes float_modes; /* while NEW */
     };
-    co_task *next;                   /* in a run queue, a wake list or a free list */
-    _Atomic(struct worker *) worker; /* where it runs or last ran; anyone may glance */
+    co_task *next;                       /* in a run queue, a wake list or a free list */
+    _Atomic(struct executor *) executor; /* where it runs or last ran; anyone may glance */
     _Atomic uint8_t state;
     _Atomic bool on_stack;
     _Atomic uint8_t cancelled; /* the bits of enum cancellation */

@@ -1,4 +1,5 @@
 #include "sched/task_identity.h"
+#include "sched/worker.h"
 
 #include "base/memory.h"
 #include "sched/external.h"
@@ -31,7 +32,7 @@ bool cogo_identities_are_automatic(void)
 
 UNSANITIZED bool cogo_tasks_have_own_masks(void)
 {
-    return load_relaxed(&identities_are_wanted) && current_worker() && !current_worker()->guest;
+    return load_relaxed(&identities_are_wanted) && current_executor() && !current_executor()->local;
 }
 
 struct task_identity_counts cogo_task_identity_counts(void)
@@ -41,73 +42,76 @@ struct task_identity_counts cogo_task_identity_counts(void)
                                          load_relaxed(&fallbacks)};
 }
 
-/* Where current_worker looks in an identity. The offset is the same in all of them. */
-static NOINLINE _Atomic(struct worker *) *worker_slot(const struct identity *identity)
+/* Where current_executor looks in an identity. The offset is the same in all of them. */
+static NOINLINE _Atomic(struct executor *) *worker_slot(const struct identity *identity)
 {
-    ptrdiff_t offset = (char *)&cogo_thread_worker - thread_pointer_get();
-    return (_Atomic(struct worker *) *)(identity->thread_pointer + offset);
+    ptrdiff_t offset = (char *)&cogo_thread_executor - thread_pointer_get();
+    return (_Atomic(struct executor *) *)(identity->thread_pointer + offset);
 }
 
-struct worker *cogo_identity_worker(const struct identity *identity)
+struct executor *cogo_identity_executor(const struct identity *identity)
 {
-    struct worker *worker = identity->thread_pointer ? load_relaxed(worker_slot(identity)) : NULL;
-    if (worker && load_relaxed(&worker->thread_id))
-        return worker;
-    return phase_has_workers(load_relaxed(&cogo_scheduler.phase)) ? cogo_scheduler.workers : NULL;
+    struct executor *executor =
+        identity->thread_pointer ? load_relaxed(worker_slot(identity)) : NULL;
+    if (executor && load_relaxed(&executor->thread_id))
+        return executor;
+    return phase_has_workers(load_relaxed(&cogo_scheduler.phase))
+               ? &cogo_scheduler.workers->executor
+               : NULL;
 }
 
 pthread_t cogo_identity_thread(const struct identity *identity)
 {
-    struct worker *worker = cogo_identity_worker(identity);
-    return worker ? worker->thread : pthread_self();
+    struct executor *executor = cogo_identity_executor(identity);
+    return executor ? executor->thread : pthread_self();
 }
 
 /* What a new thread's start does for it. Not inlined, as the thread pointer has just changed. */
-static NOINLINE void use_for_first_time(struct worker *worker, struct identity *identity)
+static NOINLINE void use_for_first_time(struct executor *executor, struct identity *identity)
 {
     static THREAD_LOCAL struct exception_state without_cxx;
     uselocale(LC_GLOBAL_LOCALE);
     identity->exceptions = __cxa_get_globals ? __cxa_get_globals() : &without_cxx;
-    worker->exceptions = identity->exceptions;
+    executor->exceptions = identity->exceptions;
 }
 
-static void use(struct worker *worker, struct identity *identity)
+static void use(struct executor *executor, struct identity *identity)
 {
-    if (identity == worker->identities.in_use)
+    if (identity == executor->identities.in_use)
         return;
     /* First, so that a signal handler finds the worker in either identity. */
-    store_relaxed(worker_slot(identity), worker);
-    identity->home = worker->identities.home.thread_pointer;
+    store_relaxed(worker_slot(identity), executor);
+    identity->home = executor->identities.home.thread_pointer;
     identity_switch(identity->thread_pointer);
-    worker->identities.in_use = identity;
-    worker->errno_location = identity->errno_location;
-    worker->exceptions = identity->exceptions;
+    executor->identities.in_use = identity;
+    executor->errno_location = identity->errno_location;
+    executor->exceptions = identity->exceptions;
     if (unlikely(!identity->exceptions))
-        use_for_first_time(worker, identity);
+        use_for_first_time(executor, identity);
 }
 
 /* malloc may reach a hook, which must find no task here. */
-static COLD struct identity *take_free_identity(struct worker *worker)
+static COLD struct identity *take_free_identity(struct executor *executor)
 {
-    use(worker, &worker->identities.home);
-    co_task *running = running_task(worker);
-    store_relaxed(&worker->current, NULL);
+    use(executor, &executor->identities.home);
+    co_task *running = running_task(executor);
+    store_relaxed(&executor->current, NULL);
     struct identity *identity = cogo_identity_take(false);
-    store_relaxed(&worker->current, running);
-    worker->identities.free = identity;
-    worker->identities.free_count = identity != NULL;
+    store_relaxed(&executor->current, running);
+    executor->identities.free = identity;
+    executor->identities.free_count = identity != NULL;
     return identity;
 }
 
 /* None of those that go is in use. */
-static COLD void spill(struct worker *worker, int keep)
+static COLD void spill(struct executor *executor, int keep)
 {
-    struct identity **link = &worker->identities.free;
+    struct identity **link = &executor->identities.free;
     for (int i = 0; i < keep; i++)
         link = &(*link)->next;
     struct identity *list = *link;
     *link = NULL;
-    worker->identities.free_count = keep;
+    executor->identities.free_count = keep;
     for (struct identity *each = list; each; each = each->next)
         store_relaxed(worker_slot(each), NULL);
     cogo_identities_give(list);
@@ -116,37 +120,37 @@ static COLD void spill(struct worker *worker, int keep)
 /* A task that was to have an identity of its own, and has none, stays where it first runs. */
 static struct identity none_to_be_had;
 
-static COLD void pin_for_life(struct worker *worker, co_task *task)
+static COLD void pin_for_life(struct executor *executor, co_task *task)
 {
     task->pins += !task->fixed;
     task->fixed = true;
-    task->identity = &worker->identities.home;
+    task->identity = &executor->identities.home;
 }
 
-void cogo_identity_change(struct worker *worker, co_task *task)
+void cogo_identity_change(struct executor *executor, co_task *task)
 {
-    struct worker_identities *identities = &worker->identities;
+    struct executor_identities *identities = &executor->identities;
     if (task && unlikely(task->identity == &none_to_be_had))
-        pin_for_life(worker, task);
+        pin_for_life(executor, task);
     struct identity *wanted = identities->held = task ? task->identity : &identities->home;
     if (!wanted)
         wanted = identities->free;
     if (unlikely(!wanted) && cogo_identities_are_automatic())
-        wanted = take_free_identity(worker);
-    use(worker, wanted ? wanted : &identities->home);
+        wanted = take_free_identity(executor);
+    use(executor, wanted ? wanted : &identities->home);
     if (unlikely(identities->free_count > CACHED_IDENTITIES))
-        spill(worker, CACHED_IDENTITIES / 2);
+        spill(executor, CACHED_IDENTITIES / 2);
 }
 
-void cogo_identity_hold_home(struct worker *worker, co_task *self)
+void cogo_identity_hold_home(struct executor *executor, co_task *self)
 {
-    worker->identities.held = self->identity = &worker->identities.home;
+    executor->identities.held = self->identity = &executor->identities.home;
     self->pins++;
     if (load_relaxed(&identities_are_wanted))
         atomic_fetch_add_explicit(&fallbacks, 1, memory_order_relaxed);
 }
 
-void cogo_identity_task_ends(struct worker *worker, co_task *self)
+void cogo_identity_task_ends(struct executor *executor, co_task *self)
 {
     self->hook_depth = 0;
     self->pinned_in_hook = false;
@@ -157,7 +161,7 @@ void cogo_identity_task_ends(struct worker *worker, co_task *self)
     }
     self->identity = NULL;
     self->identity_holds = 0;
-    worker->identities.held = &worker->identities.home;
+    executor->identities.held = &executor->identities.home;
 }
 
 /* The rest of the task's end, such as older attachments' destructors, runs on another identity. */
@@ -165,24 +169,24 @@ static void end_lifetime(co_task *self, struct attachment *attachment)
 {
     cogo_identity_run_destructors();
     cogo_task_detach(self, attachment);
-    struct worker *worker = current_worker();
-    if (!worker) /* a destructor has forked */
+    struct executor *executor = current_executor();
+    if (!executor) /* a destructor has forked */
         return;
     struct identity *identity = self->identity;
     uint16_t other_holds = self->identity_holds - 1;
     self->identity = NULL;
     self->identity_holds = 0;
     if (self->fixed)
-        identity_share_home(worker, self);
-    cogo_identity_change(worker, self);
+        identity_share_home(executor, self);
+    cogo_identity_change(executor, self);
     if (other_holds) {
         task_hold_identity(self);
         self->identity_holds = other_holds;
     }
-    worker->no_switch++;
+    executor->no_switch++;
     cogo_free(attachment);
     cogo_identity_recycle(identity);
-    worker->no_switch--;
+    executor->no_switch--;
 }
 
 static const struct attachment_kind lifetime_kind = {.finish = end_lifetime};
@@ -197,14 +201,14 @@ struct attachment *cogo_identity_lifetime_new(void)
 
 void cogo_task_give_identity(co_task *task, struct attachment *record)
 {
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     int saved = errno;
-    if (worker)
-        worker->no_switch++;
+    if (executor)
+        executor->no_switch++;
     task->identity =
         cogo_identities_are_possible() && !cogo_driver ? cogo_identity_take(true) : NULL;
-    if (worker)
-        worker->no_switch--;
+    if (executor)
+        executor->no_switch--;
     errno = saved;
     task->identity_holds = 1;
     if (task->identity) {
@@ -235,22 +239,22 @@ bool cogo_task_adopt_identity(co_task *self)
     return true;
 }
 
-void cogo_worker_identities_open(struct worker *worker)
+void cogo_executor_identities_open(struct executor *executor)
 {
-    struct worker_identities *identities = &worker->identities;
-    *identities = (struct worker_identities){
+    struct executor_identities *identities = &executor->identities;
+    *identities = (struct executor_identities){
         .held = &identities->home,
         .in_use = &identities->home,
         .thread_known_in = UINT64_MAX,
         .home = {.thread_pointer = thread_pointer_get(),
-                 .errno_location = worker->errno_location,
-                 .exceptions = worker->exceptions,
+                 .errno_location = executor->errno_location,
+                 .exceptions = executor->exceptions,
                  .is_home = true},
     };
 }
 
-void cogo_worker_identities_close(struct worker *worker)
+void cogo_executor_identities_close(struct executor *executor)
 {
-    cogo_identity_change(worker, NULL);
-    spill(worker, 0);
+    cogo_identity_change(executor, NULL);
+    spill(executor, 0);
 }

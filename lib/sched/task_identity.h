@@ -14,35 +14,36 @@
 #pragma once
 
 #include "identity/home.h"
-#include "sched/worker.h"
+#include "sched/executor.h"
 
 /* Makes the worker use the identity that `task` needs, or for NULL its home identity. */
-void cogo_identity_change(struct worker *worker, co_task *task);
+void cogo_identity_change(struct executor *executor, co_task *task);
 
 /* Before a worker runs `task`, and before it lets go of the task that it ran last. */
-ALWAYS_INLINE void identity_prepare_for(struct worker *worker, co_task *task)
+ALWAYS_INLINE void identity_prepare_for(struct executor *executor, co_task *task)
 {
-    if (unlikely(task->identity != worker->identities.held))
-        cogo_identity_change(worker, task);
+    if (unlikely(task->identity != executor->identities.held))
+        cogo_identity_change(executor, task);
 }
 
 /* Instead of that, if the scheduler comes next. It can run on any identity that no task has. */
-ALWAYS_INLINE void identity_leave_task(struct worker *worker)
+ALWAYS_INLINE void identity_leave_task(struct executor *executor)
 {
-    if (unlikely(worker->identities.held) && worker->identities.held != &worker->identities.home)
-        cogo_identity_change(worker, NULL);
+    if (unlikely(executor->identities.held) &&
+        executor->identities.held != &executor->identities.home)
+        cogo_identity_change(executor, NULL);
 }
 
 /* For a new task that is pinned to the worker for life. */
-static inline void identity_share_home(struct worker *worker, co_task *task)
+static inline void identity_share_home(struct executor *executor, co_task *task)
 {
     if (task->identity)
         return;
-    task->identity = &worker->identities.home;
+    task->identity = &executor->identities.home;
     task->identity_holds = 1;
 }
 
-void cogo_identity_hold_home(struct worker *worker, co_task *self);
+void cogo_identity_hold_home(struct executor *executor, co_task *self);
 
 /* No other task uses the caller's identity until the matching release. Holds nest. The record of a
  * plain thread has one for life. */
@@ -50,54 +51,54 @@ ALWAYS_INLINE void task_hold_identity(co_task *self)
 {
     if (self->identity_holds++)
         return;
-    struct worker *worker = current_worker();
-    struct identity *identity = worker->identities.in_use;
-    if (unlikely(identity != worker->identities.free)) {
-        cogo_identity_hold_home(worker, self);
+    struct executor *executor = current_executor();
+    struct identity *identity = executor->identities.in_use;
+    if (unlikely(identity != executor->identities.free)) {
+        cogo_identity_hold_home(executor, self);
         return;
     }
-    worker->identities.free = identity->next;
-    worker->identities.free_count--;
-    worker->identities.held = self->identity = identity;
+    executor->identities.free = identity->next;
+    executor->identities.free_count--;
+    executor->identities.held = self->identity = identity;
 }
 
 ALWAYS_INLINE void task_release_identity(co_task *self)
 {
     if (--self->identity_holds)
         return;
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     struct identity *identity = self->identity;
-    worker->identities.held = self->identity = NULL;
+    executor->identities.held = self->identity = NULL;
     if (unlikely(identity->is_home)) {
         self->pins--;
         return;
     }
-    identity->next = worker->identities.free;
-    worker->identities.free = identity;
-    worker->identities.free_count++;
+    identity->next = executor->identities.free;
+    executor->identities.free = identity;
+    executor->identities.free_count++;
 }
 
 /* Whether the calling task would keep its thread-local data to itself if it held its identity. */
 static inline bool task_has_own_identity(const co_task *self)
 {
-    struct worker *worker = current_worker();
-    return self->kind == TASK_THREAD || !worker->identities.in_use->is_home ||
-           load_relaxed(&worker->sole_task);
+    struct executor *executor = current_executor();
+    return self->kind == TASK_THREAD || !executor->identities.in_use->is_home ||
+           load_relaxed(&executor->sole_task);
 }
 
 /* The calling task has learnt which kernel thread it is on. Its hooked calls return on that thread
  * until it next switches outside one. */
-static inline void task_knows_its_thread(struct worker *worker)
+static inline void task_knows_its_thread(struct executor *executor)
 {
-    worker->identities.thread_known_in = load_relaxed(&worker->ticks);
+    executor->identities.thread_known_in = load_relaxed(&executor->ticks);
 }
 
 /* The same, for a caller that may be anything. */
 static inline void note_thread_is_known(void)
 {
-    struct worker *worker = current_worker();
-    if (worker)
-        task_knows_its_thread(worker);
+    struct executor *executor = current_executor();
+    if (executor)
+        task_knows_its_thread(executor);
 }
 
 /* Around the part of a hook that may switch. They nest. */
@@ -106,8 +107,8 @@ ALWAYS_INLINE void task_enter_hook(co_task *self)
     if (self->hook_depth++ || self->kind == TASK_THREAD)
         return;
     task_hold_identity(self);
-    struct worker *worker = current_worker();
-    if (unlikely(worker->identities.thread_known_in == load_relaxed(&worker->ticks))) {
+    struct executor *executor = current_executor();
+    if (unlikely(executor->identities.thread_known_in == load_relaxed(&executor->ticks))) {
         self->pinned_in_hook = true;
         self->pins++;
     }
@@ -122,7 +123,7 @@ ALWAYS_INLINE void task_step_out_of_hook(co_task *self)
     if (unlikely(self->pinned_in_hook)) {
         self->pinned_in_hook = false;
         self->pins--;
-        task_knows_its_thread(current_worker());
+        task_knows_its_thread(current_executor());
     }
 }
 
@@ -155,11 +156,11 @@ bool cogo_task_adopt_identity(co_task *self);
 bool cogo_task_owns_identity(const co_task *self);
 
 /* For a task that ends while it holds an identity. */
-void cogo_identity_task_ends(struct worker *worker, co_task *self);
+void cogo_identity_task_ends(struct executor *executor, co_task *self);
 
 /* The worker that uses the identity or used it last. If there is none, it is the first worker, or
  * NULL once the runtime has stopped. */
-struct worker *cogo_identity_worker(const struct identity *identity);
+struct executor *cogo_identity_executor(const struct identity *identity);
 /* That worker's thread, or else the caller. */
 pthread_t cogo_identity_thread(const struct identity *identity);
 
@@ -171,8 +172,8 @@ bool cogo_identities_are_automatic(void);
 bool cogo_tasks_have_own_masks(void);
 
 /* On the worker's thread, before its first task and after its last. */
-void cogo_worker_identities_open(struct worker *worker);
-void cogo_worker_identities_close(struct worker *worker);
+void cogo_executor_identities_open(struct executor *executor);
+void cogo_executor_identities_close(struct executor *executor);
 
 /* As the runtime starts. `wanted` says whether tasks are to take identities along. */
 void cogo_task_identities_start(bool wanted);

@@ -1,27 +1,28 @@
 #include "sched/timers.h"
+#include "sched/worker.h"
 
 #include "sched/idle.h"
 #include "sched/wait.h"
 
 enum { FIRED_PER_LOCK = 64 };
 
-/* All guests have the same number, since their tasks never leave them. */
-enum { GUEST_HEAP = 1, FIRST_HEAP };
+/* All local executors have the same number, since their tasks never leave them. */
+enum { LOCAL_HEAP = 1, FIRST_HEAP };
 
-static uint16_t heap_number(const struct worker *worker)
+static uint16_t heap_number(const struct executor *executor)
 {
-    return (uint16_t)(worker->index + FIRST_HEAP);
+    return (uint16_t)(executor->index + FIRST_HEAP);
 }
 
-bool cogo_timer_arm(struct worker *worker, co_task *task, int64_t deadline)
+bool cogo_timer_arm(struct executor *executor, co_task *task, int64_t deadline)
 {
-    spin_lock(&worker->timers.lock);
+    spin_lock(&executor->timers.lock);
     bool added = load_relaxed(&task->reason) == WAIT_SLEEP
-                     ? cogo_timer_heap_add(&worker->timers, task, deadline)
-                     : cogo_timer_heap_stage(&worker->timers, task, deadline, worker->now);
+                     ? cogo_timer_heap_add(&executor->timers, task, deadline)
+                     : cogo_timer_heap_stage(&executor->timers, task, deadline, executor->now);
     if (added)
-        store_relaxed(&task->timer_worker, heap_number(worker));
-    spin_unlock(&worker->timers.lock);
+        store_relaxed(&task->timer_worker, heap_number(executor));
+    spin_unlock(&executor->timers.lock);
     return added;
 }
 
@@ -30,9 +31,9 @@ void cogo_timer_withdraw(co_task *task)
     /* Acquire: pairs with the release in cogo_timers_fire. The loop follows a hand-over. */
     for (uint16_t number;
          (number = atomic_load_explicit(&task->timer_worker, memory_order_acquire));) {
-        struct timer_heap *heap = number == GUEST_HEAP
-                                      ? &load_relaxed(&task->worker)->timers
-                                      : &cogo_scheduler.workers[number - FIRST_HEAP].timers;
+        struct timer_heap *heap =
+            number == LOCAL_HEAP ? &load_relaxed(&task->executor)->timers
+                                 : &cogo_scheduler.workers[number - FIRST_HEAP].executor.timers;
         spin_lock(&heap->lock);
         if (load_relaxed(&task->timer_worker) == number) {
             cogo_timer_heap_remove(heap, heap->places[task->timer_ticket]);
@@ -42,18 +43,18 @@ void cogo_timer_withdraw(co_task *task)
     }
 }
 
-int cogo_timers_fire(struct worker *worker, int64_t now)
+int cogo_timers_fire(struct executor *executor, int64_t now)
 {
-    struct timer_heap *heap = &worker->timers;
+    struct timer_heap *heap = &executor->timers;
     int fired = 0;
-    while (timers_are_due(worker, now)) {
+    while (timers_are_due(executor, now)) {
         struct task_list claimed = {0};
         spin_lock(&heap->lock);
         cogo_timer_heap_sort_out(heap, now);
         /* The records are cold, so all are asked for before the first is needed. */
         co_task *due[FIRED_PER_LOCK];
         int count = 0;
-        for (; count < FIRED_PER_LOCK && timers_are_due(worker, now); count++) {
+        for (; count < FIRED_PER_LOCK && timers_are_due(executor, now); count++) {
             due[count] = cogo_timer_heap_remove(heap, 0);
             for (size_t offset = 0; offset < sizeof(co_task); offset += 64)
                 __builtin_prefetch((char *)due[count] + offset, 1);
@@ -77,20 +78,20 @@ int cogo_timers_fire(struct worker *worker, int64_t now)
 bool cogo_timers_hand_over(struct worker *spare)
 {
     struct worker *heir = &cogo_scheduler.workers[0];
-    struct timer_heap *from = &spare->timers;
+    struct timer_heap *from = &spare->executor.timers;
     spin_lock(&from->lock);
-    spin_lock(&heir->timers.lock);
-    bool room = cogo_timer_heap_reserve(&heir->timers, from->count);
+    spin_lock(&heir->executor.timers.lock);
+    bool room = cogo_timer_heap_reserve(&heir->executor.timers, from->count);
     while (room && from->count) {
         int64_t deadline = from->slots[from->count - 1].deadline;
         co_task *task = cogo_timer_heap_remove(from, from->count - 1);
-        cogo_timer_heap_add(&heir->timers, task, deadline);
-        store_relaxed(&task->timer_worker, heap_number(heir));
+        cogo_timer_heap_add(&heir->executor.timers, task, deadline);
+        store_relaxed(&task->timer_worker, heap_number(&heir->executor));
     }
     /* A seq_cst write of the same value: pairs with the heir's load after it sets `sleeping`. */
-    atomic_fetch_add(&heir->timers.earliest, 0);
-    spin_unlock(&heir->timers.lock);
+    atomic_fetch_add(&heir->executor.timers.earliest, 0);
+    spin_unlock(&heir->executor.timers.lock);
     spin_unlock(&from->lock);
-    cogo_idle_kick(heir);
+    cogo_executor_kick(&heir->executor);
     return room;
 }

@@ -15,11 +15,11 @@ static bool caches_may_be_full(void)
 static void flush_caches(void)
 {
     FOR_EACH_WORKER (worker) {
-        if (!cogo_remote_trylock(&worker->queue_lock))
+        if (!cogo_remote_trylock(&worker->executor.queue_lock))
             continue;
-        struct stack_cache cache = worker->caches.stacks;
-        worker->caches.stacks = (struct stack_cache){0};
-        remote_unlock(&worker->queue_lock);
+        struct stack_cache cache = worker->executor.caches.stacks;
+        worker->executor.caches.stacks = (struct stack_cache){0};
+        remote_unlock(&worker->executor.queue_lock);
         cogo_stack_cache_flush(&cache);
     }
     store_relaxed(&cogo_stack_bytes_taken, 0);

@@ -17,7 +17,7 @@ int cogo_wait_abandon(co_task *self, int outcome)
 /* Two tasks on one shared stack use the same addresses, so this can only tell by the depth. */
 static bool is_callers_own(const co_task *self, const char *object)
 {
-    return self->kind == TASK_SHARED && object < shared_stack_top(load_relaxed(&self->worker)) &&
+    return self->kind == TASK_SHARED && object < shared_stack_top(load_relaxed(&self->executor)) &&
            object >= shared_stack_live_bytes(self, __builtin_frame_address(0));
 }
 
@@ -44,7 +44,7 @@ void co_check_shareable(const void *address, const char *what)
 
 bool co_on_shared_stack(void)
 {
-    struct worker *worker = current_worker();
-    const co_task *self = worker ? running_task(worker) : NULL;
+    struct executor *executor = current_executor();
+    const co_task *self = executor ? running_task(executor) : NULL;
     return self && self->kind == TASK_SHARED;
 }

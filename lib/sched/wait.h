@@ -50,22 +50,22 @@ co_task *cogo_thread_task(void);
 /* The calling task, or the calling thread's record. */
 static inline co_task *wait_self(void)
 {
-    struct worker *worker = current_worker();
-    return likely(worker) ? running_task(worker) : cogo_thread_task();
+    struct executor *executor = current_executor();
+    return likely(executor) ? running_task(executor) : cogo_thread_task();
 }
 
 /* Yields if the running task has used up its time slice. */
-void cogo_budget_spent(struct worker *worker);
+void cogo_budget_spent(struct executor *executor);
 
 /* As wait_self, for the start of a call that can wait. It may switch. */
 ALWAYS_INLINE co_task *wait_spend_budget(void)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!worker))
+    struct executor *executor = current_executor();
+    if (unlikely(!executor))
         return cogo_thread_task();
-    co_task *self = running_task(worker);
-    if (unlikely(budget_tick(&worker->calls)))
-        cogo_budget_spent(worker);
+    co_task *self = running_task(executor);
+    if (unlikely(budget_tick(&executor->calls)))
+        cogo_budget_spent(executor);
     return self;
 }
 

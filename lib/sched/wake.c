@@ -12,96 +12,99 @@ static void send_from_outside(co_task *task)
     external_enter();
     atomic_fetch_add_explicit(&cogo_external.wakeups, 1, memory_order_relaxed);
     if (task->pins)
-        cogo_inbox_send(load_relaxed(&task->worker), task);
+        cogo_inbox_send(load_relaxed(&task->executor), task);
     else
         cogo_global_push(task);
     external_leave();
 }
 
-static NOINLINE void wake_elsewhere(struct worker *worker, co_task *task)
+static NOINLINE void wake_elsewhere(struct executor *executor, co_task *task)
 {
     if (task->kind == TASK_THREAD) {
         cogo_thread_wake(task);
         return;
     }
     OBSERVE(woken, task);
-    if (worker && !worker->guest) {
-        count_up(&worker->wakeups, 1);
-        cogo_inbox_send(load_relaxed(&task->worker), task);
+    if (executor && !executor->local) {
+        count_up(&executor->wakeups, 1);
+        cogo_inbox_send(load_relaxed(&task->executor), task);
     } else {
         send_from_outside(task);
     }
 }
 
-static bool may_run_on(const struct worker *worker, const co_task *task)
+static bool may_run_on(const struct executor *executor, const co_task *task)
 {
-    return worker && task->kind != TASK_THREAD &&
-           (!task->pins || load_relaxed(&task->worker) == worker);
+    return executor && task->kind != TASK_THREAD &&
+           (!task->pins || load_relaxed(&task->executor) == executor);
 }
 
-static NOINLINE void offer_and_leave(struct worker *worker, co_task *task)
+static NOINLINE void offer_and_leave(struct executor *executor, co_task *task)
 {
-    bool offered = run_queue_offer(worker, task);
-    owner_unlock(&worker->queue_lock);
+    bool offered = run_queue_offer(worker_of(executor), task);
+    owner_unlock(&executor->queue_lock);
     if (offered)
         idle_notify();
 }
 
-/* A guest's wake-ups are all eager, which keeps the test for one off the usual path. */
-static NOINLINE void wake_eagerly_and_leave(struct worker *worker, co_task *task)
+/* A local executor's wake-ups are all eager, which keeps the test for one off the fast path. */
+static NOINLINE void wake_eagerly_and_leave(struct executor *executor, co_task *task)
 {
-    if (!worker->guest)
-        count_up(&worker->eager_wakes, -1);
-    if (!worker->guest || task->pins) {
-        offer_and_leave(worker, task);
+    if (!executor->local) {
+        count_up(&executor->eager_wakes, -1);
+        offer_and_leave(executor, task);
         return;
     }
-    owner_unlock(&worker->queue_lock);
-    send_from_outside(task);
+    bool own = task->pins;
+    if (own)
+        queue_push(executor, task);
+    owner_unlock(&executor->queue_lock);
+    if (!own)
+        send_from_outside(task);
 }
 
-ALWAYS_INLINE void wake_here(struct worker *worker, co_task *task)
+ALWAYS_INLINE void wake_here(struct executor *executor, co_task *task)
 {
-    count_up(&worker->wakeups, 1);
-    owner_lock(&worker->queue_lock);
-    if (unlikely(load_relaxed(&worker->eager_wakes) > 0)) {
-        wake_eagerly_and_leave(worker, task);
+    count_up(&executor->wakeups, 1);
+    owner_lock(&executor->queue_lock);
+    if (unlikely(load_relaxed(&executor->eager_wakes) > 0)) {
+        wake_eagerly_and_leave(executor, task);
         return;
     }
-    co_task *displaced = load_relaxed(&worker->run_next);
-    store_relaxed(&worker->run_next, task);
+    co_task *displaced = load_relaxed(&executor->run_next);
+    store_relaxed(&executor->run_next, task);
     if (displaced)
-        offer_and_leave(worker, displaced);
+        offer_and_leave(executor, displaced);
     else
-        owner_unlock(&worker->queue_lock);
+        owner_unlock(&executor->queue_lock);
 }
 
 /* Returns false if the task is to go to the ordinary queues. */
-static bool wake_ranked(struct worker *worker, co_task *task)
+static bool wake_ranked(struct executor *executor, co_task *task)
 {
-    if (!task_is_ranked(task) || worker->guest)
+    if (!task_is_ranked(task) || executor->local)
         return false;
-    count_up(&worker->wakeups, 1);
-    cogo_priority_push(worker, task);
+    count_up(&executor->wakeups, 1);
+    cogo_priority_push(worker_of(executor), task);
     return true;
 }
 
-static NOINLINE void wake_here_with_chores(struct worker *worker, co_task *task)
+static NOINLINE void wake_here_with_chores(struct executor *executor, co_task *task)
 {
     OBSERVE(woken, task);
-    if (!wake_ranked(worker, task))
-        wake_here(worker, task);
+    if (!wake_ranked(executor, task))
+        wake_here(executor, task);
 }
 
 ALWAYS_INLINE void wake(co_task *task)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!may_run_on(worker, task)))
-        wake_elsewhere(worker, task);
+    struct executor *executor = current_executor();
+    if (unlikely(!may_run_on(executor, task)))
+        wake_elsewhere(executor, task);
     else if (unlikely(observer_present() || task->rank))
-        wake_here_with_chores(worker, task);
+        wake_here_with_chores(executor, task);
     else
-        wake_here(worker, task);
+        wake_here(executor, task);
 }
 
 static COLD void wake_sanitized(co_task *task)
@@ -127,23 +130,24 @@ static bool takes_tasks(struct worker *worker)
 
 ALWAYS_INLINE void wake_in_turn(co_task *task, bool keeps_one)
 {
-    struct worker *worker = current_worker();
-    struct worker *home = load_relaxed(&task->worker);
-    if (!may_run_on(worker, task) ||
-        (home != worker &&
-         (worker->guest || (takes_tasks(home) && !task_is_ranked(task) &&
-                            (!keeps_one || queue_length(worker) || !takes_tasks(worker)))))) {
-        wake_elsewhere(worker, task);
+    struct executor *executor = current_executor();
+    struct executor *home = load_relaxed(&task->executor);
+    if (!may_run_on(executor, task) ||
+        (home != executor &&
+         (executor->local ||
+          (!home->local && takes_tasks(worker_of(home)) && !task_is_ranked(task) &&
+           (!keeps_one || queue_length(executor) || !takes_tasks(worker_of(executor))))))) {
+        wake_elsewhere(executor, task);
         return;
     }
     OBSERVE(woken, task);
-    if (unlikely(task->rank) && wake_ranked(worker, task))
+    if (unlikely(task->rank) && wake_ranked(executor, task))
         return;
-    count_up(&worker->wakeups, 1);
+    count_up(&executor->wakeups, 1);
     task_prefetch(task);
-    owner_lock(&worker->queue_lock);
-    queue_push(worker, task);
-    owner_unlock(&worker->queue_lock);
+    owner_lock(&executor->queue_lock);
+    queue_push(executor, task);
+    owner_unlock(&executor->queue_lock);
 }
 
 void cogo_wait_wake_in_turn(co_task *task)
@@ -183,18 +187,20 @@ static void cancel(co_task *task, uint8_t cancelled)
 
 void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting)
 {
-    struct worker *worker = current_worker();
+    struct executor *executor = current_executor();
     if (task->kind == TASK_THREAD ||
-        (!interrupting && worker && running_task(worker) && !worker->no_switch &&
-         !load_relaxed(&worker->queue_lock.owner_inside))) {
+        (!interrupting && executor && running_task(executor) && !executor->no_switch &&
+         !load_relaxed(&executor->queue_lock.owner_inside))) {
         cogo_wait_wake(task);
         return;
     }
     happens_before(resumption_token(task));
     external_enter();
     /* A spare retires without regard to the unpinned tasks that last ran on it. */
-    struct worker *home = load_relaxed(&task->worker);
-    cogo_inbox_send(task->pins || !worker_may_retire(home) ? home : &cogo_scheduler.workers[0],
+    struct executor *home = load_relaxed(&task->executor);
+    cogo_inbox_send(task->pins || (!home->local && !worker_may_retire(worker_of(home)))
+                        ? home
+                        : &cogo_scheduler.workers->executor,
                     task);
     external_leave();
 }

@@ -16,29 +16,14 @@
 
 enum { FIRST_DEQUE_CAPACITY = 256 };
 
-struct scheduler cogo_scheduler;
-struct external_threads cogo_external;
-_Atomic(const struct observer *) cogo_observer;
-const struct driver *cogo_driver;
-/* Named in assembly, which link-time optimisation does not read. */
-__attribute__((used)) THREAD_LOCAL struct worker *cogo_thread_worker;
-
-/* Present when the program uses C++. */
-extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); // NOLINT
-
 int cogo_worker_open(struct worker *worker)
 {
-    worker->index = (int)(worker - cogo_scheduler.workers);
-    worker->random = (uint32_t)worker->index * 2654435769U;
-    store_relaxed(&worker->timers.earliest, NEVER);
     store_relaxed(&worker->resting, true);
-    cogo_asymmetric_lock_init(&worker->queue_lock);
-    worker->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
-    int error = worker->signal_stack && cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
-                    ? cogo_poller_create(&worker->reactor, false)
-                    : -ENOMEM;
+    int error = cogo_executor_init(&worker->executor, (int)(worker - cogo_scheduler.workers));
     if (!error)
-        error = cogo_shared_stack_assign(worker);
+        error = cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
+                    ? cogo_shared_stack_assign(&worker->executor)
+                    : -ENOMEM;
     if (error)
         cogo_worker_close(worker);
     return error;
@@ -46,21 +31,20 @@ int cogo_worker_open(struct worker *worker)
 
 void cogo_worker_close(struct worker *worker)
 {
-    if (worker->reactor)
-        cogo_scheduler.events->close(worker->reactor);
-    if (worker->signal_stack)
-        cogo_unmap(worker->signal_stack, SIGNAL_STACK_SIZE);
-    cogo_shared_stack_give_up(worker);
+    cogo_shared_stack_give_up(&worker->executor);
     cogo_deque_destroy(&worker->deque);
-    cogo_timer_heap_destroy(&worker->timers);
-    worker_release_vacated(worker);
-    cogo_stack_cache_flush(&worker->caches.stacks);
-    *worker = (struct worker){.index = 0};
+    cogo_executor_free(&worker->executor);
+    *worker = (struct worker){0};
+}
+
+struct reactor *cogo_home_reactor(int index)
+{
+    return cogo_scheduler.workers[index % regular_workers()].executor.reactor;
 }
 
 struct reactor *cogo_worker_reactor_hold(void)
 {
-    return phase_has_workers(external_enter()) ? cogo_scheduler.workers->reactor : NULL;
+    return phase_has_workers(external_enter()) ? cogo_scheduler.workers->executor.reactor : NULL;
 }
 
 void cogo_worker_reactor_release(void)
@@ -71,7 +55,7 @@ void cogo_worker_reactor_release(void)
 static void bind_to_core(const struct worker *worker)
 {
     const cpu_set_t *cores = &cogo_scheduler.cores;
-    int skip = worker->index % CPU_COUNT(cores);
+    int skip = worker->executor.index % CPU_COUNT(cores);
     for (size_t core = 0; core < CPU_SETSIZE; core++) {
         if (CPU_ISSET(core, cores) && !skip--) {
             cpu_set_t one;
@@ -80,13 +64,6 @@ static void bind_to_core(const struct worker *worker)
             sched_setaffinity(0, sizeof one, &one);
         }
     }
-}
-
-void cogo_worker_meet_thread(struct worker *worker, struct exception_state *without_cxx)
-{
-    worker->exceptions = __cxa_get_globals ? __cxa_get_globals() : without_cxx;
-    worker->errno_location = &errno;
-    cogo_worker_identities_open(worker);
 }
 
 /* The place is free from here on, whatever the program's code does as the thread ends. */
@@ -110,7 +87,8 @@ static void *worker_main(void *arg)
     const co_config config = cogo_scheduler.config;
     bool spare = worker_may_retire(worker);
     char name[32];
-    (void)snprintf(name, sizeof name, "cogo-%s-%d", spare ? "spare" : "worker", worker->index);
+    (void)snprintf(name, sizeof name, "cogo-%s-%d", spare ? "spare" : "worker",
+                   worker->executor.index);
     cogo_thread_name(name);
     if (config.bind_workers && !spare)
         bind_to_core(worker);
@@ -123,26 +101,28 @@ static void *worker_main(void *arg)
         config.on_thread_start(config.thread_context);
 
     struct exception_state no_exceptions = {0};
-    cogo_worker_meet_thread(worker, &no_exceptions);
+    cogo_executor_meet_thread(&worker->executor, &no_exceptions);
     if (sanitizer_active()) {
-        worker->scheduler_fiber = cogo_fiber_current();
-        cogo_fiber_host_begin(shared_stack_bottom(worker), shared_stack_top(worker),
-                              worker->signal_stack, SIGNAL_STACK_SIZE);
+        worker->executor.scheduler_fiber = cogo_fiber_current();
+        cogo_fiber_host_begin(shared_stack_bottom(&worker->executor),
+                              shared_stack_top(&worker->executor), worker->executor.signal_stack,
+                              SIGNAL_STACK_SIZE);
     }
     stack_t previous;
-    sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_SIZE}, &previous);
+    sigaltstack(&(stack_t){.ss_sp = worker->executor.signal_stack, .ss_size = SIGNAL_STACK_SIZE},
+                &previous);
 
-    cogo_thread_worker = worker;
-    store_relaxed(&worker->thread_id, (int)sys(SYS_gettid));
+    cogo_thread_executor = &worker->executor;
+    store_relaxed(&worker->executor.thread_id, (int)sys(SYS_gettid));
     if (cogo_driver)
-        cogo_driver->run(worker);
+        cogo_driver->run();
     cogo_scheduler_run(worker);
-    cogo_worker_identities_close(worker);
-    store_relaxed(&worker->thread_id, 0);
-    cogo_thread_worker = NULL;
+    cogo_executor_identities_close(&worker->executor);
+    store_relaxed(&worker->executor.thread_id, 0);
+    cogo_thread_executor = NULL;
     if (sanitizer_active())
         cogo_fiber_host_end();
-    worker->exceptions = NULL;
+    worker->executor.exceptions = NULL;
     sigaltstack(&previous, NULL);
     depart(worker, &config);
     return NULL;
@@ -151,7 +131,7 @@ static void *worker_main(void *arg)
 int cogo_worker_hire(struct worker *worker)
 {
     store_relaxed(&worker->role, ROLE_HIRED);
-    int error = cogo_thread_start(&worker->thread, worker_main, worker);
+    int error = cogo_thread_start(&worker->executor.thread, worker_main, worker);
     if (error)
         store_relaxed(&worker->role, ROLE_ABSENT);
     return error;

@@ -93,9 +93,9 @@ static int choose(struct selection *selection, int index, int result, co_task *w
 static size_t draw_below(size_t bound)
 {
     static THREAD_LOCAL uint64_t thread_random;
-    struct worker *worker = current_worker();
-    if (likely(worker))
-        return worker_random(worker, (uint32_t)bound);
+    struct executor *executor = current_executor();
+    if (likely(executor))
+        return executor_random(executor, (uint32_t)bound);
     if (!thread_random)
         thread_random = (uint64_t)clock_now();
     thread_random = thread_random * 6364136223846793005U + 1442695040888963407U;

@@ -96,7 +96,7 @@ static NOINLINE int cross_carefully(context *save, context to, int result, co_ge
         return jump(generator, save, to, result);
     self->borrows_guard = true;
     bool on_thread = self->kind == TASK_THREAD;
-    struct guard_holder *guards = on_thread ? &this_thread.guards : &current_worker()->guards;
+    struct guard_holder *guards = on_thread ? &this_thread.guards : &current_executor()->guards;
     cogo_guard_hold(guards, task_innermost_stack(self));
     bool leaves_threads_stack =
         on_thread && self->nested && save == &self->nested->resumer && !self->nested->outer;
@@ -169,7 +169,7 @@ co_generator *co_generator_new(int (*fn)(void *arg), void *arg, size_t stack_siz
     if (!fn || stack_size > STACK_LARGEST)
         return NULL;
     if (!stack_size)
-        stack_size = current_worker() ? cogo_scheduler.config.stack_size : THREAD_DEFAULT_STACK;
+        stack_size = current_executor() ? cogo_scheduler.config.stack_size : THREAD_DEFAULT_STACK;
     co_generator *generator = cogo_alloc(sizeof *generator);
     stack_id stack = generator ? take_stack(stack_class_for(stack_size)) : 0;
     if (!stack) {
@@ -208,10 +208,10 @@ int co_generator_resume(co_generator *generator, void *reply, void **value)
     if (unlikely(generator->state != GENERATOR_SUSPENDED))
         return generator->state == GENERATOR_ENDED ? generator->result : -EBUSY;
     hand_over(generator, reply, value);
-    struct worker *worker = current_worker();
-    if (unlikely(!worker))
+    struct executor *executor = current_executor();
+    if (unlikely(!executor))
         return enter_on_thread(generator);
-    return enter(generator, running_task(worker), worker->exceptions, 0);
+    return enter(generator, running_task(executor), executor->exceptions, 0);
 }
 
 ALWAYS_INLINE int yield_as(co_task *self, struct exception_state *exceptions, void *value,
@@ -233,10 +233,10 @@ static NOINLINE int yield_on_thread(void *value, void **reply)
 
 int co_generator_yield(void *value, void **reply)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!worker))
+    struct executor *executor = current_executor();
+    if (unlikely(!executor))
         return yield_on_thread(value, reply);
-    return yield_as(running_task(worker), worker->exceptions, value, reply);
+    return yield_as(running_task(executor), executor->exceptions, value, reply);
 }
 
 void co_generator_free(co_generator *generator)

@@ -121,14 +121,14 @@ static NOINLINE void lock_in_general(co_mutex *mutex)
 
 void co_mutex_lock(co_mutex *mutex)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!worker || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
-                 budget_tick(&worker->calls) ||
-                 !try_lock_from((_Atomic uint64_t *)&mutex->word, worker->mutex_guess,
-                                running_task(worker))))
+    struct executor *executor = current_executor();
+    if (unlikely(!executor || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
+                 budget_tick(&executor->calls) ||
+                 !try_lock_from((_Atomic uint64_t *)&mutex->word, executor->mutex_guess,
+                                running_task(executor))))
         lock_in_general(mutex);
     else
-        task_gains_lock(running_task(worker));
+        task_gains_lock(running_task(executor));
 }
 
 int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
@@ -204,9 +204,9 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
     task_loses_lock(wait_self());
     uint64_t state = load_relaxed(word);
     /* A task that runs ahead of a woken waiter meets the same flags again and again. */
-    struct worker *worker = current_worker();
-    if (worker)
-        worker->mutex_guess = state & MUTEX_WOKEN ? freed(state) : 0;
+    struct executor *executor = current_executor();
+    if (executor)
+        executor->mutex_guess = state & MUTEX_WOKEN ? freed(state) : 0;
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
         !try_unlock_from(word, state))
         unlock_slowly(mutex);
@@ -214,11 +214,11 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
 
 void co_mutex_unlock(co_mutex *mutex)
 {
-    struct worker *worker = current_worker();
-    if (unlikely(!worker || !mutex || sanitizer_active() ||
+    struct executor *executor = current_executor();
+    if (unlikely(!executor || !mutex || sanitizer_active() ||
                  !try_unlock_from((_Atomic uint64_t *)&mutex->word,
-                                  held_by(worker->mutex_guess, running_task(worker)))))
+                                  held_by(executor->mutex_guess, running_task(executor)))))
         unlock_in_general(mutex);
     else
-        task_loses_own_lock(running_task(worker));
+        task_loses_own_lock(running_task(executor));
 }

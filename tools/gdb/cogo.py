@@ -123,8 +123,8 @@ def find_task(wanted: str) -> Record:
     raise gdb.GdbError(f"cogo: there is no task {wanted}")
 
 
-def worker_of(task: Record) -> Record:
-    return task.follow("worker", "worker")
+def executor_of(task: Record) -> Record:
+    return task.follow("executor", "executor")
 
 
 def has_kind(task: Record, kind: str) -> bool:
@@ -238,9 +238,9 @@ FILTER = TaskFilter()
 
 
 def is_copied_out(task: Record) -> bool:
-    if worker_of(task)["guest"]:
+    if executor_of(task)["local"]:
         return bool(task["saved"] and task.follow("saved", "saved_stack")["size"])
-    return worker_of(task)["shared_occupant"] != task.address
+    return executor_of(task)["shared_occupant"] != task.address
 
 
 def stacks_of(task: Record) -> Iterator[Splice]:
@@ -278,7 +278,7 @@ def print_parked(task: Record, options: str) -> None:
 
 def print_running(task: Record, options: str) -> None:
     for thread in gdb.selected_inferior().threads():
-        if thread.ptid[1] == worker_of(task)["thread_id"]:
+        if thread.ptid[1] == executor_of(task)["thread_id"]:
             gdb.execute(f"thread apply {thread.num} backtrace {options}")
 
 
@@ -331,7 +331,7 @@ def thread_local_block(thread_pointer: int, link_map: int) -> int:
 def thread_local(task: Record, name: str) -> Any:
     running = task["on_stack"]
     identity = Record("identity",
-                      worker_of(task)["identities.in_use"] if running else task["identity"])
+                      executor_of(task)["identities.in_use"] if running else task["identity"])
     if name == "errno" and state_of(task) not in STACKLESS:
         error = number_at(identity["errno_location"], 4) if running else task["error"]
         return gdb.Value(error).cast(gdb.lookup_type("int"))
@@ -426,7 +426,7 @@ Usage: cogo local VARIABLE [ID|NAME]"""
             raise gdb.GdbError("usage: cogo local VARIABLE [ID|NAME]")
         task = find_task(words[1]) if words[1:] else next((
             each for each in tasks() if each["on_stack"]
-            and worker_of(each)["thread_id"] == gdb.selected_thread().ptid[1]), None)
+            and executor_of(each)["thread_id"] == gdb.selected_thread().ptid[1]), None)
         if task is None:
             raise gdb.GdbError("cogo: the selected thread runs no task")
         gdb.set_convenience_variable("cogo_local", thread_local(task, words[0]))

@@ -49,9 +49,9 @@ static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mu
     if (stand_in) {
         *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER};
         sem_init(&stand_in->locked, 0, 0);
-        struct worker *worker = plain_begin();
+        struct executor *executor = plain_begin();
         error = cogo_thread_start(&thread, stand_in_main, stand_in);
-        plain_end(worker);
+        plain_end(executor);
     }
     if (error) {
         /* The task polls instead, as a spurious wake-up is always allowed. */

@@ -148,7 +148,7 @@ static NOINLINE long futex(const long arguments[6], const void *caller)
     int command = call.operation & FUTEX_CMD_MASK;
     if (command == FUTEX_WAIT_BITSET || command == FUTEX_WAKE_BITSET)
         call.bits = (uint32_t)arguments[5];
-    co_task *self = current_worker() && may_wait(&call, time) ? cogo_hooked_task(caller) : NULL;
+    co_task *self = current_executor() && may_wait(&call, time) ? cogo_hooked_task(caller) : NULL;
     if (!self) {
         long result = sys(SYS_futex, arguments[0], arguments[1], arguments[2], arguments[3],
                           arguments[4], arguments[5]);

@@ -6,8 +6,8 @@
 /* The task that this thread is running, even where hooks may not switch. */
 static inline co_task *present_task(void)
 {
-    struct worker *worker = current_worker();
-    return likely(!worker) ? NULL : running_task(worker);
+    struct executor *executor = current_executor();
+    return likely(!executor) ? NULL : running_task(executor);
 }
 
 /* All of a task's locks share one hold. The count sticks at its limit, which only a task whose

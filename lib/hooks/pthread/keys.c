@@ -70,7 +70,7 @@ static void finish(co_task *task, struct attachment *attachment)
 {
     struct values *values = container_of(attachment, struct values, attachment);
     /* In a child of fork, the values have gone to the thread. */
-    for (int round = 0; current_worker() && round < PTHREAD_DESTRUCTOR_ITERATIONS; round++)
+    for (int round = 0; current_executor() && round < PTHREAD_DESTRUCTOR_ITERATIONS; round++)
         if (!run_destructors(values))
             break;
     cogo_task_detach(task, attachment);

@@ -307,7 +307,7 @@ static bool must_poll(const struct cogo_waiter *oldest, const struct cogo_waiter
     return !(waiter->flags & LOT_COMPETES) || waiter == oldest ||
            (task_is_pinned(ahead) &&
             !(task_is_pinned(waiter->task) &&
-              load_relaxed(&ahead->worker) == load_relaxed(&waiter->task->worker)));
+              load_relaxed(&ahead->executor) == load_relaxed(&waiter->task->executor)));
 }
 
 /* The longest interval grows with the number of pollers, to bound the time that they take up. A

@@ -9,6 +9,7 @@
 #include "hooks/allocator.h"
 #include "hooks/pthread/holder.h"
 #include "hooks/pthread/switching.h"
+#include "sched/view.h"
 #include "sync/mutex_note.h"
 
 #include <linux/futex.h>
@@ -37,9 +38,9 @@ static pid_t holding_thread(const pthread_mutex_t *mutex)
     return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
 }
 
-static uint64_t place_of(const co_task *task, const struct worker *worker)
+static uint64_t place_of(const co_task *task, const struct executor *executor)
 {
-    return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)worker->index;
+    return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)executor->index;
 }
 
 static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
@@ -88,7 +89,7 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
         cogo_deed_take(self, mutex, is_plainly_robust(mutex) ? declare_owner_dead : NULL);
     } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
         store_relaxed(&note_of(mutex)->owner, self->id);
-        store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->worker)));
+        store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->executor)));
         holder_gains(self);
         if (unlikely(belongs_to_kernel_thread(mutex)))
             task_pin(self);
@@ -125,16 +126,16 @@ static bool holder_is_parked(pthread_mutex_t *mutex)
 {
     uint64_t place = load_relaxed(&note_of(mutex)->place);
     int index = (int)(place & ((1 << WORKER_BITS) - 1));
-    if (!place || index >= worker_count())
+    if (!place || index >= cogo_worker_places())
         return false;
     /* A task that unlocks and then parks changes `ticks`, and so cannot pass for a parked holder.
      * Acquire, three times: keeps these loads in order. */
-    struct worker *worker = &cogo_scheduler.workers[index];
-    uint64_t ticks = atomic_load_explicit(&worker->ticks, memory_order_acquire);
+    struct executor *executor = cogo_worker_executor(index);
+    uint64_t ticks = atomic_load_explicit(&executor->ticks, memory_order_acquire);
     return atomic_load_explicit(&note_of(mutex)->place, memory_order_acquire) == place &&
-           place_of(atomic_load_explicit(&worker->current, memory_order_acquire), worker) !=
+           place_of(atomic_load_explicit(&executor->current, memory_order_acquire), executor) !=
                place &&
-           load_relaxed(&worker->ticks) == ticks;
+           load_relaxed(&executor->ticks) == ticks;
 }
 
 /* Whether the holder is entering a wait in libc, or is leaving one. */
@@ -154,10 +155,7 @@ static enum holder holder_of(void *object)
      * another task of this thread does. */
     if (is_shared(mutex) || holder_is_parked(mutex) || thread == cogo_identity_owner_id())
         return HOLDER_PARKED_TASK;
-    FOR_EACH_WORKER (worker)
-        if (load_relaxed(&worker->thread_id) == thread)
-            return HOLDER_RUNNING_TASK;
-    return thread ? HOLDER_OTHER : HOLDER_RUNNING_TASK;
+    return !thread || cogo_is_workers_thread(thread) ? HOLDER_RUNNING_TASK : HOLDER_OTHER;
 }
 
 static int attempt_in_lot(void *object)

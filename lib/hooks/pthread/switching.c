@@ -44,7 +44,7 @@ void cogo_lock_budget_spent(co_task *self)
     if (cogo_is_forking())
         return;
     task_enter_hook(self);
-    cogo_budget_spent(current_worker());
+    cogo_budget_spent(current_executor());
     task_leave_hook(self);
 }
 

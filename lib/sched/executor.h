@@ -1,0 +1,225 @@
+/* An executor is what a thread needs in order to run tasks: the running task, its private queues,
+ * timers and a reactor. Between tasks, and only when there is more to do than pick the next, the
+ * thread runs on its own stack, which is called the scheduler.
+ *
+ * There are two kinds. A worker (worker.h) adds what is needed to share work with other threads. A
+ * local executor (local_executor.h) runs only the tasks that are pinned to it. */
+#pragma once
+
+#include "arch/cpu.h"
+#include "base/asymmetric_lock.h"
+#include "base/poller.h"
+#include "base/thread.h"
+#include "identity/identity.h"
+#include "sched/blocks.h"
+#include "sched/records.h"
+#include "sched/timer_heap.h"
+#include "stack/guard.h"
+
+#include <cogo/runtime.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+/* What a thread needs to spawn without a lock. */
+struct caches {
+    _Atomic uint64_t spawns;
+    struct record_cache records;
+    struct stack_cache stacks;
+};
+
+/* Counts events down to the next look at the clock. The interval adapts to their rate, and the
+ * monitor zeroes the count in case the rate has dropped. */
+struct budget {
+    _Atomic int left;
+    int interval;
+    int64_t looked_at;
+};
+
+/* The C++ runtime's per-thread record of caught and uncaught exceptions. */
+struct exception_state {
+    uintptr_t words[2];
+};
+
+/* The owner's. See task_identity.h. */
+struct executor_identities {
+    struct identity *held; /* by the running task; NULL if that holds none */
+    struct identity *in_use;
+    struct identity *free;
+    int free_count;
+    uint64_t thread_known_in; /* the turn in which a task last learnt its kernel thread */
+    struct identity home;
+};
+
+/* The owner's. See signal_mask.h. */
+struct executor_signals {
+    uintptr_t task_has_mask; /* a whole word, so that a switch tests it together with others */
+    uint64_t task_mask;
+    struct own_signals *own; /* of the running task, if it has them: see own_signals.h */
+    bool mask_is_handed_on;  /* the thread's is that of the task which is about to run */
+    uint64_t awaited;        /* blocked for the tasks that wait for them here */
+    uint32_t waiters[64];    /* how many do, for each */
+};
+
+enum { SIGNAL_STACK_SIZE = 256 << 10 };
+
+/* Anyone may glance at an atomic field. The comments say who writes. */
+struct executor {
+    /* The owner. */
+    _Atomic(co_task *) current; /* NULL in the scheduler */
+    co_task *departed;   /* the task that is leaving its stack, where `arrive` is to say so */
+    stack_id vacated;    /* of the task that ended last, kept warm for the next to start */
+    struct fiber *ended; /* under a sanitizer: that task's fiber, until `arrive` closes it */
+    co_task *chosen;     /* picked, but only the scheduler can run it */
+    int *errno_location;
+    struct exception_state *exceptions;
+    const struct observer *observer; /* of the running task's turn */
+    _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
+    struct budget switches, calls;
+    uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
+    struct executor_identities identities;
+    int no_switch; /* above 0 while hooks must not switch tasks */
+
+    /* The owner under the queue lock, or a visitor. So are the cached stacks. */
+    struct asymmetric_lock queue_lock;
+    _Atomic int eager_wakes;     /* this many wake-ups skip run_next, so that they can be stolen */
+    _Atomic(co_task *) run_next; /* the task that the running one woke last */
+    struct task_list queue;      /* tasks that yielded, were woken by an event, or are pinned */
+    _Atomic uint64_t queued, dequeued;
+
+    /* The owner. */
+    context scheduler;
+    _Atomic bool scratch; /* for a switch that leaves no task behind to clear */
+    struct guard_holder guards;
+    struct fiber *scheduler_fiber;
+    co_task *shared_occupant; /* whose bytes are on the shared stack */
+    int64_t now;              /* a recent time */
+    int64_t slice_began;
+    uint64_t slice_tick;
+    uint32_t random;
+    _Atomic uint64_t finishes, wakeups;
+    _Atomic uint64_t saved_bytes; /* held by the copies of shared stacks */
+    _Atomic int thread_id;        /* the kernel's; 0 without a thread */
+
+    /* Fixed while the thread runs. */
+    int index;                        /* a worker's, or -1 */
+    bool local;                       /* see local_executor.h */
+    char *shared_bottom, *shared_end; /* a local one's are those of its running task */
+    bool waits_in_place; /* these two are for a local one that is a task's own thread */
+    _Atomic(co_task *) sole_task;
+    struct reactor *reactor;
+    bool has_own_shared_stack; /* outside the region */
+    pthread_t thread;
+    void *signal_stack;
+
+    /* Anyone. */
+    CACHE_ALIGNED _Atomic(co_task *) inbox; /* a stack of tasks that were sent here */
+    _Atomic bool sleeping;                  /* whoever clears it interrupts the reactor */
+    CACHE_ALIGNED _Atomic int residents;    /* tasks that are likely to stay: see placement.h */
+
+    CACHE_ALIGNED struct timer_heap timers;
+    CACHE_ALIGNED struct caches caches;
+    struct executor_signals signals;
+    struct block_cache blocks; /* the owner */
+};
+
+enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };
+
+struct scheduler {
+    /* Fixed while the runtime runs. In `config` every default is filled in. */
+    co_config config;
+    unsigned stack_class;
+    const struct event_handler *events;
+    sigset_t signal_mask;
+    cpu_set_t cores;
+    struct worker *workers; /* an array: see staffing.h */
+    int places;             /* its length */
+    int most_spares;        /* for blocked workers; config.spares is the most for computing ones */
+    bool is_simulated;
+
+    /* Written under the staffing lock. */
+    _Atomic int regular;
+    _Atomic int staffed;       /* no later place has a thread */
+    _Atomic int worker_count;  /* places that have been set up */
+    int (*usable_cores)(void); /* NULL if the user has set the number of workers */
+    struct thread_lock staffing_lock;
+
+    struct departures departures;
+    _Atomic int phase;
+    /* Bumped, as a futex, by a worker that runs dry while the runtime stops or drains. */
+    _Atomic uint32_t stop_progress;
+    _Atomic int drainers; /* threads in co_drain */
+};
+
+extern HIDDEN struct scheduler cogo_scheduler;
+extern HIDDEN THREAD_LOCAL struct executor *cogo_thread_executor;
+CPU_DECLARE_THREAD_LOCAL(cogo_thread_executor);
+
+/* NULL on a plain thread. A task may be on another worker after any call that can wait. */
+static inline struct executor *current_executor(void)
+{
+    struct executor *executor;
+    CPU_READ_THREAD_LOCAL(executor, cogo_thread_executor);
+    return executor;
+}
+
+static inline co_task *running_task(struct executor *executor)
+{
+    return load_relaxed(&executor->current);
+}
+
+/* The calling task if libc may be left waiting while other tasks run on this thread, else NULL. */
+static inline co_task *switchable_task(void)
+{
+    struct executor *executor = current_executor();
+    if (!executor || executor->no_switch || load_relaxed(&executor->queue_lock.owner_inside))
+        return NULL;
+    co_task *task = running_task(executor);
+    return task && load_relaxed(&task->state) == TASK_RUNNING ? task : NULL;
+}
+
+/* For the owner under the queue lock, when it is not on that stack. */
+static inline void executor_release_vacated(struct executor *executor)
+{
+    if (executor->vacated)
+        stack_release(&executor->caches.stacks, executor->vacated);
+    executor->vacated = 0;
+}
+
+/* A number below `bound`. */
+static inline uint32_t executor_random(struct executor *executor, uint32_t bound)
+{
+    executor->random = executor->random * 1664525U + 1013904223U;
+    return (uint32_t)((uint64_t)executor->random * bound >> 32);
+}
+
+/* Counts one event, and says whether to look at the clock. */
+static inline bool budget_tick(struct budget *budget)
+{
+    int left = load_relaxed(&budget->left) - 1;
+    store_relaxed(&budget->left, left);
+    return left < 0;
+}
+
+static inline void budget_refill(struct budget *budget, int64_t now)
+{
+    enum { LONGEST_INTERVAL = 511 };
+    int64_t elapsed = now - budget->looked_at;
+    if (elapsed < 15 * MICROSECOND)
+        budget->interval = (2 * budget->interval + 1) & LONGEST_INTERVAL;
+    else if (elapsed > 60 * MICROSECOND)
+        budget->interval = elapsed > 250 * MICROSECOND ? 0 : budget->interval / 4;
+    budget->looked_at = now;
+    store_relaxed(&budget->left, budget->interval);
+}
+
+/* Sets a zeroed executor up, without a thread. Returns 0 or a negative errno value. */
+int cogo_executor_init(struct executor *executor, int index);
+/* Points the executor at the calling thread's errno and exceptions. */
+void cogo_executor_meet_thread(struct executor *executor, struct exception_state *without_cxx);
+void cogo_executor_free(struct executor *executor);
+
+/* Makes an executor look at its inbox and its timers, and a worker at its role. Safe in a signal
+ * handler. */
+void cogo_executor_kick(struct executor *executor);
