@@ -11,6 +11,8 @@ bench_cogo = executable('bench-cogo',
   'cogo/scale.c', 'cogo/server.c', 'cogo/sync.c', 'cogo/tasks.c',
   dependencies: [cogo_dep, measure, dependency('dl')])
 soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
+waits = executable('bench-waits', 'waits/hooked.c', 'waits/main.c', 'waits/native.c',
+                   dependencies: [cogo_dep, measure])
 load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])
 epoll = executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
@@ -31,6 +33,7 @@ endif
 # These check results, not figures.
 if get_option('tests')
   test('driver', find_program('python3'), args: files('driver/driver_test.py'), suite: 'bench')
+  test('waits', waits, args: ['shared_mutex', 'each', '100'], suite: 'bench')
   test('soak', soak, args: ['300', '1'], suite: 'bench', timeout: 120)
   foreach server : ['http', 'http_hooks', 'http_deadlines']
     test(server, load, args: ['churn', '32', '200', bench_cogo, server, '2'], suite: 'bench')

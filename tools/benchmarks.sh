@@ -16,6 +16,7 @@ build_cogo() {
     mkdir -p "$bin"
     compile -c bench/common/measure.c -o "$work/measure.o"
     link_c bench-cogo bench/cogo/*.c "${flags[@]}"
+    link_c bench-waits bench/waits/*.c "${flags[@]}"
     link_c soak bench/soak.c "${flags[@]}"
     link_c load bench/load.c -lm
     link_c bench-epoll bench/peers/epoll.c

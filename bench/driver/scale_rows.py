@@ -33,6 +33,25 @@ def crowds() -> Iterator[Line]:
                 for name, tasks in (("cogo", 100000), ("a tenth as many", 10000))}, at_least=90)
 
 
+NATIVE_WAITS = ("co_mutex co_rdlock co_wrlock co_semaphore deadline co_cond co_waitgroup co_once "
+                "co_join co_recv co_send co_select co_timer co_read co_accept").split()
+HOOKED_WAITS = ("mutex shared_mutex rdlock wrlock spinlock cond sem barrier once futex latch "
+                "flockfile read poll accept").split()
+DESCRIPTOR_WAITS = "co_read co_accept read poll accept".split()
+
+
+def waits(kinds: list[str]) -> Iterator[Line]:
+    for kind in kinds:
+        for shape, objects in ("one", "one object"), ("each", "one each"):
+            # Few systems allow a process 100,000 descriptors without a limit being raised.
+            many = 15000 if shape == "each" and kind in DESCRIPTOR_WAITS else 100000
+            for metric in "wait", "release":
+                yield Line(kind, f"{kind}, {many:,} on {objects}: {metric}", 1, "CPU ns",
+                           {name: Figure(Run("bench-waits", (kind, shape, str(count))), metric)
+                            for name, count in (("cogo", many), ("a tenth as many", many // 10))},
+                           ("a tenth as many",), 2)
+
+
 def soak() -> Iterator[Line]:
     for metric, label, unit, most in (("connections", "live connections", "", None),
                                       ("echoed", "echoed and checked", "MiB", None),
@@ -47,5 +66,7 @@ def soak() -> Iterator[Line]:
 
 SECTIONS = [
     Section("Many tasks", list(crowds())),
+    Section("Native waits", list(waits(NATIVE_WAITS))),
+    Section("Hooked waits", list(waits(HOOKED_WAITS))),
     Section("Soak", list(soak())),
 ]

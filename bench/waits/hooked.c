@@ -1,0 +1,208 @@
+/* The waits of libc's interface. */
+#include "waits.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void lock(struct object *object)
+{
+    OK(pthread_mutex_lock(&object->libc_mutex));
+}
+
+static void unlock(struct object *object)
+{
+    OK(pthread_mutex_unlock(&object->libc_mutex));
+}
+
+static void pass_mutex(struct object *object)
+{
+    lock(object);
+    unlock(object);
+}
+
+/* With one each, a single task holds all of these at once. */
+static void lock_shared(struct object *object)
+{
+    pthread_mutexattr_t attributes;
+    OK(pthread_mutexattr_init(&attributes));
+    OK(pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED));
+    OK(pthread_mutex_init(&object->libc_mutex, &attributes));
+    lock(object);
+}
+
+static void write_lock(struct object *object)
+{
+    OK(pthread_rwlock_wrlock(&object->libc_rwlock));
+}
+
+static void unlock_rwlock(struct object *object)
+{
+    OK(pthread_rwlock_unlock(&object->libc_rwlock));
+}
+
+static void pass_writing(struct object *object)
+{
+    write_lock(object);
+    unlock_rwlock(object);
+}
+
+static void pass_reading(struct object *object)
+{
+    OK(pthread_rwlock_rdlock(&object->libc_rwlock));
+    unlock_rwlock(object);
+}
+
+static void begin_spinlock(struct object *object)
+{
+    OK(pthread_spin_init(&object->spinlock, PTHREAD_PROCESS_PRIVATE));
+    OK(pthread_spin_lock(&object->spinlock));
+}
+
+static void unlock_spinlock(struct object *object)
+{
+    OK(pthread_spin_unlock(&object->spinlock));
+}
+
+static void pass_spinlock(struct object *object)
+{
+    OK(pthread_spin_lock(&object->spinlock));
+    unlock_spinlock(object);
+}
+
+static void await_signal(struct object *object)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    OK(pthread_mutex_lock(&mutex));
+    OK(pthread_cond_wait(&object->libc_cond, &mutex));
+    OK(pthread_mutex_unlock(&mutex));
+}
+
+static void signal_one(struct object *object)
+{
+    OK(pthread_cond_signal(&object->libc_cond));
+}
+
+static void open_semaphore(struct object *object)
+{
+    sys(sem_init(&object->libc_semaphore, 0, 0), "sem_init");
+}
+
+static void take_post(struct object *object)
+{
+    sys(sem_wait(&object->libc_semaphore), "sem_wait");
+}
+
+static void post(struct object *object)
+{
+    sys(sem_post(&object->libc_semaphore), "sem_post");
+}
+
+static void open_barrier(struct object *object)
+{
+    OK(pthread_barrier_init(&object->barrier, NULL, (unsigned)object->waiters + 1));
+}
+
+static void meet(struct object *object)
+{
+    pthread_barrier_wait(&object->barrier);
+}
+
+static void call_once(struct object *object)
+{
+    OK(pthread_once(&object->libc_once, initialise_slowly));
+}
+
+static void *call_first(void *object)
+{
+    call_once(object);
+    return NULL;
+}
+
+static void begin_once(struct object *object)
+{
+    start_initialiser(call_first, object);
+}
+
+static void await_wake(struct object *object)
+{
+    sys(syscall(SYS_futex, &object->word, FUTEX_WAIT_PRIVATE, 0, NULL), "syscall");
+}
+
+static void wake_one(struct object *object)
+{
+    check((uint64_t)syscall(SYS_futex, &object->word, FUTEX_WAKE_PRIVATE, 1), 1);
+}
+
+/* The calls that libstdc++ makes for std::latch, which are not marked private. */
+static void await_latch(struct object *object)
+{
+    while (!object->word)
+        syscall(SYS_futex, &object->word, FUTEX_WAIT, 0, NULL);
+}
+
+static void open_latch(struct object *object)
+{
+    object->word = 1;
+    sys(syscall(SYS_futex, &object->word, FUTEX_WAKE, INT_MAX), "syscall");
+}
+
+static void lock_stream(struct object *object)
+{
+    static char byte;
+    if (!(object->stream = fmemopen(&byte, 1, "r")))
+        die("fmemopen: %s", strerror(errno));
+    flockfile(object->stream);
+}
+
+static void unlock_stream(struct object *object)
+{
+    funlockfile(object->stream);
+}
+
+static void pass_stream(struct object *object)
+{
+    flockfile(object->stream);
+    unlock_stream(object);
+}
+
+static void read_counter(struct object *object)
+{
+    eventfd_t value;
+    sys(read(object->fd, &value, sizeof value), "read");
+}
+
+static void poll_counter(struct object *object)
+{
+    check((uint64_t)poll(&(struct pollfd){.fd = object->fd, .events = POLLIN}, 1, -1), 1);
+}
+
+static void accept_one(struct object *object)
+{
+    close((int)sys(accept(object->fd, NULL, NULL), "accept"));
+}
+
+/* The streams stay open, since libc searches a list of all streams to close one. */
+const struct kind hooked_kinds[] = {
+    {"mutex", lock, pass_mutex, unlock, false, NULL},
+    {"shared_mutex", lock_shared, pass_mutex, unlock, false, NULL},
+    {"rdlock", write_lock, pass_reading, unlock_rwlock, false, NULL},
+    {"wrlock", write_lock, pass_writing, unlock_rwlock, false, NULL},
+    {"spinlock", begin_spinlock, pass_spinlock, unlock_spinlock, false, NULL},
+    {"cond", NULL, await_signal, signal_one, true, NULL},
+    {"sem", open_semaphore, take_post, post, true, NULL},
+    {"barrier", open_barrier, meet, meet, false, NULL},
+    {"once", begin_once, call_once, end_initialiser, false, NULL},
+    {"futex", NULL, await_wake, wake_one, true, NULL},
+    {"latch", NULL, await_latch, open_latch, false, NULL},
+    {"flockfile", lock_stream, pass_stream, unlock_stream, false, NULL},
+    {"read", open_counter, read_counter, count_up, true, close_descriptor},
+    {"poll", open_counter, poll_counter, count_up, false, close_descriptor},
+    {"accept", open_listener, accept_one, connect_to, true, close_descriptor},
+    {0},
+};

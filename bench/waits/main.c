@@ -1,0 +1,113 @@
+/* Usage: bench-waits KIND one|each WAITERS. That many tasks wait on one object, or on one each, and
+ * are then released. It reports the CPU time of each half, for each waiter, on one worker. The
+ * first round makes the stacks and the thread identities, and the best of the later ones counts. */
+#include "waits.h"
+
+#include <stdlib.h>
+
+enum { ROUNDS = 3 };
+
+static const struct kind *kind;
+static struct object *objects;
+static int object_count, waiter_count;
+static co_waitgroup arrived, may_begin[ROUNDS + 1];
+static co_semaphore passed;
+
+static void *take_part(void *object)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        co_waitgroup_done(&arrived);
+        wait_for(&may_begin[round]);
+        co_waitgroup_done(&arrived);
+        kind->wait(object);
+        co_semaphore_release(&passed, 1);
+    }
+    co_waitgroup_done(&arrived);
+    wait_for(&may_begin[ROUNDS]);
+    return NULL;
+}
+
+static void for_each_object(step *fn)
+{
+    for (int i = 0; fn && i < object_count; i++)
+        fn(&objects[i]);
+}
+
+/* Each release is left to take effect before the next, as when work trickles in. */
+static void release(struct object *object)
+{
+    int at_once = kind->ends_one ? 1 : object->waiters;
+    for (int left = object->waiters; left; left -= at_once) {
+        kind->release(object);
+        must(co_semaphore_acquire(&passed, at_once, CO_FOREVER), "co_semaphore_acquire");
+    }
+}
+
+static void run_round(int round, int64_t best[2])
+{
+    for (int i = 0; i < object_count; i++)
+        objects[i] = (struct object){.waiters = waiter_count / object_count};
+    for_each_object(kind->prepare);
+
+    int64_t times[3] = {cpu_now()};
+    co_waitgroup_add(&arrived, waiter_count);
+    co_waitgroup_done(&may_begin[round]);
+    wait_for(&arrived);
+    /* For the waiters that lost their turn between arriving and parking. */
+    must(co_sleep(CO_MS(1)), "co_sleep");
+    times[1] = cpu_now();
+    if (co_semaphore_tryacquire(&passed, 1) == 0)
+        die("a wait ended before its release");
+    co_waitgroup_add(&arrived, waiter_count);
+    for_each_object(release);
+    wait_for(&arrived);
+    times[2] = cpu_now();
+
+    for_each_object(kind->discard);
+    for (int i = 0; round && i < 2; i++)
+        if (times[i + 1] - times[i] < best[i])
+            best[i] = times[i + 1] - times[i];
+}
+
+static void *run(void *unused)
+{
+    for (int round = 0; round <= ROUNDS; round++)
+        co_waitgroup_add(&may_begin[round], 1);
+    co_waitgroup_add(&arrived, waiter_count);
+    for (int i = 0; i < waiter_count; i++)
+        must(co_go(take_part, &objects[i % object_count]), "co_go");
+    wait_for(&arrived);
+    int64_t best[2] = {INT64_MAX, INT64_MAX};
+    for (int round = 0; round < ROUNDS; round++)
+        run_round(round, best);
+    report("wait", (double)best[0] / waiter_count, "ns");
+    report("release", (double)best[1] / waiter_count, "ns");
+    return unused;
+}
+
+static const struct kind *find(const struct kind *kinds, const char *name)
+{
+    for (; kinds->name; kinds++)
+        if (!strcmp(kinds->name, name))
+            return kinds;
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 4 && !(kind = find(native_kinds, argv[1])))
+        kind = find(hooked_kinds, argv[1]);
+    if (!kind || (strcmp(argv[2], "one") != 0 && strcmp(argv[2], "each") != 0))
+        die("usage: %s KIND one|each WAITERS, with a kind from bench/waits", argv[0]);
+    if (!(waiter_count = parse_count(argv[3], "WAITERS")))
+        die("WAITERS must be above 0");
+    object_count = strcmp(argv[2], "one") ? waiter_count : 1;
+    if (kind->discard == close_descriptor && allow_descriptors() < object_count + 100)
+        skip("the limit on descriptors is too low");
+    objects = allocate((size_t)object_count, sizeof *objects);
+    co_task *task;
+    must(co_start(&(co_config){.workers = 1}), "co_start");
+    must(co_spawn(&task, NULL, run, NULL), "co_spawn");
+    must(co_join(task, NULL, CO_FOREVER), "co_join");
+    return 0;
+}

@@ -1,0 +1,62 @@
+/* The kinds of wait whose cost is measured in crowds. */
+#ifndef BENCH_WAITS_H
+#define BENCH_WAITS_H
+
+#include "../cogo/workloads.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+struct object {
+    int waiters;
+
+    union {
+        co_mutex mutex;
+        co_rwlock rwlock;
+        co_semaphore semaphore;
+        co_waitgroup group;
+        co_once once;
+        co_chan *chan;
+        co_timer *timer;
+        co_task *task;
+        co_cond cond;
+        pthread_mutex_t libc_mutex;
+        pthread_rwlock_t libc_rwlock;
+        pthread_cond_t libc_cond;
+        pthread_barrier_t barrier;
+        pthread_spinlock_t spinlock;
+        pthread_once_t libc_once;
+        sem_t libc_semaphore;
+        atomic_int word;
+        FILE *stream;
+        int fd;
+    };
+};
+
+typedef void step(struct object *object);
+
+struct kind {
+    const char *name;
+    step *prepare; /* a zeroed object, so that a wait on it parks; or NULL */
+    step *wait;
+    step *release; /* ends one wait, or leads to the end of all */
+    bool ends_one;
+    step *discard; /* or NULL */
+};
+
+/* Both end with a zeroed entry. */
+extern const struct kind native_kinds[], hooked_kinds[];
+
+/* For calls that return 0 or a positive error. */
+#define OK(call) must(-(long)(call), #call)
+
+/* An initialiser that waits to be ended, and what starts and ends a task that runs it. */
+void initialise_slowly(void);
+void start_initialiser(co_fn fn, struct object *object);
+void end_initialiser(struct object *object);
+
+step open_counter, count_up, open_listener, connect_to, close_descriptor;
+
+#endif
