@@ -70,6 +70,16 @@ void cogo_wait_wake(co_task *task)
         atomic_exchange(&offer_is_made, 1);
 }
 
+void cogo_budget_spent(struct executor *executor)
+{
+    (void)executor;
+}
+
+void co_gosched(void)
+{
+    model_give_up("no memory is short here, so nobody yields");
+}
+
 void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting)
 {
     (void)interrupting;
