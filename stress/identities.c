@@ -160,22 +160,10 @@ static void *run_steps(void *seed)
     return NULL;
 }
 
-static void *probe(void *unused)
-{
-    (void)unused;
-    co_stats before, after;
-    CHECK_EQUAL(co_stats_read(CO_ALL_WORKERS, &before), 0);
-    sched_yield();
-    CHECK_EQUAL(co_stats_read(CO_ALL_WORKERS, &after), 0);
-    return AS_POINTER(after.identities && after.identity_fallbacks == before.identity_fallbacks);
-}
-
 static void set_up(void)
 {
-    co_task *task;
     CHECK_EQUAL(pthread_key_create(&key, destroy_key), 0);
-    CHECK_EQUAL(co_spawn(&task, NULL, probe, NULL), 0);
-    has_identities = stress_join(task);
+    has_identities = stress_has_identities();
 }
 
 void stress_round(uint64_t *random)

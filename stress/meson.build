@@ -29,6 +29,7 @@ stress_programs = {
 }
 
 stress_frame = static_library('stress', 'stress.c',
+                              c_args: '-DWITH_IDENTITIES=@0@'.format(with_identities.to_int()),
                               include_directories: [public_includes, test_includes])
 stress_executables = []
 foreach name, library : stress_programs

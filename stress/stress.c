@@ -39,6 +39,11 @@ void stress_start(void)
     CHECK_EQUAL(error, 0);
 }
 
+bool stress_has_identities(void)
+{
+    return WITH_IDENTITIES && !getenv("COGO_SPARES") && !getenv("COGO_THREAD_IDENTITY");
+}
+
 co_task *stress_spawn(uint64_t *random, co_fn fn, void *arg)
 {
     co_task *task;

@@ -14,6 +14,9 @@
 /* Other programs share the runtime, so its statistics are not this one's alone. */
 extern bool stress_is_mixed;
 
+/* Whether this build and its settings give tasks thread identities. */
+bool stress_has_identities(void);
+
 /* Supplied by each program. Runs on the main thread. */
 void stress_round(uint64_t *random);
 

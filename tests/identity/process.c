@@ -62,12 +62,23 @@ static void *stay_busy(void *unused)
     return unused;
 }
 
+/* Its worker never gets back to its own identity. */
+static void *spin(void *unused)
+{
+    while (!enough)
+        continue;
+    return unused;
+}
+
 static void swap_users_among_busy_tasks(void)
 {
     enough = false;
     co_task *tasks[TASKS];
     for (int i = 0; i < TASKS; i++)
-        tasks[i] = spawn_with(NULL, stay_busy, NULL);
+        tasks[i] =
+            i || co_worker_count() == 1
+                ? spawn_with(NULL, stay_busy, NULL)
+                : spawn_with(&(co_attr){.own_identity = true, .worker = CO_WORKER(1)}, spin, NULL);
     for (int i = 0; i < 10; i++) {
         CHECK_EQUAL(usleep(100), 0);
         CHECK_EQUAL(seteuid(NOBODY), 0);

@@ -67,7 +67,7 @@ static void *write_lines(void *id)
     char line[LINE + 1] = "";
     memset(line, 'A' + (int)AS_NUMBER(id), LINE);
     for (int i = 0; i < LINES; i++) {
-        if (i % 2) {
+        if (AS_NUMBER(id) % 2) {
             CHECK_EQUAL(fprintf(shared, "%.1000s%s\n", line, line + 1000), LINE + 1);
             continue;
         }
