@@ -99,7 +99,7 @@ static void leave_thread(co_task *self, struct attachment *attachment)
     struct executor *executor = current_executor();
     bool at_home = self->identity == &executor->identities.home;
     if (at_home && cogo_identities_are_possible())
-        cogo_identity_run_destructors();
+        cogo_task_run_destructors(self);
     if (!current_executor()) /* a destructor has forked */
         return;
     cogo_task_detach(self, attachment);

@@ -66,10 +66,11 @@ pthread_t cogo_identity_thread(const struct identity *identity)
     return executor ? executor->thread : pthread_self();
 }
 
+static THREAD_LOCAL struct exception_state without_cxx;
+
 /* What a new thread's start does for it. Not inlined, as the thread pointer has just changed. */
 static NOINLINE void use_for_first_time(struct executor *executor, struct identity *identity)
 {
-    static THREAD_LOCAL struct exception_state without_cxx;
     uselocale(LC_GLOBAL_LOCALE);
     identity->exceptions = __cxa_get_globals ? __cxa_get_globals() : &without_cxx;
     executor->exceptions = identity->exceptions;
@@ -164,10 +165,18 @@ void cogo_identity_task_ends(struct executor *executor, co_task *self)
     executor->identities.held = &executor->identities.home;
 }
 
+/* libc++ frees its record of exceptions in a key's destructor. A switch need not save that record
+ * any more, as no other task will use this identity. */
+void cogo_task_run_destructors(co_task *self)
+{
+    current_executor()->exceptions = self->identity->exceptions = &without_cxx;
+    cogo_identity_run_destructors();
+}
+
 /* The rest of the task's end, such as older attachments' destructors, runs on another identity. */
 static void end_lifetime(co_task *self, struct attachment *attachment)
 {
-    cogo_identity_run_destructors();
+    cogo_task_run_destructors(self);
     cogo_task_detach(self, attachment);
     struct executor *executor = current_executor();
     if (!executor) /* a destructor has forked */

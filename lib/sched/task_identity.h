@@ -155,6 +155,9 @@ bool cogo_task_adopt_identity(co_task *self);
 /* Whether either of those has happened. */
 bool cogo_task_owns_identity(const co_task *self);
 
+/* For a task that is ending, and whose identity ends with it. */
+void cogo_task_run_destructors(co_task *self);
+
 /* For a task that ends while it holds an identity. */
 void cogo_identity_task_ends(struct executor *executor, co_task *self);
 
