@@ -8,6 +8,7 @@
 
 #include "base/sys.h"
 #include "io/lifetime.h"
+#include "io/poll_threads.h"
 #include "io/reactor.h"
 #include "io/transfer.h"
 
@@ -83,16 +84,20 @@ int cogo_wait_park(co_task *self, int64_t deadline)
     return self->outcome;
 }
 
-void cogo_wait_wake_in_turn(co_task *claimed)
-{
-    (void)claimed;
-    model_assert(!atomic_exchange(&woken, 1), "the task is woken twice");
-}
-
 void cogo_wait_wake_all(struct task_list tasks)
 {
-    if (tasks.first)
-        cogo_wait_wake_in_turn(tasks.first);
+    model_assert(!tasks.first || !atomic_exchange(&woken, 1), "the task is woken twice");
+}
+
+void cogo_wait_wake_after_events(struct task_list tasks)
+{
+    cogo_wait_wake_all(tasks);
+}
+
+int cogo_poll_threads_update(struct descriptor *polled)
+{
+    (void)polled;
+    model_give_up("a socket needs no poll thread");
 }
 
 /* The call has begun before anything else happens: a later one would mean the next file. */
@@ -125,9 +130,9 @@ static void read_to_the_end(void)
 {
     char buffer[8];
     model_become(&worker.executor);
-    long bytes = cogo_io_transfer(&call, &(struct iovec){buffer, sizeof buffer}, 1, 0);
+    long bytes = io_transfer_buffer(&call, READING, (struct iovec){buffer, sizeof buffer}, 0);
     while (bytes > 0 && !cogo_io_begin(&call, FD, READING, CO_FOREVER))
-        bytes = cogo_io_transfer(&call, &(struct iovec){buffer, sizeof buffer}, 1, 0);
+        bytes = io_transfer_buffer(&call, READING, (struct iovec){buffer, sizeof buffer}, 0);
     result = bytes;
 }
 
@@ -135,7 +140,7 @@ static void read_once(void)
 {
     char byte;
     model_become(&worker.executor);
-    result = cogo_io_transfer(&call, &(struct iovec){&byte, 1}, 1, 0);
+    result = io_transfer_buffer(&call, READING, (struct iovec){&byte, 1}, 0);
 }
 
 static void close_and_reuse(void)

@@ -13,10 +13,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-_Atomic bool cogo_low_water_is_used, cogo_adopted_sockets_are_patient;
+_Atomic bool cogo_low_water_is_used, cogo_default_timeouts_are_off;
 
-/* A patience is how long a call may wait, in nanoseconds, or one of these. */
-enum { PATIENCE_UNKNOWN = 0, NO_PATIENCE = -1 };
+/* A timeout is how long a call may wait, in nanoseconds, or one of these. */
+enum { TIMEOUT_UNKNOWN = 0, NON_BLOCKING = -1 };
 
 /* The kernel takes a negative socket timeout to mean "do not wait", but reads it back as none. So
  * the fact is kept in the socket's own inode, as a time stamp that a socket has no other use for:
@@ -38,7 +38,7 @@ void cogo_timeout_changed(int fd, enum direction direction, bool is_negative)
     }
     struct descriptor *entry = tracked_entry(fd);
     if (entry)
-        store_relaxed(&entry->impatient[direction], false);
+        store_relaxed(&entry->has_default_timeout[direction], false);
     cogo_mode_changed(fd, false);
 }
 
@@ -52,45 +52,47 @@ static bool has_negative_timeout(int fd, enum direction direction)
     return (uint64_t)stamp.tv_sec == status.stx_ino && !stamp.tv_nsec;
 }
 
-static int64_t socket_patience(struct descriptor *entry, enum direction direction)
+static int64_t socket_timeout(struct descriptor *entry, enum direction direction)
 {
     /* A connect in progress has the mode changed during its turn. */
     spin_lock(&entry->turns[WRITING]);
     long mode = sys(SYS_fcntl, entry->fd, F_GETFL);
     spin_unlock(&entry->turns[WRITING]);
     if (mode & O_NONBLOCK)
-        return NO_PATIENCE;
+        return NON_BLOCKING;
     int64_t timeout = cogo_socket_timeout(entry->fd, direction);
-    return timeout == NEVER && has_negative_timeout(entry->fd, direction) ? NO_PATIENCE : timeout;
+    return timeout == NEVER && has_negative_timeout(entry->fd, direction) ? NON_BLOCKING : timeout;
 }
 
-static int64_t tcp_patience(struct libc_call *call, bool afresh)
+static int64_t tcp_timeout(struct libc_call *call, bool afresh)
 {
     struct descriptor *entry = call->io.watch.entry;
     enum direction direction = io_direction(&call->io);
+    /* Relaxed: a change that the program has ordered before this call is seen, and no other counts.
+     */
+    int64_t timeout = afresh ? TIMEOUT_UNKNOWN : load_relaxed(&entry->timeouts[direction]);
+    /* Giving up wrongly could not be put right later, so only a guess relies on memory for that. */
+    call->mode_is_remembered = timeout > 0 || (timeout == NON_BLOCKING && call->io.guessing);
+    if (call->mode_is_remembered)
+        return timeout;
+
     spin_lock(&entry->lock);
-    int64_t patience = afresh ? PATIENCE_UNKNOWN : entry->patience[direction];
     uint32_t changes = entry->mode_changes;
     spin_unlock(&entry->lock);
-    /* Giving up wrongly could not be put right later, so only a guess relies on memory for that. */
-    call->mode_is_remembered = patience > 0 || (patience == NO_PATIENCE && call->io.guessing);
-    if (call->mode_is_remembered)
-        return patience;
-
-    patience = socket_patience(entry, direction);
+    timeout = socket_timeout(entry, direction);
     spin_lock(&entry->lock);
     if (entry->has_one_number && entry->mode_changes == changes &&
         !watch_is_closed(&call->io.watch))
-        entry->patience[direction] = patience;
+        store_relaxed(&entry->timeouts[direction], timeout);
     spin_unlock(&entry->lock);
-    return patience;
+    return timeout;
 }
 
-static int64_t stream_patience(struct libc_call *call)
+static int64_t stream_timeout(struct libc_call *call)
 {
     struct descriptor *entry = call->io.watch.entry;
     if (sys(SYS_fcntl, entry->fd, F_GETFL) & O_NONBLOCK)
-        return NO_PATIENCE;
+        return NON_BLOCKING;
     struct terminal_timing timing;
     if (io_direction(&call->io) == WRITING || !cogo_terminal_timing(entry, &timing) ||
         (timing.least && !(timing.pause && call->zero_on_timeout)))
@@ -104,11 +106,9 @@ static bool was_changed_unseen(struct libc_call *call)
     struct descriptor *entry = call->io.watch.entry;
     if (!call->mode_is_remembered || call->io.watch.trust != TRUST_EXPIRED)
         return false;
-    spin_lock(&entry->lock);
-    int64_t remembered = entry->patience[io_direction(&call->io)];
-    spin_unlock(&entry->lock);
+    int64_t remembered = load_relaxed(&entry->timeouts[io_direction(&call->io)]);
     /* A change that the hooks saw came after this call began, and does not concern it. */
-    return remembered != PATIENCE_UNKNOWN && tcp_patience(call, true) != remembered;
+    return remembered != TIMEOUT_UNKNOWN && tcp_timeout(call, true) != remembered;
 }
 
 static long obey_mode(struct io_call *io)
@@ -118,18 +118,17 @@ static long obey_mode(struct io_call *io)
     if (watch_is_closed(&io->watch))
         return -EBADF;
     if (!call->knows_mode || was_changed_unseen(call)) {
-        int64_t patience = kind == KIND_TCP ? tcp_patience(call, false)
-                           : kind == KIND_SOCKET
-                               ? socket_patience(io->watch.entry, io_direction(io))
-                               : stream_patience(call);
-        if (patience == NO_PATIENCE)
+        int64_t timeout = kind == KIND_TCP      ? tcp_timeout(call, false)
+                          : kind == KIND_SOCKET ? socket_timeout(io->watch.entry, io_direction(io))
+                                                : stream_timeout(call);
+        if (timeout == NON_BLOCKING)
             return io->unfinished;
-        if (patience == NEVER && call_has_default_timeout(call))
-            patience = SECOND;
-        int64_t timeout = patience == NEVER ? NEVER : co_after(patience).ns;
+        if (timeout == NEVER && call_has_default_timeout(call))
+            timeout = SECOND;
+        int64_t deadline = timeout == NEVER ? NEVER : co_after(timeout).ns;
         call->knows_mode = true;
-        call->has_timeout = timeout < call->limit;
-        io->deadline = earlier(timeout, call->limit);
+        call->has_timeout = deadline < call->limit;
+        io->deadline = earlier(deadline, call->limit);
     }
     /* A writer that is waiting when a unix socket breaks gets its error, and no SIGPIPE. */
     if (kind == KIND_SOCKET && io_direction(io) == WRITING && !io->send_flags &&
@@ -149,13 +148,13 @@ static COLD int give_way_if_due(struct libc_call *call)
 {
     struct executor *executor = current_executor();
     bool due = in_libco_coroutine() && cogo_slice_is_spent(executor) &&
-               socket_patience(call->io.watch.entry, READING) != NO_PATIENCE;
+               socket_timeout(call->io.watch.entry, READING) != NON_BLOCKING;
     return due ? cogo_executor_give_way(call->io.self) : 0;
 }
 
 ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direction)
 {
-    int error = cogo_io_open(&call->io, fd, direction, CO_FOREVER);
+    int error = io_open(&call->io, fd, direction, CO_FOREVER);
     call->io.would_block = obey_mode;
     call->limit = call->io.deadline;
     call->knows_mode = call->mode_is_remembered = false;
@@ -205,7 +204,7 @@ static bool has_nothing_to_wait_for(struct libc_call *call)
     enum descriptor_kind kind = call_kind(call);
     enum direction direction = io_direction(&call->io);
     return call->io.would_block == refuse_to_wait || kind == KIND_FILE || kind == KIND_UNKNOWN ||
-           socket_patience(call->io.watch.entry, direction) == NO_PATIENCE ||
+           socket_timeout(call->io.watch.entry, direction) == NON_BLOCKING ||
            /* Of the streams that are neither, only an eventfd is written to. */
            (kind == KIND_STREAM && direction == WRITING &&
             !cogo_is_device_or_pipe(io_fd(&call->io)));
@@ -271,10 +270,10 @@ int cogo_socket_adopt(int fd)
     struct descriptor *entry;
     if (cogo_descriptor_get(fd, &entry))
         return fd;
-    bool impatient = !load_relaxed(&cogo_adopted_sockets_are_patient);
+    bool is_on = !load_relaxed(&cogo_default_timeouts_are_off);
     store_relaxed(&entry->adopted, true);
-    store_relaxed(&entry->impatient[READING], impatient);
-    store_relaxed(&entry->impatient[WRITING], impatient);
+    store_relaxed(&entry->has_default_timeout[READING], is_on);
+    store_relaxed(&entry->has_default_timeout[WRITING], is_on);
     return fd;
 }
 

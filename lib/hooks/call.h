@@ -76,11 +76,11 @@ bool cogo_is_device_or_pipe(int fd);
 
 /* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
 int cogo_socket_adopt(int fd);
-extern HIDDEN _Atomic bool cogo_adopted_sockets_are_patient;
+extern HIDDEN _Atomic bool cogo_default_timeouts_are_off;
 
 static inline bool call_has_default_timeout(const struct libc_call *call)
 {
-    return load_relaxed(&call->io.watch.entry->impatient[io_direction(&call->io)]) &&
+    return load_relaxed(&call->io.watch.entry->has_default_timeout[io_direction(&call->io)]) &&
            !call->connects;
 }
 

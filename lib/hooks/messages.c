@@ -58,7 +58,7 @@ static long receive_from(int fd, void *buffer, size_t size, int flags, struct so
         return error;
     /* This is read, which knows when a connection has nothing to give. */
     if (!(flags & ~MSG_NOSIGNAL) && !peer && (ssize_t)size > 0 && call_kind(&call) == KIND_TCP)
-        return cogo_call_transfer(&call, &part, 1, 0);
+        return call_transfer_buffer(&call, READING, part, 0);
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     /* Only recvmsg tells whether descriptors have ended the read. */
     if (may_have_minimum(flags) && (ssize_t)size > 0 && (!peer || peer_size)) {

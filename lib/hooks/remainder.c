@@ -180,13 +180,19 @@ long cogo_receive_remainder(struct libc_call *call, struct msghdr *message, size
     return received;
 }
 
+long cogo_call_transfer_remainder(struct libc_call *call, const struct iovec *vector, int count,
+                                  int flags, long moved)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    return io_direction(&call->io) == READING
+               ? cogo_receive_remainder(call, &message, 0, flags, moved)
+               : cogo_send_remainder(call, &message, flags, moved);
+}
+
 long cogo_call_transfer(struct libc_call *call, const struct iovec *vector, int count, int flags)
 {
     long moved = cogo_io_transfer(&call->io, vector, count, flags);
     if (likely(count == 1 && moved == (long)vector->iov_len && moved >= 0))
         return moved;
-    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
-    return io_direction(&call->io) == READING
-               ? cogo_receive_remainder(call, &message, 0, flags, moved)
-               : cogo_send_remainder(call, &message, flags, moved);
+    return cogo_call_transfer_remainder(call, vector, count, flags, moved);
 }

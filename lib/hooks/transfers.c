@@ -78,13 +78,25 @@ static COLD long transfer_odd_size(int fd, enum direction direction, struct iove
         cogo_io_retry(&call.io, waits ? attempt_once_ready : cogo_attempt_plainly, &attempt));
 }
 
-static long transfer_one(int fd, enum direction direction, const void *buffer, size_t size,
-                         off_t offset)
+static long transfer_at(int fd, enum direction direction, const void *buffer, size_t size,
+                        off_t offset)
 {
     struct iovec part = {(void *)buffer, size};
     if (unlikely((ssize_t)size <= 0))
         return transfer_odd_size(fd, direction, part, offset);
     return transfer(fd, direction, &part, 1, offset, 0);
+}
+
+/* As read or write. */
+ALWAYS_INLINE long transfer_buffer(int fd, enum direction direction, const void *buffer,
+                                   size_t size)
+{
+    struct iovec part = {(void *)buffer, size};
+    if (unlikely((ssize_t)size <= 0))
+        return transfer_odd_size(fd, direction, part, OWN_OFFSET);
+    struct libc_call call;
+    int error = cogo_call_begin(&call, fd, direction);
+    return error ? error : call_transfer_buffer(&call, direction, part, 0);
 }
 
 /* The kernel answers at once if a vector is invalid, or holds no bytes. */
@@ -101,7 +113,7 @@ HOOK ssize_t read(int fd, void *buffer, size_t size)
     co_task *self = hook_begin_interruptible();
     if (!self)
         return UNLESS_BROKEN(fd, REAL(read)(fd, buffer, size));
-    return hook_end(self, transfer_one(fd, READING, buffer, size, OWN_OFFSET));
+    return hook_end(self, transfer_buffer(fd, READING, buffer, size));
 }
 
 HOOK ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
@@ -115,7 +127,7 @@ HOOK ssize_t write(int fd, const void *buffer, size_t size)
     co_task *self = hook_begin_interruptible();
     if (!self)
         return UNLESS_BROKEN(fd, REAL(write)(fd, buffer, size));
-    return hook_end(self, transfer_one(fd, WRITING, buffer, size, OWN_OFFSET));
+    return hook_end(self, transfer_buffer(fd, WRITING, buffer, size));
 }
 
 HOOK ssize_t readv(int fd, const struct iovec *vector, int count)
@@ -139,7 +151,7 @@ HOOK ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
     co_task *self = offset >= 0 ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pread)(fd, buffer, size, offset);
-    return hook_end(self, transfer_one(fd, READING, buffer, size, offset));
+    return hook_end(self, transfer_at(fd, READING, buffer, size, offset));
 }
 HOOK_ALIAS(pread64, pread);
 
@@ -155,7 +167,7 @@ HOOK ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
     co_task *self = offset >= 0 ? hook_begin_interruptible() : NULL;
     if (!self)
         return REAL(pwrite)(fd, buffer, size, offset);
-    return hook_end(self, transfer_one(fd, WRITING, buffer, size, offset));
+    return hook_end(self, transfer_at(fd, WRITING, buffer, size, offset));
 }
 HOOK_ALIAS(pwrite64, pwrite);
 

@@ -75,7 +75,7 @@ static NOINLINE struct descriptor *find_under_read_lock(int fd)
     return entry;
 }
 
-struct descriptor *cogo_descriptor_find(int fd)
+ALWAYS_INLINE struct descriptor *find(int fd)
 {
     /* Acquire: pairs with the release that publishes an entry. */
     if ((unsigned)fd < LOW_NUMBERS)
@@ -83,6 +83,11 @@ struct descriptor *cogo_descriptor_find(int fd)
     if ((on_executor() && !on_local_executor()) || is_forked_child)
         return find_in_table(fd);
     return (size_t)fd < load_relaxed(&cogo_descriptors_end) ? find_under_read_lock(fd) : NULL;
+}
+
+struct descriptor *cogo_descriptor_find(int fd)
+{
+    return find(fd);
 }
 
 /* Under the writers' lock. */
@@ -131,19 +136,22 @@ static int add_entry(int fd, struct descriptor **entry)
     return 0;
 }
 
-int cogo_descriptor_get(int fd, struct descriptor **entry)
+static NOINLINE int make_entry(int fd, struct descriptor **entry)
 {
     if (fd < 0)
         return -EBADF;
-    *entry = cogo_descriptor_find(fd);
-    if (likely(*entry))
-        return 0;
     begin_foreign_code();
     thread_lock(&writers);
     int error = add_entry(fd, entry);
     thread_unlock(&writers);
     end_foreign_code();
     return error;
+}
+
+int cogo_descriptor_get(int fd, struct descriptor **entry)
+{
+    *entry = find(fd);
+    return likely(*entry) ? 0 : make_entry(fd, entry);
 }
 
 void cogo_descriptors_visit(void (*visit)(struct descriptor *entry, void *arg), void *arg)

@@ -50,9 +50,14 @@ struct descriptor {
     /* For the hooks: see hooks/call.c. */
     bool has_one_number; /* a TCP socket that was seen being made, and has not been duplicated */
     uint32_t mode_changes;
-    int64_t patience[2]; /* by direction; 0 if unknown */
+    _Atomic int64_t timeouts[2]; /* by direction; 0 if unknown; anyone may glance */
     /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
-    _Atomic bool adopted, impatient[2];
+    _Atomic bool adopted, has_default_timeout[2];
+    /* For hooks/breaking.c, and forgotten with each generation. */
+    _Atomic bool written;          /* a hook has begun to write to it */
+    _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */
+
+    /* What a transfer needs ends here, within two cache lines. */
 
     /* For io/poll_threads.c and hooks/epolls.c. */
     _Atomic uint8_t consumed_events;
@@ -60,9 +65,6 @@ struct descriptor {
     struct poll_thread *poll_thread;
 
     struct descriptor *older; /* in the list of all entries */
-    /* For hooks/breaking.c, and forgotten with each generation. */
-    _Atomic bool written;          /* a hook has begun to write to it */
-    _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */
 };
 
 /* Set by the hooks if they see the program's descriptors come and go. */
@@ -107,7 +109,8 @@ static inline void descriptor_claim_all(struct descriptor *entry, struct task_li
 
 static inline void descriptor_forget_mode(struct descriptor *entry)
 {
-    entry->patience[READING] = entry->patience[WRITING] = 0;
+    store_relaxed(&entry->timeouts[READING], 0);
+    store_relaxed(&entry->timeouts[WRITING], 0);
     entry->mode_changes++;
 }
 

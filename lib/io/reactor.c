@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-enum { ROOM_FOR_DESCRIPTORS = 1 << 16 };
+enum { ROOM_FOR_DESCRIPTORS = 1 << 16, LOOKAHEAD = 16 };
 
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 #define READ_EVENTS (POLLIN | POLLPRI | POLLRDHUP)
@@ -119,10 +119,21 @@ static void claim_waiters(struct descriptor *entry, uint32_t events, struct task
 static void dispatch(const struct poll_batch *batch)
 {
     struct task_list claimed = {0};
-    for (int i = 0; i < batch->count; i++) {
-        struct descriptor *entry = cogo_descriptor_find(batch->events[i].fd);
-        if (entry)
-            claim_waiters(entry, batch->events[i].events, &claimed);
+    /* The entries are cold, so several are asked for before the first is needed. */
+    struct descriptor *ahead[LOOKAHEAD];
+    for (unsigned i = 0, count = (unsigned)batch->count; i < count; i += LOOKAHEAD) {
+        const struct poll_event *events = &batch->events[i];
+        unsigned some = count - i < LOOKAHEAD ? count - i : LOOKAHEAD;
+        for (unsigned k = 0; k < some; k++) {
+            ahead[k] = cogo_descriptor_find(events[k].fd);
+            if (ahead[k]) {
+                __builtin_prefetch(ahead[k], 1);
+                __builtin_prefetch(&ahead[k]->exclusive_waiters, 1);
+            }
+        }
+        for (unsigned k = 0; k < some; k++)
+            if (ahead[k])
+                claim_waiters(ahead[k], events[k].events, &claimed);
     }
     cogo_wait_wake_after_events(claimed);
 }

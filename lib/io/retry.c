@@ -10,6 +10,7 @@
 
 #define FIRST_PAUSE (200 * MICROSECOND)
 #define LONGEST_PAUSE (20 * MILLISECOND)
+#define DISTANT (50 * MILLISECOND)
 
 /* From the kernel's list of devices. */
 enum {
@@ -21,30 +22,14 @@ enum {
     PTS_MAJORS = 8
 };
 
-ALWAYS_INLINE int open_call(struct io_call *call, int fd, enum direction direction,
-                            co_deadline deadline)
-{
-    /* The watch opens first: spending budget may switch, and the number be reused meanwhile. */
-    int error = watch_open(&call->watch, fd, direction == READING ? EPOLLIN : EPOLLOUT);
-    call->watch.is_exclusive = true;
-    call->self = wait_spend_budget();
-    call->deadline = wait_deadline(call->self, deadline);
-    call->reason = direction == READING ? WAIT_READABLE : WAIT_WRITABLE;
-    call->would_block = NULL;
-    call->guessing = false;
-    call->unfinished = -EAGAIN;
-    call->file_flags = call->send_flags = 0;
-    return error;
-}
-
 int cogo_io_open(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
 {
-    return open_call(call, fd, direction, deadline);
+    return io_open(call, fd, direction, deadline);
 }
 
 int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline)
 {
-    int error = open_call(call, fd, direction, deadline);
+    int error = io_open(call, fd, direction, deadline);
     return wait_is_cancelled(call->self) ? -ECANCELED : error;
 }
 
@@ -54,7 +39,15 @@ ALWAYS_INLINE int park(struct io_call *call, int64_t deadline, bool cancellable)
     call->watch.waiter = &self->waiter;
     self->waiter.outcome = 0;
     wait_begin(self, call->reason, call->watch.entry, cancellable);
-    return cogo_watch_park(self, &call->watch, 1, deadline);
+    return cogo_watch_park_one(self, &call->watch, deadline);
+}
+
+/* A task need not read the clock for a distant deadline. If that has passed after all, its timer
+ * ends the wait at once. */
+static bool is_too_late_to_wait(const co_task *self, int64_t deadline)
+{
+    return (self->kind == TASK_THREAD || deadline <= recent_time() + DISTANT) &&
+           deadline_has_passed(deadline);
 }
 
 long cogo_io_wait(struct io_call *call)
@@ -62,7 +55,7 @@ long cogo_io_wait(struct io_call *call)
     co_task *self = call->self;
     long error = call->would_block ? call->would_block(call) : 0;
     if (!error)
-        error = deadline_has_passed(call->deadline) ? -ETIMEDOUT : watch_prepare(self);
+        error = is_too_late_to_wait(self, call->deadline) ? -ETIMEDOUT : watch_prepare(self);
     return error ? error : park(call, call->deadline, true);
 }
 
@@ -72,14 +65,27 @@ void cogo_io_wait_uninterrupted(struct io_call *call, int64_t deadline)
     park(call, deadline, false);
 }
 
-static COLD long attempt_sanitized(struct io_call *call, io_attempt *attempt, void *arg)
+struct sanitized_attempt {
+    io_attempt *attempt;
+    void *arg;
+};
+
+static COLD long attempt_sanitized(struct io_call *call, void *arg)
 {
+    const struct sanitized_attempt *inner = arg;
     if (io_direction(call) == WRITING)
         cogo_io_note_sending(io_fd(call));
-    long result = attempt(call, arg);
+    long result = inner->attempt(call, inner->arg);
     if (io_direction(call) == READING && (result >= 0 || result == -ECONNRESET))
         cogo_io_note_received(io_fd(call), result <= 0);
     return result;
+}
+
+static long try_once(struct io_call *call, io_attempt *attempt, void *arg)
+{
+    return sanitizer_active()
+               ? io_try(call, attempt_sanitized, &(struct sanitized_attempt){attempt, arg})
+               : io_try(call, attempt, arg);
 }
 
 static long pause_for(struct io_call *call, int64_t pause)
@@ -92,21 +98,10 @@ static long pause_for(struct io_call *call, int64_t pause)
     return error == -ETIMEDOUT ? 0 : error;
 }
 
-long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
+long cogo_io_retry_after(struct io_call *call, io_attempt *attempt, void *arg, long result)
 {
-    struct watch *watch = &call->watch;
     int64_t pause = FIRST_PAUSE;
-    for (bool last_try = false;;) {
-        watch_sample(watch);
-        if (!descriptor_enter(watch->entry, watch->generation))
-            return -EBADF;
-        long result =
-            sanitizer_active() ? attempt_sanitized(call, attempt, arg) : attempt(call, arg);
-        descriptor_leave(watch->entry);
-        if (result != -EAGAIN)
-            watch_wake_next(call->self, watch);
-        if (likely(result >= 0))
-            return result;
+    for (bool last_try = false; result < 0; result = try_once(call, attempt, arg)) {
         if (result == -EINTR)
             continue;
         bool has_event = result == -EAGAIN || result == -EINPROGRESS || result == -EALREADY;
@@ -124,6 +119,13 @@ long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
         if (result && !last_try)
             return result;
     }
+    return result;
+}
+
+long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg)
+{
+    long result = try_once(call, attempt, arg);
+    return likely(result >= 0) ? result : cogo_io_retry_after(call, attempt, arg, result);
 }
 
 long cogo_io_vectored(int fd, enum direction direction, const struct iovec *vector, int count,

@@ -25,6 +25,23 @@ int cogo_io_open(struct io_call *call, int fd, enum direction direction, co_dead
 /* The same, but gives a cancelled caller -ECANCELED. */
 int cogo_io_begin(struct io_call *call, int fd, enum direction direction, co_deadline deadline);
 
+/* The inside of cogo_io_open, for the calls that a server makes for each request. */
+ALWAYS_INLINE int io_open(struct io_call *call, int fd, enum direction direction,
+                          co_deadline deadline)
+{
+    /* The watch opens first: spending budget may switch, and the number be reused meanwhile. */
+    int error = watch_open(&call->watch, fd, direction == READING ? EPOLLIN : EPOLLOUT);
+    call->watch.is_exclusive = true;
+    call->self = wait_spend_budget();
+    call->deadline = wait_deadline(call->self, deadline);
+    call->reason = direction == READING ? WAIT_READABLE : WAIT_WRITABLE;
+    call->would_block = NULL;
+    call->guessing = false;
+    call->unfinished = -EAGAIN;
+    call->file_flags = call->send_flags = 0;
+    return error;
+}
+
 /* From an attempt: as -EAGAIN, but no event will say when to try again. No system call gives this.
  */
 enum { IO_NO_EVENT = -4097 };
@@ -35,6 +52,24 @@ typedef long io_attempt(struct io_call *call, void *arg);
 
 /* Returns the first result other than those and -EINTR, or -ETIMEDOUT, -ECANCELED or -EBADF. */
 long cogo_io_retry(struct io_call *call, io_attempt *attempt, void *arg);
+
+/* One try of that loop, for a caller that inlines it. */
+ALWAYS_INLINE long io_try(struct io_call *call, io_attempt *attempt, void *arg)
+{
+    struct watch *watch = &call->watch;
+    struct descriptor *entry = watch->entry;
+    watch_sample(watch);
+    if (!descriptor_enter(entry, watch->generation))
+        return -EBADF;
+    long result = attempt(call, arg);
+    descriptor_leave(entry);
+    if (result != -EAGAIN)
+        watch_wake_next(call->self, watch);
+    return result;
+}
+
+/* The rest of that loop, after a try that gave `result`. */
+long cogo_io_retry_after(struct io_call *call, io_attempt *attempt, void *arg, long result);
 
 /* One park, after watch_sample and a failed try. Returns 0 to try again, or an error. */
 long cogo_io_wait(struct io_call *call);

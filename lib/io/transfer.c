@@ -17,33 +17,16 @@ struct transfer {
     bool tried;
 };
 
-/* A short read empties a TCP socket, and whatever arrives later makes an edge, so until the next
- * one a read could only give EAGAIN. That stops holding once there is an end, an error or urgent
- * data to stop short at. A plain thread has no reactor to count edges for it. */
-static bool is_known_empty(const struct io_call *call)
-{
-    struct descriptor *entry = call->watch.entry;
-    return load_relaxed(&entry->drained_at) == call->watch.sample + 1 &&
-           !load_relaxed(&entry->eventful) && call->watch.trust == TRUST_FOR_NOW &&
-           call->self->kind != TASK_THREAD;
-}
-
 static long transfer_socket(struct io_call *call, const struct transfer *transfer)
 {
-    struct descriptor *entry = call->watch.entry;
-    bool reading = io_direction(call) == READING;
-    int flags = MSG_DONTWAIT | (reading ? 0 : transfer->flags | call->send_flags);
-    if (transfer->count != 1) {
-        struct msghdr message = {.msg_iov = (struct iovec *)transfer->vector,
-                                 .msg_iovlen = (size_t)transfer->count};
-        return sys(reading ? SYS_recvmsg : SYS_sendmsg, entry->fd, &message, flags);
-    }
-    size_t size = transfer->vector->iov_len;
-    long moved = sys(reading ? SYS_recvfrom : SYS_sendto, entry->fd, transfer->vector->iov_base,
-                     size, flags);
-    if (reading && moved > 0 && (size_t)moved < size && load_relaxed(&entry->kind) == KIND_TCP)
-        store_relaxed(&entry->drained_at, call->watch.sample + 1);
-    return moved;
+    enum direction direction = io_direction(call);
+    int flags = direction == READING ? 0 : transfer->flags | call->send_flags;
+    if (transfer->count == 1)
+        return attempt_socket(call, &(struct buffer_transfer){*transfer->vector, direction, flags});
+    struct msghdr message = {.msg_iov = (struct iovec *)transfer->vector,
+                             .msg_iovlen = (size_t)transfer->count};
+    return sys(direction == READING ? SYS_recvmsg : SYS_sendmsg, io_fd(call), &message,
+               flags | MSG_DONTWAIT);
 }
 
 static long attempt_transfer(struct io_call *call, void *arg)
@@ -76,13 +59,9 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
             empty++;
         if (empty == count)
             return sys(SYS_readv, io_fd(call), vector, count);
-        watch_sample(&call->watch);
-        /* Only cancellation and libco's co_resume end the call here: the try decides all else. */
-        call->guessing = true;
-        long outcome = is_known_empty(call) ? cogo_io_wait(call) : 0;
-        if (outcome == -ECANCELED || outcome == -EINTR)
+        long outcome = wait_while_known_empty(call);
+        if (outcome)
             return outcome;
-        call->guessing = false;
     }
     struct transfer transfer = {.vector = vector, .count = count, .flags = flags};
     long moved = cogo_io_retry(call, attempt_transfer, &transfer);
@@ -93,9 +72,21 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
     return moved;
 }
 
+long cogo_io_transfer_after(struct io_call *call, struct iovec buffer, int flags, long error)
+{
+    /* The number has been reused unseen. */
+    if (error == -ENOTSOCK)
+        return cogo_io_transfer(call, &buffer, 1, flags);
+    struct transfer transfer = {.vector = &buffer, .count = 1, .flags = flags, .tried = true};
+    long moved = cogo_io_retry_after(call, attempt_transfer, &transfer, error);
+    return moved == IS_FILE ? cogo_file_transfer(call, &buffer, 1, -1) : moved;
+}
+
 ssize_t co_read(int fd, void *buffer, size_t size, co_deadline deadline)
 {
     struct io_call call;
-    int error = cogo_io_begin(&call, fd, READING, deadline);
-    return error ? error : cogo_io_transfer(&call, &(struct iovec){buffer, size}, 1, 0);
+    int error = io_open(&call, fd, READING, deadline);
+    if (unlikely(wait_is_cancelled(call.self)))
+        return -ECANCELED;
+    return error ? error : io_transfer_buffer(&call, READING, (struct iovec){buffer, size}, 0);
 }

@@ -56,7 +56,34 @@ int co_writev(int fd, const struct iovec *vector, int count, size_t *written, co
     return error;
 }
 
+/* Returns 0 or an error, and adds to *done. */
+static NOINLINE int write_remainder(struct io_call *call, struct iovec buffer, size_t *done)
+{
+    if (!*done)
+        return -EIO;
+    if (!wait_gate())
+        return -ECANCELED;
+    size_t more;
+    struct iovec remainder = {(char *)buffer.iov_base + *done, buffer.iov_len - *done};
+    int error = cogo_io_write_all(call, &remainder, 1, MSG_NOSIGNAL, &more);
+    *done += more;
+    return error;
+}
+
 int co_write(int fd, const void *buffer, size_t size, size_t *written, co_deadline deadline)
 {
-    return co_writev(fd, &(struct iovec){(void *)buffer, size}, 1, written, deadline);
+    struct io_call call;
+    struct iovec whole = {(void *)buffer, size};
+    long moved = io_open(&call, fd, WRITING, deadline);
+    if (unlikely(wait_is_cancelled(call.self)))
+        moved = -ECANCELED;
+    if (likely(!moved))
+        moved = io_transfer_buffer(&call, WRITING, whole, MSG_NOSIGNAL);
+    size_t done = moved > 0 ? (size_t)moved : 0;
+    int error = moved < 0              ? (int)moved
+                : likely(done == size) ? 0
+                                       : write_remainder(&call, whole, &done);
+    if (written)
+        *written = done;
+    return error;
 }

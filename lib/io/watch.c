@@ -38,12 +38,16 @@ static void adopt_new_file(struct watch *watch, struct task_list *claimed)
     cogo_descriptor_forget_file(watch->entry, claimed);
 }
 
+/* Readers want every sign that more than data has arrived: see drained_at. */
+static uint32_t interest_of(const struct watch *watch)
+{
+    return watch->events & EPOLLIN ? watch->events | EPOLLRDHUP | EPOLLPRI : watch->events;
+}
+
 static int register_with(struct reactor *reactor, struct watch *watch, struct task_list *claimed)
 {
     struct descriptor *entry = watch->entry;
-    /* Readers want every sign that more than data has arrived: see drained_at. */
-    uint32_t wanted =
-        watch->events & EPOLLIN ? watch->events | EPOLLRDHUP | EPOLLPRI : watch->events;
+    uint32_t wanted = interest_of(watch);
     uint32_t interest = entry->reactor ? entry->interest | wanted : wanted;
     if (reactor != entry->reactor) {
         cogo_reactor_unregister(entry);
@@ -76,14 +80,12 @@ static COLD void choose_poll_thread_for_file(struct descriptor *entry)
         entry->needs_poll_thread = true;
 }
 
-static int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
+/* For a descriptor that the caller's own reactor does not have. */
+static NOINLINE int register_elsewhere(co_task *self, struct watch *watch,
+                                       struct task_list *claimed)
 {
     struct descriptor *entry = watch->entry;
     struct reactor *own = own_reactor();
-    if (likely(entry->reactor == own)) {
-        entry->strays = 0;
-        return register_with(own, watch, claimed);
-    }
     if (unlikely(!(watch->events & (EPOLLIN | EPOLLOUT))))
         choose_poll_thread_for_file(entry);
     if (unlikely(entry->needs_poll_thread))
@@ -100,6 +102,17 @@ static int ensure_registered(co_task *self, struct watch *watch, struct task_lis
     int error = register_with(moves ? attended : entry->reactor, watch, claimed);
     cogo_worker_reactor_release();
     return error;
+}
+
+ALWAYS_INLINE int ensure_registered(co_task *self, struct watch *watch, struct task_list *claimed)
+{
+    struct descriptor *entry = watch->entry;
+    if (unlikely(entry->reactor != own_reactor()))
+        return register_elsewhere(self, watch, claimed);
+    entry->strays = 0;
+    if (likely(!(interest_of(watch) & ~entry->interest) && watch->trust != TRUST_EXPIRED))
+        return 0;
+    return register_with(entry->reactor, watch, claimed);
 }
 
 ALWAYS_INLINE void withdraw(struct watch *watch)
@@ -128,7 +141,7 @@ void cogo_watch_wake_next(co_task *self, struct watch *watch)
 }
 
 /* Returns QUEUED, READY or a negative errno value. */
-static int enqueue(co_task *self, struct watch *watch)
+ALWAYS_INLINE int enqueue(co_task *self, struct watch *watch)
 {
     struct descriptor *entry = watch->entry;
     struct task_list claimed = {0};
@@ -144,7 +157,8 @@ static int enqueue(co_task *self, struct watch *watch)
         waitq_push(&entry->waiters, watch->waiter);
     watch->had_poll_thread = entry->needs_poll_thread;
     spin_unlock(&entry->lock);
-    cogo_wait_wake_all(claimed);
+    if (unlikely(claimed.first))
+        cogo_wait_wake_all(claimed);
     if (unlikely(watch->had_poll_thread) && result == QUEUED && self->kind != TASK_THREAD &&
         (result = cogo_poll_threads_update(entry)))
         withdraw(watch);
@@ -158,7 +172,8 @@ bool cogo_watch_enqueue(co_task *self, struct watch *watch, int *outcome)
     return result == QUEUED;
 }
 
-static int park_thread(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+static NOINLINE int park_thread(co_task *self, struct watch *watches, size_t count,
+                                int64_t deadline)
 {
     struct pollfd few_descriptors[POLLED_ON_STACK + 1];
     int few_outcomes[POLLED_ON_STACK] = {0};
@@ -180,7 +195,7 @@ static int park_thread(co_task *self, struct watch *watches, size_t count, int64
     return outcome;
 }
 
-static int park_task(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+ALWAYS_INLINE int park_task(co_task *self, struct watch *watches, size_t count, int64_t deadline)
 {
     struct watch *doubted = watches;
     while (doubted < watches + count && doubted->trust != TRUST_FOR_NOW)
@@ -197,7 +212,7 @@ static int park_task(co_task *self, struct watch *watches, size_t count, int64_t
     return doubted->waiter->outcome;
 }
 
-int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+ALWAYS_INLINE int park(co_task *self, struct watch *watches, size_t count, int64_t deadline)
 {
     size_t queued = 0;
     int result = QUEUED;
@@ -217,4 +232,14 @@ int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t 
     for (struct watch *watch = watches; watch < watches + queued; watch++)
         withdraw(watch);
     return outcome;
+}
+
+int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline)
+{
+    return park(self, watches, count, deadline);
+}
+
+int cogo_watch_park_one(co_task *self, struct watch *watch, int64_t deadline)
+{
+    return park(self, watch, 1, deadline);
 }

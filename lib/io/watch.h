@@ -80,6 +80,7 @@ static inline int watch_prepare(co_task *self)
  * epoll_ctl; a closed descriptor gives its watch's outcome. A file that epoll does not take, being
  * always ready for all that it supports, never ends the wait. */
 int cogo_watch_park(co_task *self, struct watch *watches, size_t count, int64_t deadline);
+int cogo_watch_park_one(co_task *self, struct watch *watch, int64_t deadline);
 
 void cogo_watch_wake_next(co_task *self, struct watch *watch);
 

@@ -12,7 +12,7 @@ static _Atomic bool timeout_was_chosen;
 void co_enable_socket_timeout(bool enabled)
 {
     store_relaxed(&timeout_was_chosen, true);
-    store_relaxed(&cogo_adopted_sockets_are_patient, !enabled);
+    store_relaxed(&cogo_default_timeouts_are_off, !enabled);
 }
 
 bool cogo_libco_settings(void)
@@ -21,7 +21,7 @@ bool cogo_libco_settings(void)
     if (!cogo_environment_flag("COGO_LIBCO_SOCKET_TIMEOUT", &enabled))
         return false;
     if (!enabled && !load_relaxed(&timeout_was_chosen))
-        store_relaxed(&cogo_adopted_sockets_are_patient, true);
+        store_relaxed(&cogo_default_timeouts_are_off, true);
     return true;
 }
 
