@@ -89,3 +89,5 @@ pkgconfig.generate(name: 'cogo-libco', requires: 'cogo', extra_cflags: '-I${libc
                    variables: ['libcodir=${includedir}/cogo/libco'],
                    uninstalled_variables: ['libcodir=${srcdir}/include/cogo/libco'],
                    description: 'The API of Tencent libco, on cogo')
+
+subdir('run')

@@ -113,8 +113,17 @@ bool cogo_thread_has_children(void)
     return !sys(SYS_waitid, P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD | __WALL);
 }
 
+int cogo_lowest_own_descriptor;
+
 int cogo_move_off_stdio(long fd)
 {
+    long high = fd >= 0 && fd < cogo_lowest_own_descriptor
+                    ? sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, cogo_lowest_own_descriptor)
+                    : -1;
+    if (high >= 0) {
+        sys(SYS_close, fd);
+        return (int)high;
+    }
     if (fd < 0 || fd > STDERR_FILENO)
         return (int)fd;
     long moved = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);

@@ -51,3 +51,5 @@ bool cogo_thread_has_children(void);
 /* Takes the result of a system call that made a close-on-exec descriptor, and moves it off the
  * numbers 0 to 2, which a daemon may have closed and may yet reopen. Errors pass through. */
 int cogo_move_off_stdio(long fd);
+/* That also moves a descriptor up to this number, if there is room. It is set before a start. */
+extern __attribute__((visibility("hidden"))) int cogo_lowest_own_descriptor;

@@ -38,7 +38,7 @@ ALWAYS_INLINE bool sees_virtual_time(void)
     return clock_is_virtual() && !cogo_is_allocator_code(__builtin_return_address(0));
 }
 
-HOOK int clock_gettime(clockid_t clock, struct timespec *time)
+REPLACEABLE_HOOK int clock_gettime(clockid_t clock, struct timespec *time)
 {
     return sees_virtual_time() ? read_virtual_clock(clock, time) : REAL(clock_gettime)(clock, time);
 }

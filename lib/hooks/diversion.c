@@ -55,6 +55,19 @@ static bool run_handlers(co_task *self, struct own_signals *own)
     return restarts;
 }
 
+bool cogo_run_handlers_in_place(co_task *self)
+{
+    struct own_signals *own = current_own_signals();
+    if (!own || cancellation_is_due(own, false))
+        return false;
+    int depth = leave_hooks(self);
+    own->interrupted = false;
+    cogo_own_signals_raise(own, NULL, false);
+    while (depth--)
+        task_enter_hook(self);
+    return true;
+}
+
 bool cogo_hook_divert(co_task *self, bool may_cancel)
 {
     if (diversions_of(self) & DIVERT_END) {
@@ -69,12 +82,12 @@ bool cogo_hook_divert(co_task *self, bool may_cancel)
     if (!own)
         return false;
     cogo_test_cancellation(self, may_cancel && own->interrupted);
-    if (!(diversions_of(self) & DIVERT_SIGNALS))
-        return false;
     int depth = leave_hooks(self);
-    bool restarts = run_handlers(self, own);
+    bool restarts = diversions_of(self) & DIVERT_SIGNALS && run_handlers(self, own);
     if (current_task() != self) /* a handler has forked */
         return false;
+    if (diversions_of(self) & DIVERT_MOVE)
+        own->operations->move(own->thread);
     while (depth--)
         task_enter_hook(self);
     return restarts;

@@ -66,6 +66,15 @@ ALWAYS_INLINE bool hook_is_diverted(co_task *self)
 /* Does what a diverted task has to, which may not return. The caller holds nothing that a jump
  * would lose. Returns whether a wait was ended by a signal and is to be restarted. */
 COLD bool cogo_hook_divert(co_task *self, bool may_cancel);
+/* For a task whose wait a signal has ended, and whose waiter is still queued: the handlers may not
+ * wait. Returns false, and runs none, if the task is to be cancelled instead. */
+COLD bool cogo_run_handlers_in_place(co_task *self);
+
+static inline bool jump_is_pending(co_task *self)
+{
+    return load_relaxed(&hooks_of(self)->diversions) & DIVERT_JUMP;
+}
+
 /* Ends the task if pthread_cancel has asked for that, and it may happen here. */
 COLD void cogo_test_cancellation(co_task *self, bool at_cancellation_point);
 

@@ -14,6 +14,9 @@ _Static_assert(sizeof(off_t) == sizeof(off64_t), "the *64 names are aliases of t
 
 #define HOOK __attribute__((visibility("default"), used))
 
+/* A hook of which libcogo-run has a version of its own. */
+#define REPLACEABLE_HOOK HOOK __attribute__((weak))
+
 /* Another name for a hook of the same file, where libc's two functions are one too. */
 #ifdef __clang__
 #define HOOK_ALIAS(name, hook) HOOK extern __typeof__(hook)(name) __attribute__((alias(#hook)))

@@ -359,6 +359,7 @@ void cogo_glibc_leave_home(const char *home_thread_pointer)
     if (glibc.rseq_size)
         sys(SYS_rseq, home_thread_pointer + glibc.rseq,
             glibc.rseq_size > RSEQ_LENGTH ? glibc.rseq_size : RSEQ_LENGTH, UNREGISTER, signature);
+    mark_rseq_unregistered((char *)home_thread_pointer);
 #else
     (void)home_thread_pointer;
 #endif

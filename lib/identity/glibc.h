@@ -40,7 +40,7 @@ void cogo_glibc_block_unlist(char *thread_pointer);
 /* For the caller's own identity. */
 void cogo_glibc_run_destructors(void);
 
-/* In a child of fork whose thread does not use its home identity. */
+/* For a thread that will never use its home identity again, as in a child of fork. */
 void cogo_glibc_leave_home(const char *home_thread_pointer);
 /* In any child of fork. */
 void cogo_glibc_forget(void);

@@ -24,6 +24,7 @@ struct identity {
     _Atomic uint64_t mask_difference; /* between its task's signal mask and the workers' */
     _Atomic int signal_waiter;        /* the kernel thread on which its task waits for a signal */
     struct own_signals *signals;      /* of its task, if any; under the lock of own_signals.c */
+    void *keeper; /* while it is set, the identity outlasts its task and is not recycled */
     bool is_home;
 };
 
@@ -56,6 +57,13 @@ void cogo_identity_recycle(struct identity *identity);
 struct identity *cogo_identity_of(pthread_t thread);
 /* The caller's, or NULL if that is its home identity. */
 struct identity *cogo_identity_in_use(void);
+
+pthread_t cogo_identity_handle(const struct identity *identity);
+
+/* For a process's first thread, once: from here on it uses `substitute`, which is free, and its
+ * home identity is one that a task can be given. Returns that. The rule of identity_switch applies.
+ */
+struct identity *cogo_identity_trade_home(struct identity *substitute);
 
 /* The number that glibc records as a lock's owner, for the identity that the caller uses. */
 int cogo_identity_owner_id(void);

@@ -107,6 +107,8 @@ void cogo_identity_run_destructors(void)
 
 void cogo_identity_recycle(struct identity *identity)
 {
+    if (identity->keeper)
+        return;
     *identity = (struct identity){.thread_pointer = identity->thread_pointer,
                                   .errno_location = identity->errno_location};
     if (cogo_glibc_block_reset(identity->thread_pointer))

@@ -34,6 +34,9 @@ static struct slabs {
     _Atomic uint64_t made, live;
 } slabs;
 
+/* The block of the first thread, if that has traded it. It is set before any task runs. */
+static struct identity traded;
+
 static _Atomic int next_owner_id = FIRST_OWNER_ID;
 
 /* Where things lie in a slab. Fixed before the first is made. */
@@ -239,6 +242,8 @@ struct identity *cogo_identity_of(pthread_t thread)
     if (!thread || load_relaxed(&next_owner_id) == FIRST_OWNER_ID)
         return NULL;
     char *thread_pointer = (char *)thread - cogo_glibc.descriptor;
+    if (thread_pointer == traded.thread_pointer)
+        return &traded;
     int id = owner_id_at(thread_pointer);
     /* The id is 0 in a thread that has ended, and in a slab whose pages have been given back. */
     return id >= FIRST_OWNER_ID || (!id && is_in_a_slab(thread_pointer))
@@ -251,7 +256,25 @@ UNSANITIZED struct identity *cogo_identity_in_use(void)
     if (load_relaxed(&next_owner_id) == FIRST_OWNER_ID)
         return NULL;
     char *thread_pointer = thread_pointer_get();
-    return owner_id_at(thread_pointer) >= FIRST_OWNER_ID ? identity_at(thread_pointer) : NULL;
+    if (owner_id_at(thread_pointer) >= FIRST_OWNER_ID)
+        return identity_at(thread_pointer);
+    return thread_pointer == traded.thread_pointer ? &traded : NULL;
+}
+
+pthread_t cogo_identity_handle(const struct identity *identity)
+{
+    return (pthread_t)(identity->thread_pointer + cogo_glibc.descriptor);
+}
+
+struct identity *cogo_identity_trade_home(struct identity *substitute)
+{
+    char *home = thread_pointer_get();
+    traded = (struct identity){.thread_pointer = home,
+                               .errno_location = (int *)(home + cogo_glibc.error_number)};
+    cogo_glibc_leave_home(home);
+    substitute->home = home;
+    identity_switch(substitute->thread_pointer);
+    return &traded;
 }
 
 int cogo_identity_owner_id(void)
@@ -268,4 +291,5 @@ struct identity_counts cogo_identity_counts(void)
 void cogo_identity_slabs_forget(void)
 {
     slabs = (struct slabs){0};
+    traded = (struct identity){0};
 }

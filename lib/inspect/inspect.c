@@ -15,6 +15,7 @@
 #include <cogo/profile.h>
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,6 +108,17 @@ static int reject_file(const char *variable, int error)
     return -EINVAL;
 }
 
+int cogo_output_suffix;
+
+static char *output_path(struct file_name name)
+{
+    char *path;
+    if (!cogo_output_suffix)
+        return strndup(name.text, name.length);
+    return asprintf(&path, "%.*s.%d", (int)name.length, name.text, cogo_output_suffix) < 0 ? NULL
+                                                                                           : path;
+}
+
 /* Returns 1 if there is a trace, 0 if none is wanted, or a negative errno value. */
 static int trace_as_asked(void)
 {
@@ -116,7 +128,7 @@ static int trace_as_asked(void)
     uint64_t limit = 0;
     if (!cogo_environment_size("COGO_TRACE_LIMIT", TRACE_LEAST_LIMIT, TRACE_MOST_LIMIT, &limit))
         return -EINVAL;
-    char *path = strndup(name.text, name.length);
+    char *path = output_path(name);
     int error = path ? cogo_trace_open(path, limit) : -ENOMEM;
     free(path);
     return error ? reject_file("COGO_TRACE", error) : 1;
@@ -141,7 +153,7 @@ static int profile_as_asked(void)
         cogo_environment_reject("COGO_PROFILE", "needs SIGPROF, which the program handles itself");
         return -EINVAL;
     }
-    char *path = strndup(name.text, name.length);
+    char *path = output_path(name);
     int error = path ? cogo_profile_open(path, (int)rate) : -ENOMEM;
     free(path);
     return error ? reject_file("COGO_PROFILE", error) : 0;

@@ -1,6 +1,8 @@
 /* What the runtime calls as it starts and stops. */
 #pragma once
 
+#include "arch/compiler.h"
+
 #include <cogo/runtime.h>
 
 /* Fills in the fields of *config that concern this room. Returns false after naming a bad setting
@@ -12,3 +14,7 @@ int cogo_inspect_start(void);
 void cogo_inspect_stop(void);
 /* In a child of fork, once the runtime counts as stopped. */
 void cogo_inspect_forget(void);
+
+/* Unless it is 0, it is added to the names of the trace and the profile. It is set before a start.
+ */
+extern HIDDEN int cogo_output_suffix;

@@ -11,6 +11,7 @@ enum diversion {
     DIVERT_CANCEL = 2, /* pthread_cancel has been called */
     DIVERT_JUMP = 4,   /* see hooks/jumps.h */
     DIVERT_END = 8,    /* a libco coroutine that has been released */
+    DIVERT_MOVE = 16,  /* cogo-run has started a kernel thread for it */
 };
 
 struct hook_state {

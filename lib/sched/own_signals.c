@@ -355,8 +355,8 @@ static bool has_mask(const co_task *task, uint64_t mask)
 void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own,
                               const co_task *next)
 {
-    if (own->on_turn)
-        own->on_turn(own, false);
+    if (own->operations)
+        own->operations->turn(own->thread, false);
     bool listens = signals_end_wait(own->task, &own->cancellation_ends);
     set_gate(own, listens ? GATE_LISTENING : GATE_AWAY);
     uint64_t pending = possibly_pending(own);
@@ -399,8 +399,8 @@ void cogo_own_signals_resume(struct executor *executor, struct own_signals *own)
         kernel_mask(SIG_SETMASK, mask);
     executor->signals.mask_is_handed_on = false;
     set_gate(own, GATE_RUNNING);
-    if (own->on_turn)
-        own->on_turn(own, true);
+    if (own->operations)
+        own->operations->turn(own->thread, true);
     if (own->interrupted)
         task_divert(self, DIVERT_SIGNALS);
     if (task_is_in_hook(self))
@@ -413,8 +413,8 @@ static void finish(co_task *self, struct attachment *attachment)
 {
     struct own_signals *own = container_of(attachment, struct own_signals, attachment);
     struct executor *executor = current_executor();
-    if (own->on_turn)
-        own->on_turn(own, false);
+    if (own->operations)
+        own->operations->turn(own->thread, false);
     lock();
     *(own->previous ? &own->previous->next : &takers.first) = own->next;
     *(own->next ? &own->next->previous : &takers.last) = own->previous;
@@ -423,7 +423,7 @@ static void finish(co_task *self, struct attachment *attachment)
     collect(own, possibly_pending(own));
     for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
         ;
-    task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL);
+    task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL | DIVERT_MOVE);
     if (own->alternate_stack.ss_size)
         use_workers_stack(executor);
     executor->signals.own = NULL;

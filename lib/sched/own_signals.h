@@ -26,6 +26,13 @@ enum gate {
 /* Bits of `cancellation`, for pthread_cancel. */
 enum { CANCEL_REQUESTED = 1, CANCEL_DISABLED = 2, CANCEL_ASYNCHRONOUS = 4 };
 
+/* What cogo-run adds to such a task. They run in the task. */
+struct thread_operations {
+    void (*turn)(void *thread, bool begins); /* as it gets a kernel thread, and gives that up */
+    void (*move)(void *thread);              /* for DIVERT_MOVE */
+    void (*exit)(void *result);              /* once pthread_exit has unwound; it never returns */
+};
+
 /* Unless noted, only the task writes a field. */
 struct own_signals {
     struct attachment attachment;
@@ -56,9 +63,8 @@ struct own_signals {
     uint64_t mask_to_restore;
     stack_t alternate_stack; /* its size is 0 if there is none */
 
-    /* Optional. Runs in the task as it gets a thread, and as it gives that up. */
-    void (*on_turn)(struct own_signals *own, bool begins);
-    void *thread; /* for that function */
+    const struct thread_operations *operations; /* optional */
+    void *thread;                               /* for those */
 };
 
 /* Whether any task of this process has ever had signals of its own. */

@@ -178,8 +178,18 @@ int cogo_task_take_own_thread(co_task *self)
         return -EBUSY;
     struct own_thread *own;
     int error = cogo_own_thread_start(&own);
-    if (error)
-        return error;
+    if (!error)
+        cogo_task_move_to_thread(self, own);
+    return error;
+}
+
+pthread_t cogo_own_thread_handle(const struct own_thread *thread)
+{
+    return thread->thread;
+}
+
+void cogo_task_move_to_thread(co_task *self, struct own_thread *own)
+{
     assign(own, self);
     /* The task claims its own wait, so it is READY and in the new thread's hands. */
     wait_begin(self, WAIT_POOL, NULL, false);
@@ -188,5 +198,4 @@ int cogo_task_take_own_thread(co_task *self)
     cogo_wait_park(self, NEVER);
     self->pins++;
     self->fixed = true;
-    return 0;
 }

@@ -8,6 +8,8 @@
 
 #include "sched/task.h"
 
+#include <pthread.h>
+
 struct own_thread;
 
 /* Starts a thread that waits for its task. Returns 0, -EAGAIN, -ENOMEM or -EMFILE. */
@@ -22,6 +24,10 @@ void cogo_own_thread_launch(struct own_thread *thread, co_task *task);
  * that it has to itself. Returns 0, also if it has one, -EBUSY if the task is pinned, or an error
  * of cogo_own_thread_start. */
 int cogo_task_take_own_thread(co_task *self);
+/* The same, for a task that is not pinned and a thread that has been started. */
+void cogo_task_move_to_thread(co_task *self, struct own_thread *own);
+
+pthread_t cogo_own_thread_handle(const struct own_thread *thread);
 
 /* For switch.c: the task is READY or WAITING. Returns when it runs again. */
 void cogo_own_thread_wait(co_task *self);

@@ -32,8 +32,7 @@ int co_stack_bounds(void **bottom, size_t *size)
     if (bottom)
         *bottom = lowest;
     if (size)
-        *size =
-            shared ? shared_stack_size(executor) : stack_class_size(stack_slab(stack)->size_class);
+        *size = shared ? shared_stack_size(executor) : stack_usable_size(stack);
     return 0;
 }
 

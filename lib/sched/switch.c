@@ -12,6 +12,7 @@
 #include "base/sys.h"
 #include "sched/handle.h"
 #include "sched/observer.h"
+#include "sched/own_signals.h"
 #include "sched/own_thread.h"
 #include "sched/placement.h"
 #include "sched/priority.h"
@@ -229,8 +230,15 @@ ALWAYS_INLINE int go_on(co_task *self)
 
 static COLD int wait_in_place(co_task *self)
 {
+    struct executor *executor = current_executor();
+    struct own_signals *own = executor->signals.own;
+    if (own)
+        cogo_own_signals_suspend(executor, own, NULL);
     cogo_own_thread_wait(self);
-    return go_on(self);
+    int outcome = go_on(self);
+    if (own)
+        cogo_own_signals_resume(executor, own);
+    return outcome;
 }
 
 /* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */

@@ -229,6 +229,14 @@ void cogo_task_give_identity(co_task *task, struct attachment *record)
     cogo_free(record);
 }
 
+void cogo_task_give_this_identity(co_task *task, struct attachment *record,
+                                  struct identity *identity)
+{
+    task->identity = identity;
+    task->identity_holds = 1;
+    cogo_task_attach(task, record);
+}
+
 bool cogo_task_owns_identity(const co_task *self)
 {
     return self->identity && task_attachment(self, &lifetime_kind);

@@ -145,6 +145,9 @@ static inline bool task_is_in_hook(const co_task *task)
 /* Gives a task that has not been launched a fresh identity for life. If there is none to be had,
  * the task is pinned for life where it first runs. `record` is from cogo_identity_lifetime_new. */
 void cogo_task_give_identity(co_task *task, struct attachment *record);
+/* The same with an identity that the caller has. */
+void cogo_task_give_this_identity(co_task *task, struct attachment *record,
+                                  struct identity *identity);
 /* NULL if memory is short. It is freed with cogo_free unless it is given to a task. */
 struct attachment *cogo_identity_lifetime_new(void);
 

@@ -74,6 +74,13 @@ static inline size_t stack_extent(stack_id stack)
     return stack_slab(stack)->stride - stack_slab(stack)->guard_size;
 }
 
+/* A slab without guards describes one stack that is not the runtime's. */
+static inline size_t stack_usable_size(stack_id stack)
+{
+    struct slab *slab = stack_slab(stack);
+    return slab->guard_size ? stack_class_size(slab->size_class) : slab->stride;
+}
+
 /* Tops are staggered, or the hot frames of all tasks would compete for the same cache sets. None
  * is at the very end, as perf's unwinder never reads the last word before a guard. */
 static inline char *stack_top(stack_id stack)

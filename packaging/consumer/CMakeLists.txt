@@ -16,3 +16,6 @@ target_compile_definitions(cogo_static PRIVATE USE_HOOKS)
 
 add_executable(libco libco.c)
 target_link_libraries(libco PRIVATE cogo::libco)
+
+add_executable(run threads.c)
+target_link_libraries(run PRIVATE cogo::run)

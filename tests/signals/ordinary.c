@@ -71,8 +71,6 @@ SIGNAL_TEST(ordinary, a_handler_jumps_out_of_a_wait, false)
     CHECK(!pipe(ends) && !sem_init(&semaphore, 0, 0));
     handle(SIGUSR1, jump, 0);
     for (int i = 0; i < 2 * WAITS; i++) {
-        if (i % WAITS == SEMAPHORE)
-            continue;
         co_task *bystander = i < WAITS ? NULL : spawn(keep_yielding, NULL);
         co_task *task = spawn(wait_for_jump, AS_POINTER(i % WAITS));
         await_parked(task);

@@ -52,6 +52,12 @@ by_pkg_config() (
     serves "$work/alone" none
     compile libco "$(flags --cflags --libs cogo-libco)" g++ libco.c
     serves "$work/libco" libcogo
+    compile linked "$(flags --cflags --libs cogo-run)" gcc threads.c
+    serves "$work/linked" libcogo-run
+    compile unchanged -pthread gcc threads.c
+    [[ $(timeout 60 "$prefix/bin/cogo-run" "$work/unchanged") == served ]] ||
+        die "cogo-run did not make the program's threads tasks"
+    [[ $(find "$prefix/share/man" -name 'cogo-run.1*') ]] || die "cogo-run has no manual page"
 )
 
 say "meson dist: build and install from the tarball"
@@ -76,6 +82,7 @@ serves "$work/cmake/core" libcogo-core
 serves "$work/cmake/cogo_static" none
 serves "$work/cmake/core_static" none
 serves "$work/cmake/libco" libcogo
+serves "$work/cmake/run" libcogo-run
 
 say "Meson: a subproject from a git URL"
 cp -r "$consumer" "$work/parent"
@@ -99,6 +106,7 @@ serves "$work/meson/libco" libcogo
 say "Debian: build the packages, and use what they hold"
 make_debs
 dpkg-deb --extract "$work"/deb/libcogo0_*.deb "$work/root"
+dpkg-deb --extract "$work"/deb/cogo-run_*.deb "$work/root"
 dpkg-deb --extract "$work"/deb/libcogo-dev_*.deb "$work/root"
 [[ $(dpkg-deb --field "$work"/deb/libcogo0_*.deb Depends) == *liburcu* ]] ||
     die "libcogo0 does not depend on liburcu"

@@ -43,7 +43,8 @@ static int meet(co_task *self, pthread_barrier_t *barrier)
     }
     struct lot_wait wait = {address, WAIT_THREAD_LOCK, .until = NO_TIMEOUT};
     cogo_lot_queue(bucket, self, &wait);
-    cogo_lot_park(self, &wait);
+    if (cogo_lot_park(self, &wait) == LOT_INTERRUPTED)
+        cogo_hook_divert(self, false);
     return 0;
 }
 

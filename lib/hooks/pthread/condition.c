@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
+#include "sched/own_signals.h"
 
 #include <semaphore.h>
 
@@ -16,6 +17,8 @@ struct stand_in {
     pthread_mutex_t mutex;
     sem_t locked;
     int result;
+    pthread_t thread;
+    pthread_mutex_t *released; /* the caller's */
 };
 
 static void *stand_in_main(void *arg)
@@ -38,19 +41,31 @@ static int unlock(co_task *self, pthread_mutex_t *mutex)
     return error ? error : cogo_mutex_release(mutex);
 }
 
+/* Under cogo-run a join is a cancellation point, and a clean-up handler is to find the mutex
+ * locked.
+ */
+static void dismiss_stand_in(void *arg)
+{
+    struct stand_in *stand_in = arg;
+    pthread_cancel(stand_in->thread);
+    pthread_join(stand_in->thread, NULL);
+    cogo_mutex_relock(current_task(), stand_in->released);
+    cogo_free(stand_in);
+}
+
 /* Both return with the mutex unlocked, unless the result is EPERM. */
 
 static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
                             struct moment until)
 {
     struct stand_in *stand_in = cogo_alloc(sizeof *stand_in);
-    pthread_t thread;
     int error = -ENOMEM;
     if (stand_in) {
-        *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                      .released = mutex};
         sem_init(&stand_in->locked, 0, 0);
         struct executor *executor = plain_begin();
-        error = cogo_thread_start(&thread, stand_in_main, stand_in);
+        error = cogo_thread_start(&stand_in->thread, stand_in_main, stand_in);
         plain_end(executor);
     }
     if (error) {
@@ -65,13 +80,19 @@ static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mu
         }
         return !error && cogo_moment_has_passed(until) ? ETIMEDOUT : error;
     }
-    sem_wait(&stand_in->locked);
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    while (sem_wait(&stand_in->locked))
+        ;
     pthread_mutex_lock(&stand_in->mutex);
     pthread_mutex_unlock(&stand_in->mutex);
     error = unlock(self, mutex);
     if (error)
-        pthread_cancel(thread);
-    pthread_join(thread, NULL);
+        pthread_cancel(stand_in->thread);
+    pthread_cleanup_push(dismiss_stand_in, stand_in);
+    pthread_setcancelstate(cancel_state, NULL);
+    pthread_join(stand_in->thread, NULL);
+    pthread_cleanup_pop(false);
     int result = error ? error : stand_in->result;
     cogo_free(stand_in);
     return result;
@@ -91,19 +112,34 @@ static int wait_in_lot(co_task *self, pthread_cond_t *condition, pthread_mutex_t
     enum lot_outcome outcome = cogo_lot_park(self, &wait);
     if (error && outcome == LOT_WOKEN)
         lot_wake(condition, 1);
+    if (!error && outcome == LOT_INTERRUPTED)
+        return EINTR;
     return !error && outcome == LOT_TIMED_OUT ? ETIMEDOUT : error;
+}
+
+static bool is_being_cancelled(void)
+{
+    return current_own_signals() && cancellation_is_due(current_own_signals(), true);
 }
 
 static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
                         struct moment until)
 {
+    if (hook_is_diverted(self))
+        cogo_test_cancellation(self, true);
     task_enter_hook(self);
     int result = has_attribute(condition, cogo_attribute_bits()->shared_condition)
                      ? wait_by_stand_in(self, condition, mutex, until)
                      : wait_in_lot(self, condition, mutex, until);
+    /* Handlers run without the mutex, and clean-up handlers with it. The wake-up is then spurious.
+     */
+    if (hook_is_diverted(self) && !is_being_cancelled())
+        cogo_hook_divert(self, false);
     int error = result == EPERM ? 0 : cogo_mutex_relock(self, mutex);
     task_leave_hook(self);
-    return error ? error : result;
+    if (result == EINTR)
+        cogo_test_cancellation(self, true);
+    return error ? error : result == EINTR ? 0 : result;
 }
 
 HOOK int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "hooks/jumps.h"
+#include "hooks/pthread/exit.h"
 #include "sched/own_signals.h"
 #include "sched/switch.h"
 
@@ -51,6 +52,19 @@ static struct unwinding *unwinding_of(co_task *self)
         cogo_task_attach(self, &unwinding->attachment);
     }
     return unwinding;
+}
+
+void *cogo_cleanups_get(co_task *self)
+{
+    struct unwinding *unwinding = (struct unwinding *)task_attachment(self, &unwinding_kind);
+    return unwinding ? unwinding->innermost : NULL;
+}
+
+void cogo_cleanups_set(co_task *task, void *innermost)
+{
+    struct unwinding *unwinding = innermost ? unwinding_of(task) : NULL;
+    if (unwinding)
+        unwinding->innermost = innermost;
 }
 
 /* Both return false on a plain thread. */
@@ -115,6 +129,9 @@ static _Unwind_Reason_Code visit_frame(int version, _Unwind_Action actions,
         /* It is a jmp_buf without the signal mask, and says that none was saved. */
         REAL(siglongjmp)((void *)buffer, 1);
     }
+    const struct own_signals *own = current_own_signals();
+    if (last && own && own->operations)
+        own->operations->exit(unwinding->result);
     if (last)
         cogo_task_exit(unwinding->result);
     return _URC_NO_REASON;

@@ -69,7 +69,10 @@ static long wait_in_lot(co_task *self, const struct futex_call *call)
     }
     struct lot_wait wait = {call->word, WAIT_THREAD_LOCK, call->until, flags, .bits = call->bits};
     cogo_lot_queue(bucket, self, &wait);
-    return cogo_lot_park(self, &wait) == LOT_TIMED_OUT ? -ETIMEDOUT : 0;
+    enum lot_outcome outcome = cogo_lot_park(self, &wait);
+    if (outcome == LOT_INTERRUPTED)
+        return cogo_hook_divert(self, false) ? 0 : -EINTR;
+    return outcome == LOT_TIMED_OUT ? -ETIMEDOUT : 0;
 }
 
 /* A future is private to the process, which matters where /proc cannot say so. */
@@ -171,7 +174,9 @@ HOOK long cogo_syscall(long number, long a, long b, long c, long d, long e,
 long cogo_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     if (number == SYS_gettid)
-        note_thread_is_known();
+        return gettid();
+    if (number == SYS_tgkill)
+        return tgkill((pid_t)a, (pid_t)b, (int)c);
     if (number != SYS_futex)
         return REAL(syscall)(number, a, b, c, d, e, f);
     return libc_result(futex((const long[]){a, b, c, d, e, f}, __builtin_return_address(0)));

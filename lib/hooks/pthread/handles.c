@@ -4,6 +4,7 @@
 
 #include "base/sys.h"
 #include "hooks/handlers.h"
+#include "hooks/pthread/handles.h"
 #include "sched/own_signals.h"
 
 #include <pthread.h>
@@ -17,7 +18,7 @@ static pthread_t kernel_thread(pthread_t thread)
     return identity ? cogo_identity_thread(identity) : thread;
 }
 
-HOOK pid_t gettid(void)
+REPLACEABLE_HOOK pid_t gettid(void)
 {
     note_thread_is_known();
     return (pid_t)sys(SYS_gettid);
@@ -77,7 +78,7 @@ HOOK int pthread_sigqueue(pthread_t thread, int number, const union sigval value
                     : REAL(pthread_sigqueue)(kernel_thread(thread), number, value);
 }
 
-HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+int cogo_describe_thread(pthread_t thread, pthread_attr_t *attributes)
 {
     int error = REAL(pthread_getattr_np)(kernel_thread(thread), attributes);
     void *bottom;
@@ -92,32 +93,39 @@ HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
     return 0;
 }
 
-HOOK int pthread_getaffinity_np(pthread_t thread, size_t size, cpu_set_t *cores)
+REPLACEABLE_HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    return cogo_describe_thread(thread, attributes);
+}
+
+REPLACEABLE_HOOK int pthread_getaffinity_np(pthread_t thread, size_t size, cpu_set_t *cores)
 {
     return REAL(pthread_getaffinity_np)(kernel_thread(thread), size, cores);
 }
 
-HOOK int pthread_setaffinity_np(pthread_t thread, size_t size, const cpu_set_t *cores)
+REPLACEABLE_HOOK int pthread_setaffinity_np(pthread_t thread, size_t size, const cpu_set_t *cores)
 {
     return REAL(pthread_setaffinity_np)(kernel_thread(thread), size, cores);
 }
 
-HOOK int pthread_getschedparam(pthread_t thread, int *policy, struct sched_param *parameters)
+REPLACEABLE_HOOK int pthread_getschedparam(pthread_t thread, int *policy,
+                                           struct sched_param *parameters)
 {
     return REAL(pthread_getschedparam)(kernel_thread(thread), policy, parameters);
 }
 
-HOOK int pthread_setschedparam(pthread_t thread, int policy, const struct sched_param *parameters)
+REPLACEABLE_HOOK int pthread_setschedparam(pthread_t thread, int policy,
+                                           const struct sched_param *parameters)
 {
     return REAL(pthread_setschedparam)(kernel_thread(thread), policy, parameters);
 }
 
-HOOK int pthread_setschedprio(pthread_t thread, int priority)
+REPLACEABLE_HOOK int pthread_setschedprio(pthread_t thread, int priority)
 {
     return REAL(pthread_setschedprio)(kernel_thread(thread), priority);
 }
 
-HOOK int pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
+REPLACEABLE_HOOK int pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
 {
     if (pthread_equal(thread, pthread_self()))
         note_thread_is_known();
@@ -125,14 +133,17 @@ HOOK int pthread_getcpuclockid(pthread_t thread, clockid_t *clock)
 }
 
 /* libc needs no /proc for the name of the thread that it takes itself to be on. */
-HOOK int pthread_getname_np(pthread_t thread, char *name, size_t size)
+pthread_t cogo_thread_for_name(pthread_t thread)
 {
-    return REAL(pthread_getname_np)(
-        pthread_equal(thread, pthread_self()) ? thread : kernel_thread(thread), name, size);
+    return pthread_equal(thread, pthread_self()) ? thread : kernel_thread(thread);
 }
 
-HOOK int pthread_setname_np(pthread_t thread, const char *name)
+REPLACEABLE_HOOK int pthread_getname_np(pthread_t thread, char *name, size_t size)
 {
-    return REAL(pthread_setname_np)(
-        pthread_equal(thread, pthread_self()) ? thread : kernel_thread(thread), name);
+    return REAL(pthread_getname_np)(cogo_thread_for_name(thread), name, size);
+}
+
+REPLACEABLE_HOOK int pthread_setname_np(pthread_t thread, const char *name)
+{
+    return REAL(pthread_setname_np)(cogo_thread_for_name(thread), name);
 }

@@ -49,7 +49,7 @@ static int await_end(co_task *self, pthread_t thread, void **result, struct mome
     return error;
 }
 
-HOOK int pthread_join(pthread_t thread, void **result)
+REPLACEABLE_HOOK int pthread_join(pthread_t thread, void **result)
 {
     co_task *self = hooked_task();
     if (self)
@@ -66,7 +66,8 @@ static struct moment join_moment(clockid_t clock, const struct timespec *time)
     return time && moment_is_valid(clock, time) ? to_moment(clock, time) : NO_TIMEOUT;
 }
 
-HOOK int pthread_timedjoin_np(pthread_t thread, void **result, const struct timespec *time)
+REPLACEABLE_HOOK int pthread_timedjoin_np(pthread_t thread, void **result,
+                                          const struct timespec *time)
 {
     co_task *self = hooked_task();
     if (!self)
@@ -74,8 +75,8 @@ HOOK int pthread_timedjoin_np(pthread_t thread, void **result, const struct time
     return await_end(self, thread, result, join_moment(CLOCK_REALTIME, time));
 }
 
-HOOK int pthread_clockjoin_np(pthread_t thread, void **result, clockid_t clock,
-                              const struct timespec *time)
+REPLACEABLE_HOOK int pthread_clockjoin_np(pthread_t thread, void **result, clockid_t clock,
+                                          const struct timespec *time)
 {
     co_task *self = hooked_task();
     if (!self || !moment_is_valid(clock, &(struct timespec){0}))

@@ -393,6 +393,9 @@ enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
         int outcome = park_once(self, wait);
         if (outcome >= 0)
             return (enum lot_outcome)outcome;
+        /* A waiter that does not retry must keep its place. */
+        if (outcome == -EINTR && !(wait->flags & LOT_RETRIES) && cogo_run_handlers_in_place(self))
+            outcome = -ETIMEDOUT;
         bool late = cogo_moment_has_passed(wait->until);
         lock(bucket, false);
         /* A waker that could not claim the wait has dropped the waiter, and that counts. */
@@ -411,7 +414,7 @@ enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
         if (outcome == -ENOMEM)
             co_gosched();
         if (!stays)
-            return late ? LOT_TIMED_OUT : LOT_WOKEN;
+            return late ? LOT_TIMED_OUT : outcome == -EINTR ? LOT_INTERRUPTED : LOT_WOKEN;
     }
 }
 
@@ -446,6 +449,18 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
             leave(bucket, claimed);
             task_leave_hook(self);
             return result == EBUSY || result == LOT_BUSY_UNSEEN ? ETIMEDOUT : result;
+        }
+        if (unlikely(outcome == LOT_INTERRUPTED || jump_is_pending(self))) {
+            wait.flags |= flags;
+            pass_on(bucket, &wait, result, &claimed);
+            leave(bucket, claimed);
+            if (wait.reason == WAIT_SEMAPHORE) {
+                task_step_out_of_hook(self);
+                return EINTR;
+            }
+            cogo_hook_divert(self, false);
+            outcome = LOT_WOKEN;
+            continue;
         }
         wait.flags = flags | (result == LOT_BUSY_UNSEEN ? LOT_POLLS : 0);
         enqueue(bucket, self, &wait, claimed);

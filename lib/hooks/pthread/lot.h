@@ -153,7 +153,8 @@ void cogo_lot_queue(struct bucket *bucket, co_task *self, struct lot_wait *wait)
 enum lot_outcome {
     LOT_WOKEN,
     LOT_TIMED_OUT,
-    LOT_RESERVED, /* only cogo_lot_await sees these two */
+    LOT_INTERRUPTED, /* by a signal or pthread_cancel: the caller goes on to cogo_hook_divert */
+    LOT_RESERVED,    /* only cogo_lot_await sees these two */
     LOT_HANDED_OVER,
 };
 
@@ -166,6 +167,7 @@ bool cogo_lot_has_sharing_task(const void *address);
 enum { LOT_BUSY_UNSEEN = -EBUSY };
 
 /* Repeats `attempt`, under the bucket's lock, while it gives EBUSY. Returns what else it gives, or
- * ETIMEDOUT. With `polls`, the oldest waiter tries again at intervals, on behalf of the others. */
+ * ETIMEDOUT. With `polls`, the oldest waiter tries again at intervals, on behalf of the others.
+ * A signal makes a wait for a semaphore give EINTR. Any other goes on after the handlers. */
 int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *object),
                    void *object);

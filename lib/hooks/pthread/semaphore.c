@@ -3,6 +3,7 @@
 
 #include "hooks/pthread/layouts.h"
 #include "offload/offload.h"
+#include "sched/own_signals.h"
 
 #include <semaphore.h>
 
@@ -46,14 +47,23 @@ static int await_shared(co_task *self, sem_t *semaphore, struct moment until)
     check_object_wait(semaphore, "a semaphore");
     struct shared_wait wait = {semaphore, until};
     struct job job = {JOB_WAIT, wait_in_libc, &wait, sizeof wait, .poll = try_in_libc};
+    /* The wait is then one that a signal can end. */
+    if (current_own_signals()) {
+        job.kind = JOB_CANCELLABLE_WAIT;
+        job.reason = WAIT_SEMAPHORE;
+    }
+    co_shield_begin();
     int error = (int)-cogo_offload_run(self, &job);
+    co_shield_end();
     if (!error)
         happens_after(semaphore);
     return error;
 }
 
-static int take(co_task *self, sem_t *semaphore, struct moment until)
+static int await_count(co_task *self, sem_t *semaphore, struct moment until)
 {
+    if (hook_is_diverted(self))
+        cogo_test_cancellation(self, true);
     task_enter_hook(self);
     wait_spend_budget();
     int error = attempt(semaphore);
@@ -63,7 +73,18 @@ static int take(co_task *self, sem_t *semaphore, struct moment until)
         struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, .until = until};
         error = cogo_lot_await(self, wait, false, attempt, semaphore);
     }
-    task_leave_hook(self);
+    task_step_out_of_hook(self);
+    if (error == EINTR)
+        hooks_of(self)->has_timeout = until.ns != NEVER;
+    return error;
+}
+
+static int take(co_task *self, sem_t *semaphore, struct moment until)
+{
+    int error;
+    do
+        error = await_count(self, semaphore, until);
+    while (hook_is_diverted(self) && cogo_hook_divert(self, error == EINTR) && error == EINTR);
     return (int)libc_result(-error);
 }
 
