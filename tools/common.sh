@@ -52,6 +52,17 @@ need() {
         say "Could not install them. As root, run: apt-get install ${missing[*]}"
 }
 
+# need_servers PACKAGE...: as need, but keeps Debian from starting them as services.
+need_servers() (
+    policy=/usr/sbin/policy-rc.d as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    if [[ ! -e $policy ]] && command -v dpkg >/dev/null && ! dpkg -s "$@" &>/dev/null; then
+        trap '"${as_root[@]}" rm -f "$policy"' EXIT
+        "${as_root[@]}" install -m 755 /dev/stdin "$policy" <<<$'#!/bin/sh\nexit 101'
+    fi
+    need "$@"
+)
+
 # quietly COMMAND...: shows the command's output only if it fails.
 quietly() {
     local output status=0
@@ -97,6 +108,13 @@ build_tsan() {
     configure "${TSAN_BUILD[@]}"
     say "Building the stress tests in build/tsan"
     quietly ninja -C build/tsan stress_programs
+}
+
+# The command, and the library that it preloads.
+build_cogo_run() {
+    configure run --buildtype=debugoptimized
+    say "Building cogo-run in build/run"
+    quietly ninja -C build/run lib/run/cogo-run
 }
 
 test_logs=()

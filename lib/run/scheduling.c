@@ -50,7 +50,7 @@ pthread_t cogo_thread_kernel_handle(struct thread *thread)
 {
     thread_lock(&thread->lock);
     pthread_t handle = thread->own_thread ? cogo_own_thread_handle(thread->own_thread)
-                                          : cogo_scheduler.workers->thread;
+                                          : cogo_first_worker_thread();
     thread_unlock(&thread->lock);
     return handle;
 }
@@ -66,7 +66,7 @@ static pthread_t for_reading(pthread_t handle)
 
 static bool has_kernel_thread(struct thread *thread)
 {
-    return !pthread_equal(cogo_thread_kernel_handle(thread), cogo_scheduler.workers->thread);
+    return !pthread_equal(cogo_thread_kernel_handle(thread), cogo_first_worker_thread());
 }
 
 static bool is_default_policy(struct thread *thread, int policy, const struct sched_param *given)

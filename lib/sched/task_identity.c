@@ -60,6 +60,11 @@ struct executor *cogo_identity_executor(const struct identity *identity)
                : NULL;
 }
 
+pthread_t cogo_first_worker_thread(void)
+{
+    return cogo_scheduler.workers->executor.thread;
+}
+
 pthread_t cogo_identity_thread(const struct identity *identity)
 {
     struct executor *executor = cogo_identity_executor(identity);

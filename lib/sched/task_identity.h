@@ -169,6 +169,8 @@ void cogo_identity_task_ends(struct executor *executor, co_task *self);
 struct executor *cogo_identity_executor(const struct identity *identity);
 /* That worker's thread, or else the caller. */
 pthread_t cogo_identity_thread(const struct identity *identity);
+/* It lasts for as long as the runtime runs. */
+pthread_t cogo_first_worker_thread(void);
 
 /* Whether a task that holds its identity has one to itself, unless it is pinned for life. It is
  * false until the runtime first starts. */
