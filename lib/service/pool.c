@@ -3,14 +3,15 @@
  * without the lock, and the cap holds meanwhile.
  *
  * Acquirers wait only while every place belongs to a caller. A place that comes back goes straight
- * to the oldest waiter, with its resource if it has one, so no newcomer can take it first.
+ * to the oldest waiter, with its resource if it has one, so no newcomer can take it first. It is
+ * only offered to a pinned waiter (sched/offer.h).
  *
  * Idle resources lie in a ring, in the order of their release. Acquirers take the newest, so those
  * that the load does not need grow old. A task, the reaper, runs while there are any, and destroys
  * them as they expire. */
 #include "base/memory.h"
+#include "sched/offer.h"
 #include "sched/spawn.h"
-#include "sched/wait.h"
 
 #include <cogo/pool.h>
 
@@ -20,7 +21,7 @@ struct place {
     int64_t released_at;
 };
 
-/* The outcomes of an acquirer's wait. With a resource, the waiter's `data` is that. */
+/* The outcomes of an acquirer's wait. With a resource, the task's `value` is that. */
 enum { GIVEN_RESOURCE, GIVEN_EMPTY_PLACE, CLOSED };
 
 struct co_pool {
@@ -75,18 +76,53 @@ static struct place take_oldest(co_pool *pool)
     return *place;
 }
 
+static offer_recall recall;
+
 /* Under the lock. Returns false if nobody waits. */
 static bool hand_over(co_pool *pool, int outcome, void *resource, struct task_list *claimed)
 {
     for (struct cogo_waiter *waiter; (waiter = pool->acquirers);) {
         waitq_remove(&pool->acquirers, waiter);
         if (wait_claim(waiter->task, outcome)) {
-            waiter->data = resource;
+            waiter->task->value = resource;
+            happens_before(&waiter->task->value);
+            if (outcome != CLOSED)
+                offer_make(waiter->task, recall);
             task_list_push(claimed, waiter->task);
             return true;
         }
     }
     return false;
+}
+
+/* Under the lock. Returns true if nobody waits, so that the resource is idle now. */
+static bool put_back(co_pool *pool, void *resource, struct task_list *claimed)
+{
+    if (hand_over(pool, GIVEN_RESOURCE, resource, claimed))
+        return false;
+    struct place *place = idle_place(pool, pool->stats.idle++);
+    bool timed = pool->config.idle_timeout || pool->config.check_after;
+    *place = (struct place){true, resource, timed ? clock_now() : 0};
+    happens_before(place);
+    pool->stats.in_use--;
+    return true;
+}
+
+/* This starts no reaper, as the task is going to take a resource if any is idle. Once the pool is
+ * closed nobody else wants the place, and the monitor cannot destroy what is in it. */
+static bool recall(co_task *task)
+{
+    co_pool *pool = offer_object(task);
+    struct task_list claimed = {0};
+    spin_lock(&pool->lock);
+    bool recalls = !pool->closed;
+    happens_after(&task->value);
+    if (recalls && offer_outcome(task) == GIVEN_RESOURCE)
+        put_back(pool, task->value, &claimed);
+    else if (recalls && !hand_over(pool, GIVEN_EMPTY_PLACE, NULL, &claimed))
+        pool->stats.in_use--;
+    unlock_and_wake(pool, claimed);
+    return recalls;
 }
 
 /* Gives back the caller's place, which has no resource. */
@@ -189,56 +225,66 @@ void co_pool_release(co_pool *pool, void *resource)
         return;
     }
     struct task_list claimed = {0};
-    bool needs_reaper = false;
-    if (!hand_over(pool, GIVEN_RESOURCE, resource, &claimed)) {
-        struct place *place = idle_place(pool, pool->stats.idle++);
-        bool timed = pool->config.idle_timeout || pool->config.check_after;
-        *place = (struct place){true, resource, timed ? clock_now() : 0};
-        happens_before(place);
-        pool->stats.in_use--;
-        needs_reaper = pool->config.idle_timeout && !pool->has_reaper;
-        pool->has_reaper |= needs_reaper;
-    }
+    bool is_idle = put_back(pool, resource, &claimed);
+    bool needs_reaper = is_idle && pool->config.idle_timeout && !pool->has_reaper;
+    pool->has_reaper |= needs_reaper;
     unlock_and_wake(pool, claimed);
     if (needs_reaper)
         start_reaper(pool);
 }
 
-/* Called with the lock, which it drops. */
+/* Under the lock. Returns 0, -EPIPE, or -EAGAIN if every place belongs to a caller. */
+static int try_place(co_pool *pool, struct place *place)
+{
+    if (pool->closed)
+        return -EPIPE;
+    if (pool->stats.idle)
+        *place = take_newest(pool);
+    else if (pool->stats.in_use < (uint64_t)pool->config.max_resources)
+        pool->stats.in_use++;
+    else
+        return -EAGAIN;
+    return 0;
+}
+
+/* Called with the lock, which it drops. A waiter whose place was recalled goes to the front. */
 static int await_place(co_pool *pool, co_task *self, int64_t deadline, struct place *place)
 {
     pool->stats.waiters++;
     pool->stats.waits++;
-    struct cogo_waiter *waiter = wait_enqueue(self, &pool->acquirers, WAIT_SEMAPHORE, pool, true);
-    spin_unlock(&pool->lock);
-    int outcome = cogo_wait_park(self, deadline);
-    spin_lock(&pool->lock);
-    waitq_remove(&pool->acquirers, waiter);
+    int error = -EAGAIN;
+    for (bool recalled = false; error == -EAGAIN; recalled = true) {
+        wait_enqueue(self, &pool->acquirers, WAIT_SEMAPHORE, pool, true);
+        if (recalled)
+            pool->acquirers = &self->waiter;
+        spin_unlock(&pool->lock);
+        int outcome = offer_park(self, deadline);
+        spin_lock(&pool->lock);
+        waitq_remove(&pool->acquirers, &self->waiter);
+        if (outcome == GIVEN_RESOURCE)
+            *place = (struct place){true, self->value, clock_now()};
+        if (outcome == OFFER_RECALLED)
+            error = try_place(pool, place);
+        else
+            error = outcome == CLOSED ? -EPIPE : outcome < 0 ? outcome : 0;
+    }
     pool->stats.waiters--;
-    if (outcome == GIVEN_RESOURCE)
-        *place = (struct place){true, waiter->data, clock_now()};
     unlock_and_wake(pool, (struct task_list){0});
-    return outcome == CLOSED ? -EPIPE : outcome < 0 ? outcome : 0;
+    return error;
 }
 
 /* *place comes in empty. */
 static int take_place(co_pool *pool, co_task *self, int64_t deadline, struct place *place)
 {
     int max_waiters = pool->config.max_waiters;
-    int error = 0;
     spin_lock(&pool->lock);
-    if (pool->closed) {
-        error = -EPIPE;
-    } else if (pool->stats.idle) {
-        *place = take_newest(pool);
-    } else if (pool->stats.in_use < (uint64_t)pool->config.max_resources) {
-        pool->stats.in_use++;
-    } else if (max_waiters && (int64_t)pool->stats.waiters >= max_waiters) {
+    int error = try_place(pool, place);
+    if (error == -EAGAIN && max_waiters && (int64_t)pool->stats.waiters >= max_waiters) {
         pool->stats.refusals++;
         error = -EBUSY;
-    } else if (deadline_has_passed(deadline)) {
+    } else if (error == -EAGAIN && deadline_has_passed(deadline)) {
         error = -ETIMEDOUT;
-    } else {
+    } else if (error == -EAGAIN) {
         return await_place(pool, self, deadline, place);
     }
     spin_unlock(&pool->lock);

@@ -1,6 +1,7 @@
 /* A token bucket with a queue. Only the first waiter sets a timer, for the moment at which its
  * tokens will be there. Whoever then holds the lock serves all that can be served, and wakes the
- * new first waiter so that it sets its own.
+ * new first waiter so that it sets its own. A pinned waiter may be kept from that by a hog, so
+ * each one behind it also sets a timer, for the latest moment at which its own turn can come.
  *
  * While anybody waits, the bucket fills beyond its burst: those tokens are owed to the waiters, and
  * a late timer must not lower the rate.
@@ -8,6 +9,7 @@
  * A waiter keeps its place in the queue from one park to the next. No claim can be stale, because
  * the task waits for nothing else in between. */
 #include "base/memory.h"
+#include "sched/operations.h"
 #include "sched/wait.h"
 
 #include <cogo/rate.h>
@@ -22,6 +24,8 @@ struct co_rate {
     int64_t filled_at;
     struct cogo_waiter *waiters; /* a waiter's flags are its count; off the queue, it is served */
     struct cogo_waiter *timing;  /* the waiter that knows that it is first */
+    int64_t granted, owed;       /* the tokens that waiters have had, and those that they want */
+    int64_t pinned_through;      /* no waiter is pinned once so many have been granted */
 };
 
 static bool is_valid(double per_second, int burst)
@@ -44,6 +48,8 @@ static void serve(co_rate *rate, struct task_list *claimed)
         if (!served)
             return;
         rate->tokens -= first->flags;
+        rate->granted += first->flags;
+        rate->owed -= first->flags;
         waitq_remove(&rate->waiters, first);
     }
     if (rate->tokens > rate->burst)
@@ -57,11 +63,11 @@ static void unlock_and_wake(co_rate *rate, struct task_list claimed)
 }
 
 /* When there will be `count` tokens, which is more than there are. */
-static int64_t due(const co_rate *rate, int count)
+static int64_t due(const co_rate *rate, int64_t count)
 {
     if (rate->per_second <= 0)
         return NEVER;
-    double ns = (count - rate->tokens) * SECOND / rate->per_second;
+    double ns = ((double)count - rate->tokens) * SECOND / rate->per_second;
     return ns < (double)(NEVER / 2) ? rate->filled_at + (int64_t)ns + 1 : NEVER;
 }
 
@@ -77,17 +83,29 @@ static int try_take(co_rate *rate, int count, struct task_list *claimed)
     return 0;
 }
 
+static bool may_have_pinned_waiters(const co_rate *rate)
+{
+    return rate->pinned_through > rate->granted;
+}
+
 /* Called with the lock, which it drops. */
 static int await_tokens(co_rate *rate, co_task *self, int count, int64_t deadline,
                         struct task_list claimed)
 {
     struct cogo_waiter *waiter = wait_enqueue(self, &rate->waiters, WAIT_SEMAPHORE, rate, true);
     waiter->flags = count;
+    bool is_behind_pinned = may_have_pinned_waiters(rate);
+    rate->owed += count;
+    int64_t through = rate->granted + rate->owed;
+    if (task_is_pinned(self))
+        rate->pinned_through = through;
     for (;;) {
         int64_t until = deadline;
         if (rate->waiters == waiter) {
             rate->timing = waiter;
             until = earlier(deadline, due(rate, count));
+        } else if (is_behind_pinned) {
+            until = earlier(deadline, due(rate, through - rate->granted));
         }
         unlock_and_wake(rate, claimed);
         int error = cogo_wait_park(self, until);
@@ -104,6 +122,7 @@ static int await_tokens(co_rate *rate, co_task *self, int count, int64_t deadlin
         }
         if (error) {
             waitq_remove(&rate->waiters, waiter);
+            rate->owed -= count;
             if (rate->timing == waiter)
                 rate->timing = NULL;
             serve(rate, &claimed);
@@ -142,6 +161,16 @@ int co_rate_tryacquire(co_rate *rate, int count)
     return error;
 }
 
+/* They keep their places, and set their timers anew. */
+static void claim_all(co_rate *rate, struct task_list *claimed)
+{
+    for (struct cogo_waiter *waiter = rate->waiters; waiter;) {
+        if (wait_claim(waiter->task, 0))
+            task_list_push(claimed, waiter->task);
+        waiter = waiter->next == rate->waiters ? NULL : waiter->next;
+    }
+}
+
 int co_rate_set(co_rate *rate, double per_second, int burst)
 {
     if (!rate || !is_valid(per_second, burst))
@@ -153,6 +182,8 @@ int co_rate_set(co_rate *rate, double per_second, int burst)
     rate->burst = burst;
     rate->timing = NULL;
     serve(rate, &claimed);
+    if (may_have_pinned_waiters(rate))
+        claim_all(rate, &claimed);
     unlock_and_wake(rate, claimed);
     return 0;
 }

@@ -174,6 +174,46 @@ GATE(the_turn_of_a_once, false, begin_failing_call(),
      CHECK(!co_once_call(&once, fail_when_told, NULL, CO_FOREVER)),
      (co_waitgroup_done(&may_fail), join(first_caller)))
 
+static co_pool *pool;
+static void *borrowed;
+
+static int make_resource(void *context, void **resource)
+{
+    *resource = context;
+    return 0;
+}
+
+static void exhaust_pool(void)
+{
+    co_pool_free(pool);
+    co_pool_config config = {.create = make_resource, .context = &pool, .max_resources = 1};
+    CHECK_EQUAL(co_pool_new(&pool, &config), 0);
+    CHECK_EQUAL(co_pool_acquire(pool, &borrowed, CO_NOWAIT), 0);
+}
+
+static void use_resource(void)
+{
+    void *resource = NULL;
+    CHECK_EQUAL(co_pool_acquire(pool, &resource, CO_FOREVER), 0);
+    CHECK(resource == &pool);
+    co_pool_release(pool, resource);
+}
+
+GATE(a_resource, false, exhaust_pool(), use_resource(), co_pool_release(pool, borrowed))
+GATE(an_empty_place, false, exhaust_pool(), use_resource(), co_pool_discard(pool, borrowed))
+
+static co_rate *rate;
+
+static void stop_tokens(void)
+{
+    co_rate_free(rate);
+    CHECK_EQUAL(co_rate_new(&rate, 0, 1), 0);
+    CHECK_EQUAL(co_rate_tryacquire(rate, 1), 0);
+}
+
+GATE(the_timer_of_a_rate, false, stop_tokens(), CHECK(!co_rate_acquire(rate, 1, CO_FOREVER)),
+     co_rate_set(rate, 100, 1))
+
 static pthread_mutex_t libc_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t libc_rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t libc_cond = PTHREAD_COND_INITIALIZER;
