@@ -4,8 +4,8 @@
 
 #include <cogo/mutex.h>
 
-/** Valid when zeroed, and needs no destructor. One that is waited on must not lie in a shared
- * stack. */
+/** Valid when zeroed, and needs no destructor. It may be freed as soon as all of its waiters have
+ * been signalled. One that is waited on must not lie in a shared stack. */
 typedef struct co_cond {
     uint64_t word;
     struct cogo_waiter *waiters;

@@ -157,7 +157,8 @@ static void run_mix(enum kind kind, unsigned seed)
     /* On one thread the system's scheduler has no say. Each waiter ahead, and the latecomer itself,
      * is passed over for a millisecond and then once more. */
     if (config.workers == 1 && !has_thread && mix.habit == SLEEPS)
-        cr_assert_leq(overtaken, greedy * (1000 / HOLD_US + 3));
+        cr_assert_leq(overtaken, greedy * (1000 / HOLD_US + 3), "%d rounds of %d others",
+                      (int)overtaken, greedy);
 
     if (has_thread)
         pthread_join(thread, NULL);

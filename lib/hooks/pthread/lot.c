@@ -1,12 +1,14 @@
 #include "hooks/pthread/lot.h"
 
 #include "base/sys.h"
-#include "hooks/pthread/lot_queues.h"
+#include "sched/address_queues.h"
 
 #define STARVING MILLISECOND
 /* The monitor recalls a reservation from a stuck worker. Nobody watches a libco thread, though, and
  * an unpinned waiter finds no worker if all are stuck and there are no spares. */
 #define LONGEST_RESERVATION (100 * MILLISECOND)
+#define LONGEST_POLL (10 * MILLISECOND)
+#define POLL_SHARE (50 * MICROSECOND)
 
 /* A signal handler cannot wait for a lock, as its own thread may hold one. It sets MISSED instead,
  * and the holder then wakes every waiter in the bucket that can bear it. */
@@ -98,11 +100,13 @@ static void end_reservation(struct bucket *bucket, const void *address)
 /* Which of the waiters that a release wakes are given more than a turn to try. */
 enum favour { FAVOUR_NOBODY, FAVOUR_STARVING, FAVOUR_ANYBODY };
 
-static enum lot_outcome grant(struct bucket *bucket, const struct lot_release *release, int flags)
+static enum lot_outcome grant(struct bucket *bucket, const struct lot_release *release,
+                              const struct cogo_waiter *waiter)
 {
-    if (release->handover)
+    /* A late poster may find that its semaphore's memory has become another kind of object. */
+    if (release->handover && load_relaxed(&waiter->task->reason) == WAIT_SEMAPHORE)
         return release->handover->take((void *)release->address) ? LOT_HANDED_OVER : LOT_WOKEN;
-    if (!(flags & LOT_RESERVES) || reserved_for(bucket))
+    if (!(waiter->flags & LOT_RESERVES) || reserved_for(bucket))
         return LOT_WOKEN;
     store_relaxed(&bucket->reserved_until, clock_now() + LONGEST_RESERVATION);
     store_relaxed(&bucket->reserved, release->address);
@@ -111,7 +115,12 @@ static enum lot_outcome grant(struct bucket *bucket, const struct lot_release *r
 
 static offer_recall recall;
 
-/* A waiter's `outcome` is its bit set. */
+/* 0 stands for all. */
+static uint32_t bits_of(const struct cogo_waiter *waiter)
+{
+    return waiter->flags & LOT_COMPETES ? 0 : (uint32_t)waiter->outcome;
+}
+
 static int claim(struct bucket *bucket, const struct lot_release *release, enum favour favour,
                  struct task_list *claimed)
 {
@@ -121,14 +130,14 @@ static int claim(struct bucket *bucket, const struct lot_release *release, enum 
     int count = 0;
     for (struct cogo_waiter *waiter; (waiter = next) && count < release->most;) {
         next = waiter == newest ? NULL : waiter->next;
-        if (release->bits && waiter->outcome && !(release->bits & (uint32_t)waiter->outcome))
+        if (release->bits && bits_of(waiter) && !(release->bits & bits_of(waiter)))
             continue;
         bool others_wait = dequeue(bucket, link, waiter);
         co_task *task = waiter->task;
         if (!wait_claim(task, LOT_WOKEN))
             continue;
         if (favour == FAVOUR_ANYBODY || (favour == FAVOUR_STARVING && waiter->flags & LOT_STARVING))
-            task->outcome = (int)grant(bucket, release, waiter->flags);
+            task->outcome = (int)grant(bucket, release, waiter);
         if (release->handover && task->outcome == LOT_HANDED_OVER)
             offer_make(task, release->handover->give_back);
         else if (task->outcome == LOT_RESERVED || (others_wait && release->most != EVERYONE))
@@ -194,7 +203,7 @@ static bool recall(co_task *task)
         end_reservation(bucket, address);
         claim_one(bucket, lot_other_queue(address), FAVOUR_NOBODY, &claimed);
     }
-    struct lot_release release = {address, 1, (uint32_t)task->waiter.outcome, NULL};
+    struct lot_release release = {address, 1, bits_of(&task->waiter), NULL};
     /* The bit set of the futex's wake is not known any more, so any waiter might have been next. */
     if (release.bits && release.bits != UINT32_MAX)
         release.most = EVERYONE;
@@ -299,24 +308,36 @@ bool cogo_lot_has_sharing_task(const void *address)
     return found;
 }
 
-/* A waiter that competes leaves the polling to the one ahead of it, unless a hog could keep that
- * one from running and not this one. */
+/* A waiter that competes leaves the polling to the oldest, unless a hog could keep the waiter ahead
+ * of it from running and not this one. */
 static bool must_poll(const struct cogo_waiter *oldest, const struct cogo_waiter *waiter)
 {
     const co_task *ahead = waiter->previous->task;
     return !(waiter->flags & LOT_COMPETES) || waiter == oldest ||
+           !(oldest->flags & LOT_IS_POLLING) ||
            (task_is_pinned(ahead) &&
             !(task_is_pinned(waiter->task) &&
               load_relaxed(&ahead->executor) == load_relaxed(&waiter->task->executor)));
 }
 
-/* The longest interval grows with the number of pollers, to bound the time that they take up. A
- * waiter that does not compete returns to the program each time, and so starts with that one. */
+/* The intervals grow with the number of pollers, which bounds the time that polling takes up. A
+ * waiter that does not compete returns to the program each time, and so starts with the longest. */
 static int64_t next_interval(const struct lot_wait *wait)
 {
-    int64_t longest = earlier(10 * MILLISECOND + load_relaxed(&pollers) * 20 * MICROSECOND, SECOND);
-    return wait->flags & LOT_COMPETES ? earlier(2 * wait->look_again + 50 * MICROSECOND, longest)
-                                      : longest;
+    int64_t doubled = 2 * wait->look_again + 50 * MICROSECOND;
+    int64_t own = wait->flags & LOT_COMPETES ? earlier(doubled, LONGEST_POLL) : LONGEST_POLL;
+    return own + load_relaxed(&pollers) * POLL_SHARE;
+}
+
+/* For a waiter that was woken in vain: the first one that came after it, or NULL if none did. Those
+ * that came before it were woken at about the same time, and so are few. */
+static struct cogo_waiter *first_later(struct cogo_waiter *oldest, uint32_t arrival)
+{
+    enum { FARTHEST = 16 };
+    struct cogo_waiter *each = oldest;
+    for (int i = 0; each && i < FARTHEST && (int32_t)(arrival - (uint32_t)each->outcome) > 0; i++)
+        each = each->next == oldest ? NULL : each->next;
+    return each;
 }
 
 static void enqueue(struct bucket *bucket, co_task *self, struct lot_wait *wait,
@@ -329,12 +350,17 @@ static void enqueue(struct bucket *bucket, co_task *self, struct lot_wait *wait,
         wait->flags |= LOT_POLLS;
     void **link = queue_find(&bucket->queues, wait->address);
     struct cogo_waiter *oldest = *link;
-    struct cogo_waiter *waiter = wait_enqueue(self, &oldest, wait->reason, wait->address, false);
+    struct cogo_waiter *later =
+        wait->flags & LOT_HAS_TRIED ? first_later(oldest, wait->bits) : NULL;
+    /* The queue is a ring, so its end lies just before whichever waiter is taken for its start. */
+    struct cogo_waiter *start = later ? later : oldest;
+    struct cogo_waiter *waiter = wait_enqueue(self, &start, wait->reason, wait->address, false);
     waiter->flags = wait->flags;
     waiter->outcome = (int)wait->bits;
-    queue_replace(link, wait->flags & LOT_HAS_TRIED ? waiter : oldest);
+    queue_replace(link, later == oldest ? waiter : oldest);
 
     wait->polls = wait->flags & LOT_POLLS && must_poll(*link, waiter);
+    waiter->flags |= wait->polls ? LOT_IS_POLLING : 0;
     if (wait->polls)
         wait->look_again = next_interval(wait);
     else
@@ -404,6 +430,7 @@ enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
         if (queued && wait->look_again && !must_look_again(bucket, wait, *link, &self->waiter)) {
             wait->look_again = 0;
             wait->polls = false;
+            self->waiter.flags &= ~LOT_IS_POLLING;
         }
         bool stays = queued && !late && !wait->look_again && outcome == -ETIMEDOUT;
         if (stays)
@@ -433,6 +460,7 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
 {
     int flags = wait.flags | LOT_RETRIES | LOT_COMPETES | (polls ? LOT_POLLS : 0);
     int64_t began = clock_now();
+    wait.bits = (uint32_t)(began / MICROSECOND);
     task_enter_hook(self);
     for (enum lot_outcome outcome = LOT_WOKEN;;) {
         bool late = cogo_moment_has_passed(wait.until);

@@ -9,7 +9,7 @@
  * The count is seq_cst on both sides, so the try succeeds or the releaser finds the waiter. The lot
  * touches an object only for a waiter, so the object may be freed as soon as it has been released.
  *
- * A woken waiter competes with running tasks, and goes back to the front if it loses. Once it has
+ * A woken waiter competes with running tasks, and goes back to its place if it loses. Once it has
  * waited for a millisecond it is starving. The next release then reserves the lock for it, which
  * keeps others from trying, or takes the semaphore on its behalf. A pinned waiter is only offered
  * these, or its turn to try (sched/offer.h). */
@@ -30,14 +30,15 @@ enum {
     LOT_RESERVES = 4,   /* those who take the object honour a reservation */
     LOT_SHARES = 8,     /* once it has the object, the next waiter can have it too */
     LOT_COMPETES = 16,  /* it is in cogo_lot_await, which also sets the next two */
-    LOT_HAS_TRIED = 32, /* it has been in the queue before, and goes to the front */
+    LOT_HAS_TRIED = 32, /* it has been in the queue before, and goes back to its place */
     LOT_STARVING = 64,
+    LOT_IS_POLLING = 128, /* set as it queues up */
 };
 
 struct bucket {
     _Alignas(32) _Atomic uint32_t lock;
     _Atomic uint32_t waiters; /* those in a queue, and those between enter and leave */
-    void *queues;             /* see lot_queues.h */
+    void *queues;             /* see sched/address_queues.h */
     /* An address whose starving waiter is on its way. Both are changed under the lock. */
     _Atomic(const void *) reserved;
     _Atomic int64_t reserved_until;
@@ -135,7 +136,7 @@ struct lot_wait {
     enum wait_reason reason;
     struct moment until;
     int flags;
-    uint32_t bits; /* of a futex wait */
+    uint32_t bits; /* of a futex wait; cogo_lot_await keeps the time of its arrival here */
 
     /* The lot's. Above 0 if the wait ends after so many nanoseconds without a wake-up. */
     int64_t look_again;

@@ -1,4 +1,5 @@
-/* The queues of one bucket of the lot, which are all used under its lock.
+/* Wait queues that are found by the address of their object, and never touch the object. One tree
+ * of them makes a bucket of a table, and is used under that bucket's lock.
  *
  * The oldest waiter of each address is a node of a digital search tree: at depth n, bit n of the
  * address's hash chooses the branch. Such a tree stays shallow without being balanced, and needs no
