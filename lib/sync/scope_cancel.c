@@ -151,19 +151,17 @@ static void interrupt_owner(co_scope *scope, co_scope **work)
         inner = next;
     }
     happens_before(cancellation_token(owner));
-    uint8_t uncancelled = 0;
     /* Seq_cst: see wait_begin. */
-    atomic_compare_exchange_strong(&owner->cancelled, &uncancelled, CANCELLED_BY_SCOPE);
+    atomic_fetch_or(&owner->cancelled, CANCELLED_BY_SCOPE);
     spin_unlock(&owner->lock);
     cogo_wait_interrupt(owner);
 }
 
 void cogo_scope_end_interruption(co_scope *scope)
 {
-    uint8_t interrupted = CANCELLED_BY_SCOPE;
     if (!--scope->stack->interruptions)
-        atomic_compare_exchange_strong_explicit(&scope->owner->cancelled, &interrupted, 0,
-                                                memory_order_relaxed, memory_order_relaxed);
+        atomic_fetch_and_explicit(&scope->owner->cancelled, (uint8_t)~CANCELLED_BY_SCOPE,
+                                  memory_order_relaxed);
 }
 
 static void fail(co_scope *scope, enum severity severity, int error)

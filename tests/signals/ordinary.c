@@ -81,6 +81,43 @@ SIGNAL_TEST(ordinary, a_handler_jumps_out_of_a_wait, false)
     }
 }
 
+static co_scope *scope;
+static co_mutex held_by_main;
+
+/* The mutex keeps the task from making its jump until the scope has been cancelled. */
+static void *jump_in_scope(void *ends_scope_first)
+{
+    scope = co_scope_begin(0);
+    if (!sigsetjmp(way_out, true)) {
+        co_mutex_lock(&held_by_main);
+        co_mutex_unlock(&held_by_main);
+        CHECK(!ends_scope_first || co_scope_end(scope) == -ECANCELED);
+        usleep(1);
+        return "there was no jump";
+    }
+    CHECK(ends_scope_first || (co_cancelled() && co_scope_end(scope) == -ECANCELED));
+    CHECK(!co_cancelled());
+    return NULL;
+}
+
+SIGNAL_TEST(ordinary, a_pending_jump_and_a_failed_scope_leave_each_other_alone, false)
+{
+    handle(SIGUSR1, jump, 0);
+    for (int fails_first = 0; fails_first < 2; fails_first++) {
+        co_mutex_lock(&held_by_main);
+        co_task *task = spawn(jump_in_scope, AS_POINTER(fails_first));
+        await_parked(task);
+        if (fails_first)
+            co_scope_cancel(scope);
+        change_mask(SIG_UNBLOCK, SIGUSR1);
+        CHECK(!raise(SIGUSR1));
+        change_mask(SIG_BLOCK, SIGUSR1);
+        co_scope_cancel(scope);
+        co_mutex_unlock(&held_by_main);
+        CHECK_EQUAL(join(task), 0);
+    }
+}
+
 static void jump_within(int number)
 {
     jmp_buf inner;
