@@ -35,12 +35,20 @@ void cogo_router_count(uint64_t admitted, int change)
         router_offer(admitted);
 }
 
+/* The handler returns to the mask that blocks everything. A plain change of mask would also let in
+ * a signal that is sent meanwhile, when no task may admit it any more. */
+static void let_in_once(int number)
+{
+    uint64_t others = kernel_mask(SIG_BLOCK, 0) & ~signal_bit(number);
+    sys(SYS_ppoll, NULL, 0, &(struct timespec){0}, &others, sizeof others);
+}
+
 static enum routing route(int number)
 {
     enum routing routing = cogo_own_signals_route(number);
     if (routing != NO_TAKER || !atomic_load(&router.admitters[number - 1]))
         return routing;
-    kernel_mask(SIG_SETMASK, kernel_mask(SIG_UNBLOCK, signal_bit(number)));
+    let_in_once(number);
     return ROUTED;
 }
 

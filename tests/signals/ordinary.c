@@ -226,6 +226,37 @@ SIGNAL_TEST(ordinary, a_parked_task_lets_in_what_the_workers_block, true)
     CHECK_EQUAL(sigwaitinfo(&set, NULL), SIGUSR1);
 }
 
+static atomic_bool may_return;
+
+static void count_and_linger(int number)
+{
+    count_run(number);
+    while (!may_return)
+        poll(NULL, 0, 1);
+}
+
+SIGNAL_TEST(ordinary, a_signal_stays_pending_though_the_last_one_is_still_handled, true)
+{
+    runs = 0;
+    may_return = false;
+    CHECK(!sem_init(&semaphore, 0, 0));
+    handle(SIGUSR1, count_and_linger, 0);
+    co_task *task = spawn(admit_and_park, NULL);
+    await_parked(task);
+    kill(getpid(), SIGUSR1);
+    CHECK(!sem_wait(&semaphore));
+    co_cancel(task);
+    join(task);
+    kill(getpid(), SIGUSR1);
+    may_return = true;
+    stop_runtime();
+    start_runtime(1, 0);
+
+    sigset_t set;
+    CHECK(runs == 1 && !sigpending(&set) && sigismember(&set, SIGUSR1));
+    CHECK_EQUAL(sigwaitinfo(&set, NULL), SIGUSR1);
+}
+
 Test(ordinary, every_call_that_installs_a_handler_gives_the_old_one_back)
 {
     struct sigaction action;
