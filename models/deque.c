@@ -21,6 +21,22 @@ static void push(int index)
     deque_push(&deque, &items[index]);
 }
 
+static void set_up_grown(void)
+{
+    set_up();
+    for (int i = 0; i < 3; i++)
+        push(i);
+}
+
+/* Only the slots that the thief can reach, since a store buffer has little room. */
+void cogo_discard(void *start, size_t size)
+{
+    (void)size;
+    _Atomic(void *) *slots = start;
+    for (int i = 0; i < 2; i++)
+        store_relaxed(&slots[i], NULL);
+}
+
 static bool take(struct item *item)
 {
     if (item) {
@@ -45,6 +61,14 @@ static void wrap_and_grow(void)
     take(deque_pop(&deque));
 }
 
+static void shrink_and_push(void)
+{
+    while (take(deque_pop(&deque)))
+        continue;
+    cogo_deque_shrink(&deque);
+    push(3);
+}
+
 static void steal(void)
 {
     take(cogo_deque_steal(&deque));
@@ -67,5 +91,6 @@ static void at_rest(void)
 const struct scenario model_scenarios[] = {
     {"last-item", set_up, {push_and_pop, steal, steal}, at_rest},
     {"growth", set_up, {wrap_and_grow, steal_twice}, at_rest},
+    {"shrinking", set_up_grown, {shrink_and_push, steal_twice}, at_rest},
     {0},
 };

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 THREAD_LOCAL int cogo_allocation_depth;
@@ -72,6 +73,15 @@ void cogo_free(void *block)
     int saved = cogo_allocation_begin();
     free(block);
     cogo_allocation_end(saved);
+}
+
+void cogo_discard(void *start, size_t size)
+{
+    uintptr_t page = getauxval(AT_PAGESZ);
+    uintptr_t first = ((uintptr_t)start + page - 1) & -page;
+    uintptr_t end = ((uintptr_t)start + size) & -page;
+    if (first < end)
+        sys(SYS_madvise, first, end - first, MADV_DONTNEED);
 }
 
 void cogo_move(void *to, const void *from, size_t size)

@@ -10,6 +10,9 @@ void *cogo_realloc(void *block, size_t size);
 void *cogo_alloc_aligned(size_t size);
 void cogo_free(void *block);
 
+/* Gives the whole pages in part of a block back to the system. Their contents are lost. */
+void cogo_discard(void *start, size_t size);
+
 /* Around any other call of the runtime's that allocates. The second takes the result of the first.
  * In between the count is above 0, and the hooks do not switch tasks inside the allocator. */
 int cogo_allocation_begin(void);

@@ -2,11 +2,11 @@
 
 #include "base/memory.h"
 
-static struct deque_ring *new_ring(int64_t capacity, struct deque_ring *outgrown)
+static struct deque_ring *new_ring(int64_t capacity)
 {
     struct deque_ring *ring = cogo_alloc(sizeof *ring + (size_t)capacity * sizeof ring->slots[0]);
     if (ring) {
-        ring->outgrown = outgrown;
+        ring->larger = NULL;
         ring->mask = capacity - 1;
     }
     return ring;
@@ -14,7 +14,7 @@ static struct deque_ring *new_ring(int64_t capacity, struct deque_ring *outgrown
 
 bool cogo_deque_init(struct deque *deque, int64_t capacity)
 {
-    struct deque_ring *ring = new_ring(capacity, NULL);
+    struct deque_ring *ring = deque->first = new_ring(capacity);
     atomic_init(&deque->top, 0);
     atomic_init(&deque->bottom, 0);
     atomic_init(&deque->ring, ring);
@@ -23,8 +23,8 @@ bool cogo_deque_init(struct deque *deque, int64_t capacity)
 
 void cogo_deque_destroy(struct deque *deque)
 {
-    for (struct deque_ring *ring = load_relaxed(&deque->ring), *next; ring; ring = next) {
-        next = ring->outgrown;
+    for (struct deque_ring *ring = deque->first, *next; ring; ring = next) {
+        next = ring->larger;
         cogo_free(ring);
     }
 }
@@ -32,7 +32,9 @@ void cogo_deque_destroy(struct deque *deque)
 struct deque_ring *cogo_deque_grow(struct deque *deque, int64_t top, int64_t bottom)
 {
     struct deque_ring *old = load_relaxed(&deque->ring);
-    struct deque_ring *ring = new_ring(2 * (old->mask + 1), old);
+    if (!old->larger)
+        old->larger = new_ring(2 * (old->mask + 1));
+    struct deque_ring *ring = old->larger;
     if (!ring)
         return NULL;
     for (int64_t i = top; i < bottom; i++)
@@ -40,6 +42,14 @@ struct deque_ring *cogo_deque_grow(struct deque *deque, int64_t top, int64_t bot
     /* Release: pairs with the thief's load of the ring. */
     atomic_store_explicit(&deque->ring, ring, memory_order_release);
     return ring;
+}
+
+void cogo_deque_shrink(struct deque *deque)
+{
+    /* Relaxed: a thief that can still succeed has seen a later push, which publishes this too. */
+    store_relaxed(&deque->ring, deque->first);
+    for (struct deque_ring *ring = deque->first->larger; ring; ring = ring->larger)
+        cogo_discard(ring->slots, (size_t)(ring->mask + 1) * sizeof ring->slots[0]);
 }
 
 void *cogo_deque_steal(struct deque *deque)

@@ -3,15 +3,22 @@
  *
  * Pop lowers bottom and then reads top; steal reads top and then bottom. Those four accesses are
  * seq_cst, so the two cannot both miss the other, and a CAS on top settles who has the last item.
- * A thief may still be reading an outgrown ring, so rings are kept until the deque is destroyed;
- * together they are smaller than the current one. */
+ *
+ * A thief may still be reading a ring that is no longer in use, so rings stay allocated until the
+ * deque is destroyed. But the last item always leaves by a CAS on top. So once the deque has been
+ * empty, a thief that began earlier is sure to lose its own CAS, and what it reads does not matter.
+ * At that moment a large deque goes back to its first ring, and gives up the others' pages. */
 #pragma once
 
 #include "arch/compiler.h"
 #include "base/chaos.h"
 
+/* A ring with more slots than this is given up. Growing it again costs little beside that many
+ * tasks. */
+enum { DEQUE_KEPT_SLOTS = 16384 };
+
 struct deque_ring {
-    struct deque_ring *outgrown;
+    struct deque_ring *larger; /* only the owner uses it */
     int64_t mask;
     _Atomic(void *) slots[];
 };
@@ -20,12 +27,15 @@ struct deque {
     CACHE_ALIGNED _Atomic int64_t top;
     CACHE_ALIGNED _Atomic int64_t bottom;
     _Atomic(struct deque_ring *) ring;
+    struct deque_ring *first;
 };
 
 /* `capacity` is a power of two. Returns false when there is no memory. */
 bool cogo_deque_init(struct deque *deque, int64_t capacity);
 void cogo_deque_destroy(struct deque *deque);
 struct deque_ring *cogo_deque_grow(struct deque *deque, int64_t top, int64_t bottom);
+/* For the owner of an empty deque. */
+COLD void cogo_deque_shrink(struct deque *deque);
 
 /* Returns NULL if the deque is empty, or if someone else took the top item first. */
 void *cogo_deque_steal(struct deque *deque);
@@ -61,6 +71,13 @@ static inline bool deque_push(struct deque *deque, void *item)
     return true;
 }
 
+/* For the owner of an empty deque. */
+static inline void deque_trim(struct deque *deque)
+{
+    if (unlikely(load_relaxed(&deque->ring)->mask >= DEQUE_KEPT_SLOTS))
+        cogo_deque_shrink(deque);
+}
+
 static inline void *deque_pop(struct deque *deque)
 {
     int64_t bottom = load_relaxed(&deque->bottom) - 1;
@@ -77,5 +94,6 @@ static inline void *deque_pop(struct deque *deque)
         item = NULL;
     /* Release: pairs with a thief's load of bottom, as every store to it must. */
     atomic_store_explicit(&deque->bottom, bottom + 1, memory_order_release);
+    deque_trim(deque);
     return item;
 }
