@@ -126,9 +126,10 @@ int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_s
     return 0;
 }
 
-int cogo_context_start(context *save, void *top, void *arg, struct context_exit (*entry)(void *))
+int cogo_context_start(context *save, void *top, void *arg, void *(*entry)(void *),
+                       struct context_exit (*finish)(void *))
 {
-    (void)save, (void)top, (void)arg, (void)entry;
+    (void)save, (void)top, (void)arg, (void)entry, (void)finish;
     model_fail("the task is started again");
 }
 

@@ -12,7 +12,7 @@ static co_waitgroup arrived;
 static void stop_at(int gate)
 {
     co_waitgroup_done(&arrived);
-    must(co_chan_recv(gates[gate], NULL, CO_FOREVER), "co_chan_recv");
+    receive_word(gates[gate]);
 }
 
 /* Spawns the tasks, waits until all have come to the first gate, and returns the bytes taken. */

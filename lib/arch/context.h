@@ -19,10 +19,12 @@ struct context_exit {
 int cogo_context_switch(context *save, context to, int value, _Atomic _Bool *on_stack);
 
 /* Suspends the caller into *save and calls entry(arg) on the stack that ends at `top`, which is
- * 16-byte aligned. Unwinders stop there. Calls and returns stay paired if the entry function exits
- * to its starter, so the processor predicts them. */
-int cogo_context_start(context *save, void *top, void *arg,
-                       struct context_exit (*entry)(void *arg));
+ * 16-byte aligned. Unwinders stop there. It then calls `finish` with the result; that may be NULL
+ * if `entry` never returns. They are two functions so that `entry` can end in a tail call, and
+ * leave no frame behind. Calls and returns stay paired if `finish` exits to the starter, so the
+ * processor predicts them. */
+int cogo_context_start(context *save, void *top, void *arg, void *(*entry)(void *arg),
+                       struct context_exit (*finish)(void *result));
 
 /* Supplied by the user of this file: the personality routine of a started stack's outermost frame.
  * `actions` and the result are those of <unwind.h>, and it needs no further arguments. */

@@ -78,7 +78,9 @@ function cogo_context_start
     .cfi_undefined x30
     mov x29, xzr
     mov x0, x2
+    mov x19, x4
     blr x3
+    blr x19
     mov sp, x0
     mov x0, x1
     mrs x9, fpcr

@@ -21,7 +21,8 @@ struct frame {
 };
 
 struct launch {
-    struct context_exit (*entry)(void *arg);
+    void *(*entry)(void *arg);
+    struct context_exit (*finish)(void *result);
     void *arg;
 };
 
@@ -57,15 +58,17 @@ static void run(unsigned high, unsigned low)
 #if defined(__GCC_HAVE_DWARF2_CFI_ASM) && !defined(__arm__)
     __asm__(".cfi_personality 0x1b, cogo_context_unwound"); /* a signed offset of 4 bytes */
 #endif
-    const struct launch *launch = (const struct launch *)(uintptr_t)((uint64_t)high << 32 | low);
-    struct context_exit exit = launch->entry(launch->arg);
+    /* A copy, since the starter's frame may be gone by the time that the entry returns. */
+    struct launch launch = *(const struct launch *)(uintptr_t)((uint64_t)high << 32 | low);
+    struct context_exit exit = launch.finish(launch.entry(launch.arg));
     setcontext(prepare(exit.to, exit.value, NULL));
     abort();
 }
 
-int cogo_context_start(context *save, void *top, void *arg, struct context_exit (*entry)(void *arg))
+int cogo_context_start(context *save, void *top, void *arg, void *(*entry)(void *arg),
+                       struct context_exit (*finish)(void *result))
 {
-    struct launch launch = {entry, arg};
+    struct launch launch = {entry, finish, arg};
     uint64_t address = (uintptr_t)&launch;
     ucontext_t fresh;
     getcontext(&fresh);

@@ -84,7 +84,10 @@ function cogo_context_start
     .cfi_undefined %rip
     xorl %ebp, %ebp
     movq %rdx, %rdi
+    movq %r8, %rbx
     call *%rcx
+    movq %rax, %rdi
+    call *%rbx
     movq %rax, %rsp
     fnstsw %ax
     jmp .Lresume

@@ -25,7 +25,7 @@ static NOINLINE void adopt_modes(void)
     cpu_load_float_modes(&carried);
 }
 
-static UNSANITIZED struct context_exit begin(void *arg)
+static UNSANITIZED void *begin(void *arg)
 {
     struct beginning *beginning = arg;
     adopt_modes();
@@ -39,7 +39,7 @@ UNSANITIZED int cogo_jump(context *save, context to, int value)
     void *top = (void *)((uintptr_t)to & ~(uintptr_t)1);
     carry_modes();
     value = top == to ? cogo_context_switch(save, to, value, &unused)
-                      : cogo_context_start(save, top, top, begin);
+                      : cogo_context_start(save, top, top, begin, NULL);
     adopt_modes();
     return value;
 }

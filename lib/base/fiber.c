@@ -248,7 +248,7 @@ UNCHECKED static NORETURN void fiber_main(void *arg)
     abort();
 }
 
-UNCHECKED static struct context_exit started_fiber_main(void *fiber)
+UNCHECKED static void *started_fiber_main(void *fiber)
 {
     fiber_main(fiber);
 }
@@ -278,7 +278,7 @@ UNCHECKED static int transfer(context *save, struct fiber *fiber, context to, in
     if (passage == JUMP)
         value = cogo_jump(save, to, value);
     else if (passage == START)
-        value = cogo_context_start(save, fiber->top, fiber, started_fiber_main);
+        value = cogo_context_start(save, fiber->top, fiber, started_fiber_main, NULL);
     else
         value = cogo_context_switch(save, to, value, &unused);
     arrive(from);

@@ -66,6 +66,16 @@ void *cogo_alloc_aligned(size_t size)
     return block;
 }
 
+void *cogo_alloc_at_multiple(size_t alignment, size_t size)
+{
+    int saved = cogo_allocation_begin();
+    void *block;
+    if (chaos_shortage() || posix_memalign(&block, alignment, size))
+        block = NULL;
+    cogo_allocation_end(saved);
+    return block;
+}
+
 void cogo_free(void *block)
 {
     if (unlikely(abandoning))

@@ -8,6 +8,8 @@ void *cogo_alloc(size_t size);
 void *cogo_realloc(void *block, size_t size);
 /* Zeroed, and aligned to a cache line. */
 void *cogo_alloc_aligned(size_t size);
+/* `alignment` is a power of two, and at least the size of a pointer. */
+void *cogo_alloc_at_multiple(size_t alignment, size_t size);
 void cogo_free(void *block);
 
 /* Gives the whole pages in part of a block back to the system. Their contents are lost. */

@@ -6,6 +6,7 @@ core_sources += files(
   'log.c',
   'memory.c',
   'internal_fd.c',
+  'packed.c',
   'poller_epoll.c',
   'sanitizer.c',
   'spinlock.c',

@@ -192,7 +192,7 @@ void cogo_backtrace_task(struct unwinder *unwinder, const co_task *task, bool co
     }
     struct stack_image image = STACK_IN_PLACE;
     if (copied_out)
-        image.shift = (uintptr_t)task->saved + offsetof(struct saved_stack, bytes) - address;
+        image.shift = (uintptr_t)shared_stack_copy(task) - address;
     unwind_context(unwinder, task, address - skew, image, trace);
 }
 

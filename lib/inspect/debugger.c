@@ -19,6 +19,7 @@ DEBUGGER_FACTS cogo_debugger_facts[] = {
     CONSTANT_FACT(TASK_PRIVATE),
     CONSTANT_FACT(TASK_SHARED),
     CONSTANT_FACT(TASK_STACKLESS),
+    CONSTANT_FACT(PACKED_UNIT),
 
     SIZE_FACT(co_task),
     FIELD_FACT(co_task, awaited),
@@ -31,6 +32,7 @@ DEBUGGER_FACTS cogo_debugger_facts[] = {
     FIELD_FACT(co_task, name),
     FIELD_FACT(co_task, nested),
     FIELD_FACT(co_task, on_stack),
+    FIELD_FACT(co_task, packed_units),
     FIELD_FACT(co_task, reason),
     FIELD_FACT(co_task, saved),
     FIELD_FACT(co_task, spawn_site),

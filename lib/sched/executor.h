@@ -8,6 +8,7 @@
 
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
+#include "base/packed.h"
 #include "base/poller.h"
 #include "base/thread.h"
 #include "identity/identity.h"
@@ -122,6 +123,7 @@ struct executor {
     CACHE_ALIGNED struct caches caches;
     struct executor_signals signals;
     struct block_cache blocks; /* the owner */
+    struct packed_pool copies; /* the owner: see shared_stack.h */
 };
 
 enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };

@@ -81,33 +81,75 @@ int cogo_shared_stack_assign(struct executor *executor)
 
 void cogo_shared_stack_give_up(struct executor *executor)
 {
+    cogo_packed_close(&executor->copies);
     if (executor->has_own_shared_stack)
         cogo_unmap(executor->shared_bottom - STACK_GUARD,
                    STACK_GUARD + shared_stack_size(executor));
+}
+
+static size_t copy_capacity(const co_task *task)
+{
+    if (!task->saved)
+        return 0;
+    return task->packed_units ? (size_t)task->packed_units * PACKED_UNIT : task->saved->capacity;
+}
+
+void cogo_shared_stack_free_copy(struct executor *executor, co_task *task)
+{
+    count_up(&executor->saved_bytes, -(uint64_t)copy_capacity(task));
+    if (task->saved && task->packed_units)
+        cogo_packed_free(&executor->copies, task->packed);
+    else
+        cogo_free(task->saved);
+}
+
+/* Gives the task room for a copy of `size` bytes. If memory is short it keeps what it had. */
+static bool replace_copy(struct executor *executor, co_task *task, size_t size)
+{
+    size_t units = (size + PACKED_UNIT - 1) / PACKED_UNIT;
+    bool packs = units <= PACKED_MOST_UNITS && !executor->local && !sanitizer_active();
+    size_t room = sanitizer_active() ? cogo_frames_room(size) : size;
+    void *copy = packs ? cogo_packed_alloc(&executor->copies, (unsigned)units)
+                       : cogo_alloc(sizeof *task->saved + room);
+    if (!copy)
+        return false;
+    cogo_shared_stack_free_copy(executor, task);
+    task->packed_units = packs ? (uint8_t)units : 0;
+    task->saved = copy;
+    if (!packs)
+        task->saved->capacity = (uint32_t)size;
+    count_up(&executor->saved_bytes, copy_capacity(task));
+    return true;
 }
 
 ALWAYS_INLINE bool copy_out(struct executor *executor, co_task *task, const char *top,
                             bool sanitized)
 {
     const char *live = shared_stack_live_bytes(task, task->context);
-    size_t size = (size_t)(top - live);
-    struct saved_stack *saved = task->saved;
+    size_t size = (size_t)(top - live), capacity = copy_capacity(task);
     /* One deep call should not cost its memory for the rest of the task's life. */
-    if (!saved || saved->capacity < size || saved->capacity > 4 * size + 4096) {
-        saved = cogo_alloc(sizeof *saved + (sanitized ? cogo_frames_room(size) : size));
-        if (!saved)
-            return false;
-        saved->capacity = (uint32_t)size;
-        count_up(&executor->saved_bytes, size);
-        shared_stack_free_copy(executor, task);
-        task->saved = saved;
-    }
-    saved->size = (uint32_t)size;
+    if ((capacity < size || capacity > 4 * size + 4096) && !replace_copy(executor, task, size))
+        return false;
+    if (!task->packed_units)
+        task->saved->size = (uint32_t)size;
     if (sanitized)
-        cogo_frames_save(saved->bytes, live, size);
+        cogo_frames_save(task->saved->bytes, live, size);
     else
-        memcpy(saved->bytes, live, size);
+        memcpy(shared_stack_copy(task), live, size);
     return true;
+}
+
+ALWAYS_INLINE void copy_in(const co_task *task, char *top, bool sanitized)
+{
+    const struct saved_stack *saved = task->saved;
+    if (task->packed_units) {
+        char *live = shared_stack_live_bytes(task, task->context);
+        memcpy(live, task->packed, (size_t)(top - live));
+    } else if (sanitized) {
+        cogo_frames_restore(top - saved->size, saved->bytes, saved->size);
+    } else {
+        memcpy(top - saved->size, saved->bytes, saved->size);
+    }
 }
 
 ALWAYS_INLINE bool occupy(struct executor *executor, co_task *task, bool sanitized)
@@ -116,13 +158,10 @@ ALWAYS_INLINE bool occupy(struct executor *executor, co_task *task, bool sanitiz
     if (executor->shared_occupant && !copy_out(executor, executor->shared_occupant, top, sanitized))
         return false;
     executor->shared_occupant = task;
-    const struct saved_stack *saved = task->saved;
-    if (!saved && executor->has_own_shared_stack)
+    if (task->saved)
+        copy_in(task, top, sanitized);
+    else if (executor->has_own_shared_stack)
         store_relaxed(&cogo_shared_region.reach, SIZE_MAX);
-    if (saved && sanitized)
-        cogo_frames_restore(top - saved->size, saved->bytes, saved->size);
-    else if (saved)
-        memcpy(top - saved->size, saved->bytes, saved->size);
     return true;
 }
 

@@ -5,7 +5,9 @@
 #include "base/memory.h"
 #include "sched/executor.h"
 
-/* What a task had on the shared stack, up to its top. */
+/* What a task had on the shared stack, up to its top. A worker keeps a small copy as bare bytes in
+ * its packed pool instead, which is safe because the task never leaves it. Local executors and
+ * sanitizers always use this form. */
 struct saved_stack {
     uint32_t capacity;
     uint32_t size;
@@ -62,12 +64,13 @@ static inline char *shared_stack_live_bytes(const co_task *task, context lowest)
     return lowest;
 }
 
-static inline void shared_stack_free_copy(struct executor *executor, co_task *task)
+/* For a task that has a copy. */
+static inline char *shared_stack_copy(const co_task *task)
 {
-    if (task->saved)
-        count_up(&executor->saved_bytes, -(uint64_t)task->saved->capacity);
-    cogo_free(task->saved);
+    return task->packed_units ? task->packed : task->saved->bytes;
 }
+
+void cogo_shared_stack_free_copy(struct executor *executor, co_task *task);
 
 /* From one stack's guard to the next. */
 static inline size_t shared_stack_stride(size_t size)

@@ -45,6 +45,11 @@ static void steal_from(struct worker *thief, struct worker *victim, struct theft
 struct theft cogo_steal(struct worker *thief)
 {
     struct theft theft = {0};
+    /* Others may have emptied the thief's own deque, in which case no pop has trimmed it. */
+    owner_lock(&thief->executor.queue_lock);
+    if (!deque_length(&thief->deque))
+        deque_trim(&thief->deque);
+    owner_unlock(&thief->executor.queue_lock);
     uint32_t count = (uint32_t)staffed_workers();
     uint32_t first = executor_random(&thief->executor, count);
     for (uint32_t i = 0; i < count && !theft.task; i++) {

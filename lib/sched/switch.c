@@ -30,7 +30,8 @@
 /* What a task gets while one of a higher class may be waiting. */
 #define SHORT_SLICE (100 * MICROSECOND)
 
-static struct context_exit task_main(void *executor);
+static void *task_main(void *executor);
+static struct context_exit finish_and_go_on(void *result);
 
 /* Under the queue lock. NULL means the scheduler. */
 ALWAYS_INLINE co_task *pick(struct executor *executor)
@@ -127,7 +128,7 @@ static NOINLINE int start(struct executor *executor, co_task *self, context *sav
     prepare_start(executor, task);
     char *top = task->kind == TASK_SHARED ? shared_stack_top(executor) : stack_top(task->stack);
     executor->departed = self;
-    return cogo_context_start(save, top, executor, task_main);
+    return cogo_context_start(save, top, executor, task_main, finish_and_go_on);
 }
 
 /* Makes a READY task, or for NULL the scheduler, current. A task is resumed with its outcome. */
@@ -332,7 +333,7 @@ ALWAYS_INLINE struct executor *finish(void *result, bool sanitized)
         cogo_resident_remove(self);
     stack_id stack = self->kind == TASK_SHARED ? 0 : self->stack;
     if (unlikely(!stack)) {
-        shared_stack_free_copy(executor, self);
+        cogo_shared_stack_free_copy(executor, self);
         executor->shared_occupant = NULL;
     }
     if (sanitized) {
@@ -389,7 +390,7 @@ ALWAYS_INLINE void *run_current(struct executor *executor)
 }
 
 /* Ends the current task, and then runs new ones on its stack for as long as they come next. */
-static NOINLINE struct context_exit finish_and_go_on(void *result)
+static struct context_exit finish_and_go_on(void *result)
 {
     for (;;) {
         struct executor *executor = finish(result, false);
@@ -403,10 +404,10 @@ static NOINLINE struct context_exit finish_and_go_on(void *result)
     }
 }
 
-static struct context_exit task_main(void *executor)
+static void *task_main(void *executor)
 {
     arrive(executor);
-    return finish_and_go_on(run_current(executor));
+    return run_current(executor);
 }
 
 void cogo_task_exit(void *result)

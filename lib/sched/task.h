@@ -90,7 +90,10 @@ struct co_task {
     _Atomic uint8_t state;
     _Atomic bool on_stack;
     _Atomic uint8_t cancelled; /* the bits of enum cancellation */
-    uint8_t stack_class;
+    union {
+        uint8_t stack_class;
+        uint8_t packed_units; /* once a shared-stack task has a copy: 0, or the size of `packed` */
+    };
     uint8_t kind;
     bool borrows_guard : 1; /* some stack that it has been on does: see stack/guard.h */
     bool resident : 1;      /* counted in its worker's `residents` */
@@ -136,6 +139,7 @@ struct co_task {
     union {
         stack_id stack;
         struct saved_stack *saved; /* of a shared-stack task */
+        char *packed;              /* in place of that: see shared_stack.h */
         wait_conclusion *conclude; /* of a stackless one */
     };
     struct nested_stack *nested;

@@ -59,8 +59,7 @@ static NOINLINE int conclude_copy(co_task *self, int outcome, void *item, size_t
     int error = conclude(self, outcome);
     if (!error && load_relaxed(&self->reason) == WAIT_RECEIVE)
         cogo_move(item, self->waiter.data, size);
-    if (self->waiter.data != &self->value)
-        cogo_free(self->waiter.data);
+    cogo_free(self->waiter.data);
     return error;
 }
 
@@ -69,11 +68,27 @@ static NOINLINE int await_copy(co_task *self, int64_t deadline, void *item, size
     return conclude_copy(self, cogo_wait_park(self, deadline), item, size);
 }
 
+static NOINLINE int conclude_word(int outcome, void *item)
+{
+    co_task *self = wait_self();
+    int error = conclude(self, outcome);
+    if (!error)
+        cogo_move(item, &self->value, (size_t)self->waiter.flags >> CHAN_WAITER_SIZE_SHIFT);
+    return error;
+}
+
+/* Receives through the record. The size is in the waiter's flags, as the channel may be gone. */
+static NOINLINE int await_word(co_task *self, int64_t deadline, void *item)
+{
+    return conclude_word(cogo_wait_park(self, deadline), item);
+}
+
 /* Called with the lock, which it drops. */
-ALWAYS_INLINE void join_queue(co_chan *chan, co_task *self, bool sending, void *item)
+ALWAYS_INLINE void join_queue(co_chan *chan, co_task *self, bool sending, void *item, int flags)
 {
     struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
     wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
+    self->waiter.flags = flags;
     spin_unlock(&chan->lock);
 }
 
@@ -86,19 +101,22 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
         return -ETIMEDOUT;
     }
     if (!in_shared_stack(item)) {
-        join_queue(chan, self, sending, item);
+        join_queue(chan, self, sending, item, 0);
         return await_partner(self, deadline);
     }
     size_t size = chan->item_size;
-    void *copy = size <= sizeof self->value ? (void *)&self->value : cogo_alloc(size);
+    bool fits = size <= sizeof self->value;
+    void *copy = fits ? (void *)&self->value : cogo_alloc(size);
     if (!copy) {
         spin_unlock(&chan->lock);
         return -ENOMEM;
     }
     if (sending)
         cogo_move(copy, item, size);
-    join_queue(chan, self, sending, copy);
-    return await_copy(self, deadline, item, size);
+    join_queue(chan, self, sending, copy, fits ? (int)size << CHAN_WAITER_SIZE_SHIFT : 0);
+    if (!fits)
+        return await_copy(self, deadline, item, size);
+    return sending ? await_partner(self, deadline) : await_word(self, deadline, item);
 }
 
 ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadline deadline)
@@ -118,7 +136,7 @@ ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadli
     int64_t until = wait_deadline(self, deadline);
     if (unlikely(until != NEVER || may_be_in_shared_stack(item)))
         return wait_in_general(chan, self, sending, item, until);
-    join_queue(chan, self, sending, item);
+    join_queue(chan, self, sending, item, 0);
     return await_partner(self, NEVER);
 }
 

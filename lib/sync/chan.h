@@ -11,6 +11,8 @@
 
 /* In a claimed waiter's flags: it was woken by the close, and nothing was handed over. */
 enum { CHAN_WAITER_CLOSED = 1 };
+/* The bits above it are for the waiter's own use. */
+enum { CHAN_WAITER_SIZE_SHIFT = 1 };
 
 struct co_chan {
     struct spinlock lock; /* guards all that changes, but the references */

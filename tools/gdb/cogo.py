@@ -243,6 +243,13 @@ def is_copied_out(task: Record) -> bool:
     return executor_of(task)["shared_occupant"] != task.address
 
 
+def copy_of(task: Record) -> tuple[int, int]:
+    """The address and the size of what was copied off the shared stack."""
+    if task["packed_units"]:
+        return task["saved"], task["packed_units"] * FACTS["PACKED_UNIT"]
+    return task["saved"] + FACTS["saved_stack.bytes"], task.follow("saved", "saved_stack")["size"]
+
+
 def stacks_of(task: Record) -> Iterator[Splice]:
     """From the innermost generator's out to the task's own."""
     saved = layout()
@@ -251,8 +258,8 @@ def stacks_of(task: Record) -> Iterator[Splice]:
     while True:
         moved, shift = range(0), 0
         if copied_out and not nested:
-            moved = range(context, context + task.follow("saved", "saved_stack")["size"])
-            shift = task["saved"] + FACTS["saved_stack.bytes"] - context
+            copy, size = copy_of(task)
+            moved, shift = range(context, context + size), copy - context
         start = context + shift - skew * WORD
         registers = {name: number_at(start + place * WORD) for name, place in saved.words.items()}
         registers["sp"] = start + saved.size * WORD if saved.size else registers["sp"] + shift
