@@ -1,5 +1,5 @@
 /* The worst cases of what is cheap while it stays on one worker: objects that keep changing hands,
- * and waits that another worker keeps cancelling. */
+ * waits that another worker keeps cancelling, and timeouts that are never withdrawn. */
 #include "workloads.h"
 
 #include <errno.h>
@@ -126,4 +126,25 @@ void bench_cancel(int tasks)
     int64_t start = now();
     join(spawn_on(0, cancel_batches, new_word_chan(0)));
     report("cancel", ns_per(start, (uint64_t)tasks), "ns");
+}
+
+enum { TIMEOUTS_EACH = 5 };
+
+static void time_out(int id)
+{
+    co_chan *never = new_word_chan(0);
+    uint64_t seed = (uint64_t)id + 1;
+    for (int i = 0; i < TIMEOUTS_EACH; i++) {
+        co_deadline deadline = co_after(CO_MS(50 + next_random(&seed) % 50));
+        check(co_chan_recv(never, NULL, deadline) == -ETIMEDOUT, true);
+    }
+    co_chan_release(never);
+}
+
+/* These timeouts are distant enough to be kept out of the heap at first, and all of them expire. */
+void bench_timeouts(int tasks)
+{
+    int64_t cpu = cpu_now();
+    fan_out(tasks, NULL, time_out);
+    report("timeouts", (double)(cpu_now() - cpu) / tasks / TIMEOUTS_EACH, "ns");
 }

@@ -24,6 +24,7 @@ static const struct entry {
     {"handover_mutex", bench_handover_mutex, 100, "uses of each mutex on each worker"},
     {"handover_chan", bench_handover_chan, 100, "uses of each channel on each worker"},
     {"cancel", bench_cancel, 100000, "tasks"},
+    {"timeouts", bench_timeouts, 10000, "tasks"},
     {"generator", bench_generator, 10000000, "items"},
     {"forkjoin", bench_forkjoin, 14, "levels"},
     {"pipeline", bench_pipeline, 10, "microseconds an item in each stage"},

@@ -55,7 +55,7 @@ typedef void workload(int size);
 workload bench_yield2, bench_yield1000, bench_shared_switch, bench_spawn, bench_spawn_counted,
     bench_skynet, bench_timers, bench_sleeps;
 /* handover.c */
-workload bench_handover_mutex, bench_handover_chan, bench_cancel;
+workload bench_handover_mutex, bench_handover_chan, bench_cancel, bench_timeouts;
 /* identities.c */
 workload bench_parked_hooked, bench_identities, bench_threads, bench_identity_burst;
 /* parallel.c */

@@ -81,6 +81,8 @@ def worst_cases() -> Iterator[Line]:
                               for runtime in ("cogo", "go")}, ("go",), 1)
     yield Line("cancel", "cancelling a task on another worker", 2, "ns",
                beside(("go",), "cancel", 2, "cancel"), ("go",), 1)
+    yield Line("timeouts", "a timeout that expires", 2, "CPU ns",
+               beside(("go",), "timeouts", 2, "timeouts"), ("go",), 1)
 
 
 def identities() -> Iterator[Line]:
@@ -247,7 +249,7 @@ SECTIONS = [
     Section("Waiting behind other requests", list(waits())),
     Section("The scheduler", list(core())),
     Section("Real work", list(real_work())),
-    Section("Objects that change hands", list(worst_cases())),
+    Section("Worst cases", list(worst_cases())),
     Section("Thread identities", list(identities())),
     Section("C++", list(cxx())),
     Section("Other operations", list(operations())),

@@ -1,4 +1,4 @@
-// Objects that keep changing hands, and waits that keep being cancelled.
+// Objects that keep changing hands, waits that keep being cancelled, and timeouts that expire.
 package main
 
 import (
@@ -79,4 +79,25 @@ func cancelEach() float64 {
 		ended.Wait()
 	}
 	return nsPer(t0, total)
+}
+
+// timeouts gives the CPU time of a receive that times out. Each goroutine reuses one timer.
+func timeouts() float64 {
+	const tasks, each = 10_000, 5
+	c0 := cpuNs()
+	fanOut(tasks, func(id int) {
+		never := make(chan uint64)
+		timer := time.NewTimer(time.Hour)
+		seed := uint64(id + 1)
+		for range each {
+			seed = seed*6364136223846793005 + 1442695040888963407
+			timer.Reset(time.Duration(50+(seed>>33)%50) * time.Millisecond)
+			select {
+			case <-never:
+				die("received what nobody sent")
+			case <-timer.C:
+			}
+		}
+	})
+	return float64(cpuNs()-c0) / (tasks * each)
 }

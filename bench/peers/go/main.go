@@ -292,6 +292,8 @@ func main() {
 		report("handover", handover(uses, w == "handover_chan"), "ns")
 	case "cancel":
 		report(w, cancelEach(), "ns")
+	case "timeouts":
+		report(w, timeouts(), "ns")
 	case "wake":
 		wake()
 	case "http":
