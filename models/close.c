@@ -11,6 +11,7 @@
 #include "io/poll_threads.h"
 #include "io/reactor.h"
 #include "io/transfer.h"
+#include "offload/offload.h"
 
 #include <cogo/io.h>
 
@@ -98,6 +99,12 @@ int cogo_poll_threads_update(struct descriptor *polled)
 {
     (void)polled;
     model_give_up("a socket needs no poll thread");
+}
+
+long cogo_offload_run(co_task *self, const struct job *job)
+{
+    (void)self, (void)job;
+    model_give_up("a socket needs no other thread");
 }
 
 /* The call has begun before anything else happens: a later one would mean the next file. */
