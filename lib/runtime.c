@@ -12,6 +12,7 @@
 #include "io/interposition.h"
 #include "io/poll_threads.h"
 #include "io/reactor.h"
+#include "offload/inheritance.h"
 #include "offload/pool.h"
 #include "sched/external.h"
 #include "sched/local_executor.h"
@@ -266,6 +267,8 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     struct executor *own = current_executor();
+    cogo_inheritance_begin(&(struct inheritance){0});
+    cogo_set_callers_mask(NULL);
     cogo_abandon_freed_memory(true);
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();

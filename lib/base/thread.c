@@ -47,14 +47,29 @@ static struct departure replace_last(struct departures *departures, struct depar
 
 struct departure cogo_departure_begin(struct departures *departures, bool unawaited)
 {
+    if (unawaited && cogo_thread_has_children() && !pthread_detach(pthread_self()))
+        return (struct departure){.has_children = true};
     /* ThreadSanitizer would report the last one as a leak at exit. */
     if (unawaited && sanitizer_present(SANITIZER_THREAD) && !pthread_detach(pthread_self()))
         return (struct departure){0};
-    return replace_last(departures, (struct departure){true, pthread_self()});
+    return replace_last(departures, (struct departure){.exists = true, .thread = pthread_self()});
+}
+
+/* No event tells when a child that has ended is reaped. */
+static void outlive_children(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    siginfo_t info;
+    while (sys(SYS_waitid, P_ALL, 0, &info, WEXITED | WNOWAIT | __WNOTHREAD | __WALL) != -ECHILD)
+        sys(SYS_nanosleep, &(struct timespec){.tv_sec = 1}, NULL);
 }
 
 void cogo_departure_end(struct departure before)
 {
+    if (before.has_children)
+        outlive_children();
     if (before.exists)
         pthread_join(before.thread, NULL);
 }

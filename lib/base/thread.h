@@ -19,12 +19,14 @@ struct departures {
 
     struct departure {
         bool exists;
+        bool has_children; /* the caller, which nobody joins and which joins nobody */
         pthread_t thread;
     } last;
 };
 
 /* For a thread that is about to end. It passes the result to the second call, as its last act.
- * `unawaited` says that the process may well exit without a call of cogo_departures_join. */
+ * `unawaited` says that the process may well exit without a call of cogo_departures_join. Such a
+ * thread stays in the second call for as long as it has children. */
 struct departure cogo_departure_begin(struct departures *departures, bool unawaited);
 void cogo_departure_end(struct departure before);
 /* Returns once all threads have ended that have begun to depart. */

@@ -17,6 +17,7 @@ unit_tests += {
 # qemu has no seccomp and no limit on address space, and aborts if a task's child starts a thread.
 if not meson.is_cross_build()
   unit_tests += {'hardship': [files('shortage.c', 'old_kernels.c', 'sandboxes.c', 'forks.c'), cogo_core_dep]}
+  unit_tests += {'neighbours': [files('neighbours.c'), [cogo_dep, urcu_dep]]}
 endif
 
 guards = executable('test_guards', 'guards.c', dependencies: [support_dep, cogo_core_dep])

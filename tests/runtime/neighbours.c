@@ -1,0 +1,149 @@
+/* What the runtime sets up for itself must reach neither the program's children nor its other
+ * parts.
+ */
+#include "support.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <urcu/urcu-bp.h>
+
+static int reap(pid_t child)
+{
+    int status = -1;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    return status;
+}
+
+/* Runs the command by every means, and checks that it ends with that status. */
+static void run_in_every_way(const char *command, int status)
+{
+    char *arguments[] = {"sh", "-c", (char *)command, NULL};
+    pid_t child;
+    CHECK_EQUAL(posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ), 0);
+    CHECK_EQUAL(reap(child), status);
+    child = fork();
+    if (!child)
+        _exit(execv("/bin/sh", arguments));
+    CHECK_EQUAL(reap(child), status);
+    CHECK_EQUAL(system(command), status);             // NOLINT(cert-env33-c)
+    CHECK_EQUAL(pclose(popen(command, "r")), status); // NOLINT(cert-env33-c)
+}
+
+/* A shell unblocks the signals for its commands, but not for itself. */
+static void *expect_signals_to_arrive(void *unused)
+{
+    run_in_every_way("kill -TERM $$", SIGTERM);
+    return unused;
+}
+
+TEST_ON_ONE_WORKER(children, of_a_blocking_call_get_the_callers_signal_mask)
+{
+    CHECK_EQUAL(co_blocking_call(expect_signals_to_arrive, NULL, NULL), 0);
+}
+
+static void *expect_cores(void *count)
+{
+    char command[80];
+    CHECK(snprintf(command, sizeof command, "test $(env -i nproc) = %d", (int)AS_NUMBER(count)) >
+          0);
+    run_in_every_way(command, 0);
+    return NULL;
+}
+
+static void *expect_cores_here_and_on_the_pool(void *count)
+{
+    CHECK_EQUAL(co_blocking_call(expect_cores, count, NULL), 0);
+    return expect_cores(count);
+}
+
+Test(children, of_a_bound_worker_get_all_the_cores)
+{
+    cpu_set_t cores;
+    cr_assert_eq(sched_getaffinity(0, sizeof cores, &cores), 0);
+    cr_assert_eq(co_start(&(co_config){.workers = 1, .bind_workers = true}), 0);
+    join(spawn(expect_cores_here_and_on_the_pool, AS_POINTER(CPU_COUNT(&cores))));
+}
+
+static int line[2];
+static _Atomic pid_t dependant;
+
+static void *start_dependant(void *unused)
+{
+    char byte = 0;
+    pid_t child = fork();
+    if (!child)
+        _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) || write(line[1], &byte, 1) != 1 ||
+              read(line[1], &byte, 1) != 1);
+    CHECK_EQUAL(read(line[0], &byte, 1), 1);
+    dependant = child;
+    return unused;
+}
+
+static void *hog_meanwhile(void *unused)
+{
+    CHECK_EQUAL(co_go(start_dependant, NULL), 0);
+    while (!dependant)
+        continue;
+    return unused;
+}
+
+static void release_dependant(void)
+{
+    /* The thread that started it has had time to end. */
+    co_sleep(CO_MS(50));
+    CHECK_EQUAL(write(line[0], "x", 1), 1);
+    CHECK_EQUAL(reap(dependant), 0);
+}
+
+Test(children, outlive_the_spare_that_started_them)
+{
+    unix_pair(line);
+    start_runtime(1, 0);
+    join(spawn(hog_meanwhile, NULL));
+    for (co_stats stats = {.spare_threads = 1}; stats.spare_threads; co_sleep(CO_MS(5)))
+        cr_assert_eq(co_stats_read(CO_ALL_WORKERS, &stats), 0);
+    release_dependant();
+}
+
+static void *start_on_the_pool(void *unused)
+{
+    CHECK_EQUAL(co_blocking_call(start_dependant, NULL, NULL), 0);
+    return unused;
+}
+
+Test(children, outlive_the_blocking_pool_that_started_them)
+{
+    unix_pair(line);
+    start_runtime(1, CO_NO_SPARES);
+    join(spawn(start_on_the_pool, NULL));
+    stop_runtime();
+    release_dependant();
+}
+
+/* The table of descriptors uses liburcu for high numbers only. */
+static void use_a_high_number(void)
+{
+    int fd = dup2(eventfd(1, 0), 1500);
+    eventfd_t value;
+    CHECK(fd < 0 || (co_read(fd, &value, sizeof value, CO_FOREVER) > 0 && !close(fd)));
+}
+
+TEST_EVERYWHERE(liburcu, may_be_told_of_a_fork_by_the_program)
+{
+    use_a_high_number();
+    co_pin_begin();
+    urcu_bp_before_fork();
+    pid_t child = fork();
+    if (!child) {
+        urcu_bp_after_fork_child();
+        _exit(0);
+    }
+    urcu_bp_after_fork_parent();
+    co_pin_end();
+    CHECK_EQUAL(reap(child), 0);
+}
