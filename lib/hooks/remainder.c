@@ -5,10 +5,13 @@
 #include "io/message.h"
 #include "io/transfer.h"
 
+#include <string.h>
 #include <sys/ioctl.h>
 
 /* The most that the kernel moves in one call. */
 enum { LONGEST_TRANSFER = 0x7ffff000 };
+
+enum { PARTS_IN_A_STEP = 8 };
 
 static size_t message_size(const struct msghdr *message)
 {
@@ -18,21 +21,25 @@ static size_t message_size(const struct msghdr *message)
 
 struct step {
     struct msghdr message;
-    struct iovec part;
+    struct iovec parts[PARTS_IN_A_STEP];
     int flags;
 };
 
 /* Points the step at what follows `done` bytes, without changing the caller's vector: the rest of
- * a part that has been begun goes by itself. */
+ * a part that has been begun goes with copies of the next few. */
 static void aim(struct step *step, const struct msghdr *whole, size_t done)
 {
     size_t index = 0;
     while (done >= whole->msg_iov[index].iov_len)
         done -= whole->msg_iov[index++].iov_len;
     struct iovec *next = &whole->msg_iov[index];
-    step->part = (struct iovec){(char *)next->iov_base + done, next->iov_len - done};
-    step->message = (struct msghdr){.msg_iov = done ? &step->part : next,
-                                    .msg_iovlen = done ? 1 : whole->msg_iovlen - index};
+    step->message = (struct msghdr){.msg_iov = next, .msg_iovlen = whole->msg_iovlen - index};
+    if (!done)
+        return;
+    if (step->message.msg_iovlen > PARTS_IN_A_STEP)
+        step->message.msg_iovlen = PARTS_IN_A_STEP;
+    step->message.msg_iov = memcpy(step->parts, next, step->message.msg_iovlen * sizeof *next);
+    step->parts[0] = (struct iovec){(char *)next->iov_base + done, next->iov_len - done};
 }
 
 /* A call takes the socket's error with it, and the program's next call is the one to get it. Only a
@@ -191,6 +198,13 @@ long cogo_call_transfer_remainder(struct libc_call *call, const struct iovec *ve
 
 long cogo_call_transfer(struct libc_call *call, const struct iovec *vector, int count, int flags)
 {
+    /* Only recvmsg tells whether descriptors have ended a read below its low-water mark. */
+    if (unlikely(load_relaxed(&cogo_low_water_is_used)) && io_direction(&call->io) == READING &&
+        call_kind(call) == KIND_SOCKET && vector_size(vector, (size_t)count)) {
+        struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+        return cogo_receive_remainder(call, &message, 0, 0,
+                                      cogo_io_message(&call->io, &message, 0));
+    }
     long moved = cogo_io_transfer(&call->io, vector, count, flags);
     if (likely(count == 1 && moved == (long)vector->iov_len && moved >= 0))
         return moved;

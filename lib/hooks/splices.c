@@ -187,7 +187,10 @@ static long move_by_copying(struct move *move)
 static long attempt_nothing(struct io_call *call, void *arg)
 {
     (void)arg;
-    return io_is_ready(call) ? 0 : -EAGAIN;
+    /* A splice from TCP that is at urgent data gives 0, although nothing is readable. */
+    bool has_mark =
+        io_direction(call) == READING && load_relaxed(&call->watch.entry->kind) == KIND_TCP;
+    return cogo_io_poll(call, (int)call->watch.events | (has_mark ? POLLPRI : 0)) ? 0 : -EAGAIN;
 }
 
 static long await_end(struct end *end)

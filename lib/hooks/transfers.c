@@ -91,9 +91,10 @@ static long transfer_at(int fd, enum direction direction, const void *buffer, si
 ALWAYS_INLINE long transfer_buffer(int fd, enum direction direction, const void *buffer,
                                    size_t size)
 {
+    if (unlikely((ssize_t)size <= 0 ||
+                 (direction == READING && load_relaxed(&cogo_low_water_is_used))))
+        return transfer_at(fd, direction, buffer, size, OWN_OFFSET);
     struct iovec part = {(void *)buffer, size};
-    if (unlikely((ssize_t)size <= 0))
-        return transfer_odd_size(fd, direction, part, OWN_OFFSET);
     struct libc_call call;
     int error = cogo_call_begin(&call, fd, direction);
     return error ? error : call_transfer_buffer(&call, direction, part, 0);

@@ -106,8 +106,9 @@ static void transfer(struct call *call, struct end end, bool writing)
         count = draw_vector(call, &data);
     off_t offset = form < 2 ? 0 : ONE_OF(call, -1, -1, -1, -2, 0, 5, 9003, 20000);
     int flags = form < 4 ? 0 : (int)ONE_OF(call, 0, 0, RWF_HIPRI, RWF_APPEND, RWF_NOWAIT, 1 << 30);
-    /* Whether a file can be used without waiting is up to the page cache. */
-    if (end.pair->kind == REGULAR_FILE)
+    /* Whether a file can be used without waiting is up to the page cache. A pipe stops taking the
+     * flag once it has been in a splice, which cogo makes of a sendfile from a socket. */
+    if (end.pair->kind == REGULAR_FILE || end.pair->kind == PIPE)
         flags &= ~RWF_NOWAIT;
     if (form >= 2)
         describe(call, "at %ld, flags %#x", offset, (unsigned)flags);
@@ -312,6 +313,9 @@ void make_splice(struct call *call)
     struct end to = draw_end_among(call, from_pipe ? ~0U : PIPES);
     int low_water = 0;
     getsockopt(from.fd, SOL_SOCKET, SO_RCVLOWAT, &low_water, &(socklen_t){sizeof low_water});
+    /* Once urgent data has been read, nothing shows that it is still in the way of a splice. */
+    if (sockatmark(from.fd) == 1 && !(poll_now(from.fd, POLLPRI) & POLLPRI))
+        return;
     /* With a timeout at one end only, there is no telling whether the call ends by itself. A splice
      * does not heed a unix socket's low-water mark, as docs/hooks.md says. */
     if (!may_read(from) || to.pair->is_lent || low_water > 1 || from.pair->waiter ||

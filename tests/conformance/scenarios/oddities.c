@@ -100,6 +100,38 @@ SCENARIO(waiting_for_all_stops_at_urgent_data)
     CHECK(recv(fd[0], bytes, sizeof bytes, MSG_WAITALL) == 2);
 }
 
+static void send_with_descriptor(void *fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){"abcd", 4},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &(int){STDERR_FILENO}, sizeof(int));
+    CHECK(sendmsg(AS_INT(fd), &message, 0) == 4);
+}
+
+SCENARIO(passed_descriptors_end_a_read_that_wants_more)
+{
+    skip_if_emulated();
+    int fd[2];
+    char bytes[20];
+    unix_pair(fd);
+    send_x(AS_ARG(fd[1]));
+    task *other = soon(send_with_descriptor, AS_ARG(fd[1]));
+    struct msghdr message = {.msg_iov = (struct iovec[]){{bytes, 2}, {bytes + 2, 18}},
+                             .msg_iovlen = 2};
+    CHECK(recvmsg(fd[0], &message, MSG_WAITALL) == 5);
+    join(other);
+    send_with_descriptor(AS_ARG(fd[1]));
+    CHECK(recv(fd[0], bytes, sizeof bytes, MSG_WAITALL) == 4);
+    CHECK(setsockopt(fd[0], SOL_SOCKET, SO_RCVLOWAT, &(int){10}, sizeof(int)) == 0);
+    send_with_descriptor(AS_ARG(fd[1]));
+    CHECK(read(fd[0], bytes, sizeof bytes) == 4);
+}
+
 SCENARIO(a_batch_from_a_stream_fills_each_message)
 {
     skip_if_emulated();
@@ -208,9 +240,12 @@ SCENARIO(an_event_that_a_poll_consumes_reaches_each_kind_of_wait)
 /* The kernel lets 500 epolls share a file once they are nested. */
 enum { EPOLLS = 520 };
 
+static _Atomic int epolls_awaited;
+
 static void expect_event(void *epoll)
 {
     struct epoll_event event;
+    epolls_awaited++;
     CHECK(epoll_wait(AS_INT(epoll), &event, 1, -1) == 1);
 }
 
@@ -225,10 +260,11 @@ static void share_a_file_between_epolls(bool adds_first)
         CHECK(!adds_first || epoll_ctl(epolls[i], EPOLL_CTL_ADD, stop, &event) == 0);
         waiters[i] = spawn(expect_event, AS_ARG(epolls[i]));
     }
-    nap();
+    do
+        nap();
+    while (epolls_awaited < EPOLLS);
     for (int i = 0; i < EPOLLS && !adds_first; i++)
         CHECK(epoll_ctl(epolls[i], EPOLL_CTL_ADD, stop, &event) == 0);
-    nap();
     CHECK(eventfd_write(stop, 1) == 0);
     for (int i = 0; i < EPOLLS; i++)
         join(waiters[i]);
