@@ -19,7 +19,6 @@ enum { MOST_DESCRIPTORS = 128 };
 /* Under the lock, but for the doorbell. */
 struct poll_thread {
     struct poll_thread *next;
-    pthread_t id;
     struct internal_fd doorbell;
     bool is_ending;
     int count;
@@ -29,6 +28,7 @@ struct poll_thread {
 /* It is taken before an entry's lock, and guards each entry's `poll_thread` too. */
 static struct thread_lock lock;
 static struct poll_thread *threads;
+static struct departures departures;
 
 _Atomic bool cogo_events_were_consumed;
 
@@ -94,6 +94,20 @@ static void end_round(struct poll_thread *thread, const struct round *round, boo
     }
 }
 
+static void depart(struct poll_thread *thread)
+{
+    thread_lock(&lock);
+    struct poll_thread **link = &threads;
+    while (*link != thread)
+        link = &(*link)->next;
+    *link = thread->next;
+    cogo_internal_fd_close(&thread->doorbell);
+    struct departure before = cogo_departure_begin(&departures, true);
+    thread_unlock(&lock);
+    cogo_free(thread);
+    cogo_departure_end(before);
+}
+
 static void *poll_main(void *arg)
 {
     struct poll_thread *thread = arg;
@@ -110,16 +124,8 @@ static void *poll_main(void *arg)
         cogo_internal_fd_read(&thread->doorbell, &rings, sizeof rings);
         end_round(thread, &round, ready < 0 && ready != -EINTR);
     }
-    cogo_internal_fd_close(&thread->doorbell);
+    depart(thread);
     return NULL;
-}
-
-static void reap(struct poll_thread *thread)
-{
-    switching_disable();
-    pthread_join(thread->id, NULL);
-    cogo_free(thread);
-    switching_enable();
 }
 
 static int start_thread(void)
@@ -129,8 +135,9 @@ static int start_thread(void)
         return -ENOMEM;
     int error = cogo_internal_fd_open(
         &thread->doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), &thread->doorbell);
+    pthread_t id;
     if (!error)
-        error = cogo_offload_thread_start(&thread->id, poll_main, thread);
+        error = cogo_offload_thread_start(&id, poll_main, thread);
     if (error) {
         cogo_internal_fd_close(&thread->doorbell);
         cogo_free(thread);
@@ -143,17 +150,9 @@ static int start_thread(void)
 
 static int add(struct descriptor *entry)
 {
-    struct poll_thread **link = &threads;
-    while (*link && ((*link)->is_ending || (*link)->count == MOST_DESCRIPTORS)) {
-        struct poll_thread *passed = *link;
-        if (passed->is_ending) {
-            *link = passed->next;
-            reap(passed);
-        } else {
-            link = &passed->next;
-        }
-    }
-    struct poll_thread *thread = *link;
+    struct poll_thread *thread = threads;
+    while (thread && (thread->is_ending || thread->count == MOST_DESCRIPTORS))
+        thread = thread->next;
     int error = thread ? 0 : start_thread();
     if (error)
         return error;
@@ -205,25 +204,18 @@ int cogo_consumed_events_take(int fd)
 /* A thread that still has descriptors is serving libco coroutines, which outlive the runtime. */
 void cogo_poll_threads_stop(void)
 {
-    struct poll_thread *ending = NULL;
-    thread_lock(&lock);
-    for (struct poll_thread **link = &threads, *thread; (thread = *link);) {
-        if (thread->count) {
-            link = &thread->next;
-            continue;
+    unsigned attempts = 0;
+    for (bool any = true; any; cogo_backoff(&attempts)) {
+        any = false;
+        thread_lock(&lock);
+        for (struct poll_thread *thread = threads; thread; thread = thread->next) {
+            if (!thread->count && !thread->is_ending)
+                cogo_internal_fd_ring(&thread->doorbell);
+            any |= thread->is_ending = !thread->count;
         }
-        if (!thread->is_ending)
-            cogo_internal_fd_ring(&thread->doorbell);
-        thread->is_ending = true;
-        *link = thread->next;
-        thread->next = ending;
-        ending = thread;
+        thread_unlock(&lock);
     }
-    thread_unlock(&lock);
-    for (struct poll_thread *next; ending; ending = next) {
-        next = ending->next;
-        reap(ending);
-    }
+    cogo_departures_join(&departures);
 }
 
 void cogo_poll_threads_forget(void)
@@ -231,5 +223,6 @@ void cogo_poll_threads_forget(void)
     for (struct poll_thread *thread = threads; thread; thread = thread->next)
         cogo_internal_fd_close(&thread->doorbell);
     lock = (struct thread_lock){0};
+    departures = (struct departures){0};
     threads = NULL;
 }

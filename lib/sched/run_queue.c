@@ -56,7 +56,8 @@ void cogo_inbox_drain(struct executor *executor)
 
 static bool is_within(enum rescue_reach reach, const co_task *task)
 {
-    bool placed = task->resident && load_relaxed(&task->state) == TASK_NEW;
+    /* The state comes first: a task that was woken as it parked may still be writing the rest. */
+    bool placed = load_relaxed(&task->state) == TASK_NEW && task->resident;
     return !task->pins && (!placed || reach == RESCUE_UNPINNED);
 }
 

@@ -95,6 +95,9 @@ void skip_if_emulated(void);
 /* The ucontext back end does not hook `syscall`. */
 void skip_without_futex_hook(void);
 bool is_sanitized(void);
+/* For what ThreadSanitizer gets wrong on plain threads too, such as C11's threads, flockfile, and
+ * an exit from pthread_once. */
+void skip_under_thread_sanitizer(void);
 
 void register_scenario(const char *name, task_fn fn);
 __attribute__((noreturn)) void fail(const char *file, int line, const char *condition);
@@ -104,6 +107,8 @@ __attribute__((noreturn)) void fail(const char *file, int line, const char *cond
 #endif
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
+/* ThreadSanitizer reports a misuse of a lock, even one that the lock is there to refuse. */
+#define CHECK_MISUSE(condition) CHECK(is_sanitized() || (condition))
 #define CHECK_FAILS(call, error) CHECK((call) == -1 && errno == (error))
 
 #define SCENARIO(name)                                             \

@@ -1,5 +1,5 @@
 /* Runs every scenario, or those whose names match the patterns given, each in a process of its
- * own. Scenarios mostly sleep, so several run at once. */
+ * own. Scenarios mostly sleep, so several run at once. HUNG_AFTER_S sets how long one may take. */
 #include "harness.h"
 
 #include <fnmatch.h>
@@ -53,6 +53,13 @@ bool is_sanitized(void)
     return __interceptor_malloc != NULL;
 }
 
+void skip_under_thread_sanitizer(void)
+{
+    extern char __tsan_init[] __attribute__((weak));
+    if (__tsan_init)
+        skip();
+}
+
 const char *scratch_path(const char *name)
 {
     static char path[PATH_MAX];
@@ -70,7 +77,9 @@ static void start(struct scenario *scenario)
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value = {HUNG_AFTER_S, 0}}, NULL) == 0);
+    const char *patience = getenv("HUNG_AFTER_S");
+    struct itimerspec end = {.it_value = {patience ? strtol(patience, NULL, 10) : HUNG_AFTER_S, 0}};
+    CHECK(timer_settime(timer, 0, &end, NULL) == 0);
     join(spawn(scenario->fn, NULL));
     exit(0);
 }

@@ -8,6 +8,7 @@ for way in "${ways[@]}"; do
     [[ $way =~ ^(tsan|chaos|busy)$ ]] || die "a way is tsan, chaos or busy, not '$way'"
 done
 need "${TEST_PACKAGES[@]}"
+export HUNG_AFTER_S=${HUNG_AFTER_S:-100}
 
 # run_suites NAME [MESON_OPTION...]: builds the suites in build/NAME, and runs them with each kind
 # of thread identity.

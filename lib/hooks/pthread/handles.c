@@ -78,7 +78,7 @@ HOOK int pthread_sigqueue(pthread_t thread, int number, const union sigval value
                     : REAL(pthread_sigqueue)(kernel_thread(thread), number, value);
 }
 
-int cogo_describe_thread(pthread_t thread, pthread_attr_t *attributes)
+NOINLINE int cogo_describe_thread(pthread_t thread, pthread_attr_t *attributes)
 {
     int error = REAL(pthread_getattr_np)(kernel_thread(thread), attributes);
     void *bottom;
@@ -93,8 +93,11 @@ int cogo_describe_thread(pthread_t thread, pthread_attr_t *attributes)
     return 0;
 }
 
-REPLACEABLE_HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+/* A sanitizer asks about each new thread before it is ready to run instrumented code there. */
+UNSANITIZED REPLACEABLE_HOOK int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
 {
+    if (!cogo_thread_executor && thread == pthread_self())
+        return REAL(pthread_getattr_np)(thread, attributes);
     return cogo_describe_thread(thread, attributes);
 }
 

@@ -21,12 +21,20 @@ static co_stats read_stats(void)
     return stats;
 }
 
+/* Returns the number of times that it has slept. */
+static uint64_t await_parked(int count)
+{
+    uint64_t naps = 0;
+    for (; read_stats().waiting < (uint64_t)count; naps++)
+        co_sleep(CO_US(200));
+    return naps;
+}
+
 static void gather(task_fn fn, int count)
 {
     for (int i = 0; i < count; i++)
         crowd[i] = spawn(fn, AS_ARG(i));
-    while (read_stats().waiting < (uint64_t)count)
-        nap();
+    await_parked(count);
 }
 
 static void disperse(int count)
@@ -39,15 +47,17 @@ static void disperse(int count)
 static void serve_crowd(task_fn take_one, void (*give_one)(void))
 {
     gather(take_one, CROWD);
-    uint64_t before = read_stats().wakeups;
+    uint64_t before = read_stats().wakeups, naps = 0;
     for (int i = 0; i < EVENTS; i++) {
         co_waitgroup_add(&served, 1);
         give_one();
         co_waitgroup_wait(&served, CO_FOREVER);
+        naps += await_parked(CROWD - i - 1);
     }
     /* Waking all would make about 9,000. Each worker may have a group, and each task may check its
      * registration once. */
-    CHECK(read_stats().wakeups - before <= CROWD + EVENTS * (6 + 2 * (uint64_t)co_worker_count()));
+    CHECK(read_stats().wakeups - before <=
+          naps + CROWD + EVENTS * (6 + 2 * (uint64_t)co_worker_count()));
     co_waitgroup_add(&served, CROWD - EVENTS);
     for (int i = EVENTS; i < CROWD; i++)
         give_one();

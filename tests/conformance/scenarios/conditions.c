@@ -59,7 +59,8 @@ SCENARIO(a_timed_wait_on_a_condition_uses_its_clock_and_relocks)
     CHECK(pthread_condattr_init(&attributes) == 0);
     CHECK(pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC) == 0);
     CHECK(pthread_cond_init(&steady, &attributes) == 0);
-    CHECK(pthread_cond_wait(&changed, &own) == EPERM && pthread_mutex_lock(&own) == 0);
+    CHECK_MISUSE(pthread_cond_wait(&changed, &own) == EPERM);
+    CHECK(pthread_mutex_lock(&own) == 0);
     CHECK_TIMES_OUT(pthread_cond_timedwait(&changed, &own, IN_MS(CLOCK_REALTIME, SHORT_MS)) ==
                     ETIMEDOUT);
     CHECK_TIMES_OUT(pthread_cond_timedwait(&steady, &own, IN_MS(CLOCK_MONOTONIC, SHORT_MS)) ==
@@ -210,7 +211,7 @@ SCENARIO(a_recursive_mutex_is_held_until_the_wait_on_a_shared_condition_has_begu
           !pthread_condattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED) &&
           !pthread_cond_init(&shared->condition, &attributes));
     shared->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    CHECK(pthread_cond_wait(&shared->condition, &shared->mutex) == EPERM);
+    CHECK_MISUSE(pthread_cond_wait(&shared->condition, &shared->mutex) == EPERM);
     for (int round = 0; round < 10; round++) {
         CHECK(pthread_mutex_lock(&shared->mutex) == 0);
         task *signaller = spawn(signal_shared, NULL);

@@ -45,6 +45,7 @@ static void try_initialisation(void *unused)
 
 SCENARIO(a_routine_that_exits_is_left_to_the_next_caller)
 {
+    skip_under_thread_sanitizer();
     run_many(4, try_initialisation);
     CHECK(begun == 2 && ended == 3);
 }
@@ -129,8 +130,9 @@ static int c11_end_when_told(void *unused)
 SCENARIO(a_thread_that_is_joined_may_need_a_task)
 {
     unix_pair(fd);
-    CHECK(pthread_join(pthread_self(), NULL) == EDEADLK);
-    for (int timed = 0; timed < 2; timed++) {
+    CHECK_MISUSE(pthread_join(pthread_self(), NULL) == EDEADLK);
+    /* Sanitizers do not know pthread_clockjoin_np. */
+    for (int timed = 0; timed < (is_sanitized() ? 1 : 2); timed++) {
         pthread_t thread;
         void *result = NULL;
         CHECK(pthread_create(&thread, NULL, end_when_told, &key) == 0);
@@ -147,6 +149,7 @@ SCENARIO(a_thread_that_is_joined_may_need_a_task)
 
 SCENARIO(so_may_a_c11_thread)
 {
+    skip_under_thread_sanitizer();
     unix_pair(fd);
     thrd_t thread;
     int result;

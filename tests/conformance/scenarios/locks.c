@@ -149,6 +149,7 @@ static void count_under_stream_lock(void *unused)
 
 SCENARIO(the_lock_of_a_stream_belongs_to_one_task)
 {
+    skip_under_thread_sanitizer();
     CHECK((stream = tmpfile()));
     run_mixed(6, count_under_stream_lock);
     CHECK(counter == 16 && fclose(stream) == 0);

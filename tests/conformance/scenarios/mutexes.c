@@ -65,7 +65,7 @@ static void find_it_taken(void *unused)
 {
     CHECK(pthread_mutex_trylock(&mutex) == EBUSY);
     CHECK_TIMES_OUT(pthread_mutex_timedlock(&mutex, IN_MS(CLOCK_REALTIME, SHORT_MS)) == ETIMEDOUT);
-    CHECK(pthread_mutex_unlock(&mutex) == EPERM);
+    CHECK_MISUSE(pthread_mutex_unlock(&mutex) == EPERM);
 }
 
 static void check_recursion(void)
@@ -78,7 +78,7 @@ static void check_recursion(void)
         join(spawn(find_it_taken, NULL));
         CHECK(counter == 0 && pthread_mutex_unlock(&mutex) == 0);
     }
-    CHECK(pthread_mutex_unlock(&mutex) == EPERM);
+    CHECK_MISUSE(pthread_mutex_unlock(&mutex) == EPERM);
     join(waiter);
 }
 
@@ -89,7 +89,7 @@ SCENARIO(a_recursive_mutex_belongs_to_one_task)
 
 static void check_errors(void)
 {
-    CHECK(pthread_mutex_unlock(&mutex) == EPERM);
+    CHECK_MISUSE(pthread_mutex_unlock(&mutex) == EPERM);
     CHECK(pthread_mutex_lock(&mutex) == 0);
     CHECK(pthread_mutex_lock(&mutex) == EDEADLK);
     CHECK(pthread_mutex_timedlock(&mutex, IN_MS(CLOCK_REALTIME, LONG_MS)) == EDEADLK);
@@ -308,6 +308,7 @@ static void c11_count(void *unused)
 
 SCENARIO(c11_mutexes_and_conditions)
 {
+    skip_under_thread_sanitizer();
     unix_pair(fd);
     CHECK(mtx_init(&c11_mutex, mtx_timed | mtx_recursive) == thrd_success);
     CHECK(cnd_init(&c11_condition) == thrd_success && mtx_lock(&c11_mutex) == thrd_success);

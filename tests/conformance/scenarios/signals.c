@@ -188,6 +188,7 @@ static void signal_then_send(void *to)
 
 SCENARIO(a_restarting_handler_does_not_end_a_read)
 {
+    skip_under_thread_sanitizer();
     unix_pair(fd);
     CHECK(signal(SIGUSR1, count) != SIG_ERR);
     waiting_thread = pthread_self();

@@ -111,6 +111,7 @@ SCENARIO(a_static_initialiser_may_wait_and_throw)
 
 SCENARIO(call_once_runs_the_function_of_whoever_comes_after_a_throw)
 {
+    skip_under_thread_sanitizer();
     static std::once_flag flag;
     run_many(8, [](void *index) {
         int ran_for = -1;

@@ -142,7 +142,7 @@ void *stay_while_holding(void *)
 
 /* As an allocator does: what is the thread's stays consistent only if no other task runs between.
  * That is promised until some task has waited for about 100 ms. */
-void *refill_thread_cache(void *)
+[[maybe_unused]] void *refill_thread_cache(void *)
 {
     static thread_local volatile bool refilling;
     static const int64_t promised_until = co_after(CO_MS(95)).ns;
@@ -250,7 +250,9 @@ int main(int argc, char **)
     run(hold_past_time_slice);
     run_many(16, stay_while_holding);
     run(relock_until_another_has_locked);
+#ifndef __SANITIZE_THREAD__ /* whose own locks put the holder to sleep */
     run_many(16, refill_thread_cache);
+#endif
     run_many(32, churn_memory);
 
     /* The workers have their mask already, so from here the signal goes to them. */
