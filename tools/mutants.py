@@ -28,6 +28,8 @@ def run(test: str, limit: float) -> tuple[str, float]:
     subprocess.run(["ninja", "-C", "out", program], cwd=COPY, check=True,
                    stdout=subprocess.DEVNULL)
     arguments = ["-j1", "--filter", *pattern] if pattern else [str(STRESS_SECONDS)]
+    if program.startswith("tests/conformance/"):
+        arguments = pattern
     began = time.monotonic()
     with subprocess.Popen([str(COPY / "out" / program), *arguments], start_new_session=True,
                           env=os.environ | {"COGO_WORKERS": "2"}, stdout=subprocess.DEVNULL,

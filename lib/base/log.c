@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -96,4 +97,13 @@ bool cogo_log_try_print(struct log_buffer *line)
         return false;
     cogo_log_print(line);
     return true;
+}
+
+void cogo_abort(const char *cause)
+{
+    struct log_buffer line;
+    cogo_log_begin(&line);
+    cogo_log_add(&line, cause);
+    cogo_log_print(&line);
+    abort();
 }

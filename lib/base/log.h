@@ -24,3 +24,6 @@ bool cogo_log_try_print(struct log_buffer *line);
 
 /* The length of the well-formed UTF-8 sequence that starts `text`, or 0 if there is none. */
 size_t cogo_utf8_length(const char *text);
+
+/* Prints one line, and aborts. */
+__attribute__((cold, noreturn)) void cogo_abort(const char *cause);

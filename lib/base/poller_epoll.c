@@ -12,7 +12,6 @@
 #include "base/sanitizer.h"
 
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -201,15 +200,6 @@ static long collect(struct reactor *reactor, int epoll, int64_t deadline,
     return wait_without_pwait2(epoll, &left, events);
 }
 
-static COLD NORETURN void report_closed_epoll(void)
-{
-    struct log_buffer line;
-    cogo_log_begin(&line);
-    cogo_log_add(&line, "the program has closed the runtime's epoll descriptor");
-    cogo_log_print(&line);
-    abort();
-}
-
 void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
 {
     batch->count = 0;
@@ -223,7 +213,7 @@ void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_bat
     long count = collect(reactor, epoll.fd, deadline, events);
     internal_fd_release(&reactor->epoll, epoll);
     if (count == -EBADF || count == -EINVAL)
-        report_closed_epoll();
+        cogo_abort("the program has closed the runtime's epoll descriptor");
     struct poll_event *next = batch->events;
     for (const struct epoll_event *event = events; event < events + (count > 0 ? count : 0);
          event++) {

@@ -6,7 +6,6 @@
 #include "base/sanitizer_api.h"
 #include "base/sys.h"
 #include "sched/operations.h"
-#include "sched/worker.h"
 
 #include <unistd.h>
 

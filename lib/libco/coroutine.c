@@ -1,7 +1,6 @@
 #include "libco/coroutine.h"
 
 #include "sched/operations.h"
-#include "sched/timers.h"
 
 #include <cogo/hooks.h>
 
@@ -254,8 +253,7 @@ static void abandon_task(stCoRoutine_t *co)
     co_task *task = co->task;
     if (co->local == cogo_libco_loop.local)
         seize(co, -ECANCELED);
-    cogo_timer_withdraw(task);
-    store_relaxed(&task->state, TASK_DONE);
+    cogo_executor_abandon(task);
     part_from_task(task, &co->attachment);
     if (co->shared && co->shared->occupant == task)
         co->shared->occupant = NULL;

@@ -141,6 +141,12 @@ void cogo_executor_destroy(struct local_executor *local, co_task *task)
     cogo_record_release_uncached(task);
 }
 
+void cogo_executor_abandon(co_task *task)
+{
+    cogo_timer_withdraw(task);
+    store_relaxed(&task->state, TASK_DONE);
+}
+
 static void occupy(struct executor *executor, co_task *task, const struct local_stack *shared)
 {
     executor->shared_bottom = shared->bottom;

@@ -44,6 +44,9 @@ co_task *cogo_executor_create(struct local_executor *local, const struct spawn_r
 /* For anyone: undoes that, handle and all, for a task that has not run. */
 void cogo_executor_destroy(struct local_executor *local, co_task *task);
 
+/* For anyone: gives up a task that has run and is in no queue. It can never be claimed again. */
+void cogo_executor_abandon(co_task *task);
+
 /* From the thread's own stack: gives a turn to a NEW or READY task that is in no queue. `shared` is
  * NULL for a task with a private stack. */
 void cogo_executor_run(struct local_executor *local, co_task *task, struct local_stack *shared);

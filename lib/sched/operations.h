@@ -1,5 +1,5 @@
 /* What the other rooms may ask of the scheduler, besides waiting (wait.h) and spawning (spawn.h).
- * They use these operations, and neither read nor write a worker's fields. */
+ * They never write to an executor or to a task's scheduling state themselves. */
 #pragma once
 
 #include "sched/task_identity.h"
@@ -78,6 +78,19 @@ static inline bool switching_is_disabled(void)
 static inline uint64_t current_turn(void)
 {
     return load_relaxed(&current_executor()->ticks);
+}
+
+/* Counts a call that can wait, for a fast path that has no use for wait_spend_budget. If this
+ * returns true, the caller goes on to call that, or cogo_budget_spent. */
+ALWAYS_INLINE bool call_budget_is_spent(struct executor *executor)
+{
+    return unlikely(budget_tick(&executor->calls));
+}
+
+/* The flags that the next mutex on this thread is likely to have. */
+static inline void executor_expect_mutex(struct executor *executor, uint64_t flags)
+{
+    executor->mutex_guess = flags;
 }
 
 /* A time that the calling task's thread read not long ago. It costs one load. */

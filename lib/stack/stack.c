@@ -1,10 +1,10 @@
 #include "stack/stack.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/spinlock.h"
 #include "base/sys.h"
-#include "sched/task.h"
 #include "stack/guard.h"
 
 #include <string.h>
@@ -133,7 +133,7 @@ stack_id cogo_stack_take_from_pool(unsigned size_class)
     atomic_fetch_add_explicit(&cogo_stack_bytes_taken, stack_class_size(size_class),
                               memory_order_relaxed);
     if (!guarded && !cogo_guard_mark(slab, index))
-        cogo_fatal(NULL, "the kernel has no memory for a stack's guard");
+        cogo_abort("the kernel has no memory for a stack's guard");
     return (stack_id)slab | index;
 }
 

@@ -123,7 +123,7 @@ void co_mutex_lock(co_mutex *mutex)
 {
     struct executor *executor = current_executor();
     if (unlikely(!executor || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
-                 budget_tick(&executor->calls) ||
+                 call_budget_is_spent(executor) ||
                  !try_lock_from((_Atomic uint64_t *)&mutex->word, executor->mutex_guess,
                                 running_task(executor))))
         lock_in_general(mutex);
@@ -206,7 +206,7 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
     /* A task that runs ahead of a woken waiter meets the same flags again and again. */
     struct executor *executor = current_executor();
     if (executor)
-        executor->mutex_guess = state & MUTEX_WOKEN ? freed(state) : 0;
+        executor_expect_mutex(executor, state & MUTEX_WOKEN ? freed(state) : 0);
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
         !try_unlock_from(word, state))
         unlock_slowly(mutex);

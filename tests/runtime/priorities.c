@@ -3,7 +3,6 @@
 #include "support.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 enum { CROWD = 200, ROUNDS = 15, FEW_TURNS = 20 };
 
@@ -79,14 +78,17 @@ Test(priorities, a_normal_task_passes_background_ones)
 
 static co_mutex mutex;
 static co_rwlock rwlock;
+static pthread_mutex_t libc_mutex = PTHREAD_MUTEX_INITIALIZER;
 static co_waitgroup holding;
 
-enum lock_kind { MUTEX, READ_LOCK };
+enum lock_kind { MUTEX, LIBC_MUTEX, READ_LOCK };
 
 static void take_lock(enum lock_kind kind, bool holder)
 {
     if (kind == MUTEX)
         co_mutex_lock(&mutex);
+    else if (kind == LIBC_MUTEX)
+        CHECK_EQUAL(pthread_mutex_lock(&libc_mutex), 0);
     else
         (holder ? co_rwlock_rdlock : co_rwlock_wrlock)(&rwlock);
 }
@@ -95,6 +97,8 @@ static void release_lock(enum lock_kind kind, bool holder)
 {
     if (kind == MUTEX)
         co_mutex_unlock(&mutex);
+    else if (kind == LIBC_MUTEX)
+        CHECK_EQUAL(pthread_mutex_unlock(&libc_mutex), 0);
     else
         (holder ? co_rwlock_rdunlock : co_rwlock_wrunlock)(&rwlock);
 }

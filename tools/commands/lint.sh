@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# [PATH...] -- Check format and style: clang-format, clang-tidy, flake8, mypy, shellcheck
+# [PATH...] -- Check format and style: clang-format, clang-tidy, includes, flake8, mypy, shellcheck
 source tools/common.sh
 
 for path in "$@"; do
@@ -39,6 +39,7 @@ types() {
 }
 
 check clang-format '\.(c|h|cc|cpp|hpp)$' clang-format --dry-run --Werror
+check includes '^lib/.*\.[ch]$' python3 tools/includes.py
 check flake8 '\.py$' flake8
 check mypy '\.py$' types
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks/hook.h"
+#include "hooks/pthread/lot.h"
 
 /* The task that this thread is running, even where hooks may not switch. */
 static inline co_task *present_task(void)
@@ -14,14 +15,28 @@ static inline co_task *present_task(void)
  * locks are unlocked by others can reach. */
 static inline void holder_gains(co_task *self)
 {
-    if (self->thread_locks < UINT16_MAX && !self->thread_locks++)
+    if (self->thread_locks < UINT16_MAX && !self->thread_locks++) {
         task_hold_identity(self);
+        task_gains_lock(self);
+    }
 }
 
 static inline void holder_loses(co_task *self)
 {
-    if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks)
+    if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks) {
         task_release_identity(self);
+        task_loses_lock(self);
+    }
+}
+
+/* As cogo_lot_await, for a lock that has holders, which then rank with the caller's class. */
+static inline int await_holders(co_task *self, struct lot_wait wait, bool polls,
+                                int (*attempt)(void *object), void *lock)
+{
+    bool counted = lock_wait_begin(self);
+    int result = cogo_lot_await(self, wait, polls, attempt, lock);
+    lock_wait_end(self, counted);
+    return result;
 }
 
 /* Counts the lock if `result` says that a task has taken it, and returns `result`. */

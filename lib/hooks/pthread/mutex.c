@@ -183,7 +183,7 @@ static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct mo
         return EINVAL;
     struct lot_wait wait = {mutex, WAIT_THREAD_LOCK, until, .flags = LOT_RESERVES};
     if (!caller)
-        return cogo_lot_await(self, wait, is_shared(mutex), attempt_in_lot, mutex);
+        return await_holders(self, wait, is_shared(mutex), attempt_in_lot, mutex);
     return cogo_await_lock(self, caller, wait, is_shared(mutex), attempt_in_lot, holder_of, mutex);
 }
 

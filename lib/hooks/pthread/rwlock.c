@@ -86,12 +86,12 @@ static NOINLINE int await(co_task *self, pthread_rwlock_t *lock, bool writing, s
     if (!writing) {
         struct lot_wait wait = {lock, WAIT_THREAD_LOCK, until,
                                 .flags = LOT_SHARES | (writers_first ? 0 : LOT_RESERVES)};
-        return cogo_lot_await(self, wait, shared, read_in_turn, lock);
+        return await_holders(self, wait, shared, read_in_turn, lock);
     }
     if (writers_first)
         atomic_fetch_add(WAITING_WRITERS(lock), 1);
     struct lot_wait wait = {writers_address(lock), WAIT_THREAD_LOCK, until, .flags = LOT_RESERVES};
-    int result = cogo_lot_await(self, wait, shared, write_in_turn, lock);
+    int result = await_holders(self, wait, shared, write_in_turn, lock);
     if (writers_first)
         atomic_fetch_sub(WAITING_WRITERS(lock), 1);
     return after_timed_write(lock, result);

@@ -1,6 +1,7 @@
 #include "hooks/pthread/switching.h"
 
 #include "hooks/allocator.h"
+#include "hooks/pthread/holder.h"
 
 #define FIRST_SLICE (200 * MICROSECOND)
 #define SLICE MILLISECOND
@@ -35,7 +36,7 @@ int cogo_await_lock(co_task *self, const void *caller, struct lot_wait wait, boo
         if (result != ETIMEDOUT)
             return result;
     }
-    return cogo_lot_await(self, wait, polls, attempt, lock);
+    return await_holders(self, wait, polls, attempt, lock);
 }
 
 /* A fork handler may be running in the child, where the parent's other tasks must not. */

@@ -30,6 +30,6 @@ ALWAYS_INLINE void lock_spend_budget(co_task *self, const void *caller)
 {
     if (unlikely(!task_has_own_identity(self)))
         cogo_lock_count_shared_call(self, caller);
-    else if (unlikely(budget_tick(&current_executor()->calls)))
+    else if (call_budget_is_spent(current_executor()))
         cogo_lock_budget_spent(self);
 }

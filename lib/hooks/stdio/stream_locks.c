@@ -25,7 +25,7 @@ static void lock(co_task *self, FILE *stream)
         if (spins < SPINS)
             continue;
         struct lot_wait wait = {stream, WAIT_THREAD_LOCK, .until = NO_TIMEOUT};
-        cogo_lot_await(self, wait, true, try_lock, stream);
+        await_holders(self, wait, true, try_lock, stream);
         return;
     }
 }
