@@ -9,10 +9,10 @@
 #include "sched/placement.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"
-#include "sched/scheduler.h"
 #include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
+#include "sched/worker.h"
 
 enum { WORKERS = 2, BUSY = WORKERS };
 

@@ -7,10 +7,9 @@
 
 #include "sched/monitor.h"
 #include "sched/run_queue.h"
-#include "sched/scheduler.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
-#include "sched/trim.h"
+#include "sched/worker.h"
 
 struct reactor {
     _Atomic int doorbell;

@@ -6,10 +6,10 @@
 #include "explorer.h"
 
 #include "sched/rescue.h"
-#include "sched/scheduler.h"
 #include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
+#include "sched/worker.h"
 
 enum { WORKERS = 3 };
 

@@ -64,12 +64,12 @@ __attribute__((used)) static const char *const hook_files[] = {EACH_HOOK_FILE(RE
 bool co_hooks_available(void)
 {
     int saved = errno;
-    struct executor *executor = plain_begin();
+    switching_disable();
     int (*yield)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "sched_yield");
     cogo_yield_was_hooked = false;
     if (yield)
         yield();
-    plain_end(executor);
+    switching_enable();
     errno = saved;
     return cogo_yield_was_hooked;
 }

@@ -127,21 +127,6 @@ static inline long kernel_result(long result)
     return result == -1 ? -errno : result;
 }
 
-/* Makes the calling task's hooks plain libc until plain_end, which takes the result. */
-static inline struct executor *plain_begin(void)
-{
-    struct executor *executor = current_executor();
-    if (executor)
-        executor->no_switch++;
-    return executor;
-}
-
-static inline void plain_end(struct executor *executor)
-{
-    if (executor)
-        executor->no_switch--;
-}
-
 static inline bool timespec_is_valid(const struct timespec *time)
 {
     return time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < SECOND;

@@ -1,7 +1,7 @@
 /* A thread's event loop, from its first use to the thread's end or a fork. */
 #include "libco/coroutine.h"
 
-#include "sched/thread_end.h"
+#include "sched/thread_wait.h"
 
 THREAD_LOCAL stCoEpoll_t cogo_libco_loop;
 

@@ -50,9 +50,9 @@ int libco_accept(int fd, struct sockaddr *peer, socklen_t *size)
     struct descriptor *entry = tracked_entry(fd);
     if (entry && load_relaxed(&entry->adopted))
         return cogo_socket_adopt((int)libc_result(accept_at_once(fd, peer, size)));
-    struct executor *executor = plain_begin();
+    switching_disable();
     int connection = accept(fd, peer, size);
-    plain_end(executor);
+    switching_enable();
     return cogo_socket_adopt(connection);
 }
 

@@ -1,10 +1,10 @@
 /* Inherited values. A task points to a table that never changes, so a spawn shares it by counting
  * one reference, whatever the depth of the family. A set makes a new table. The tables share the
  * values in the same way, and whoever drops a value's last reference destroys it. */
-#include "sched/inherited.h"
+#include "sched/spawn.h"
 
 #include "base/memory.h"
-#include "sched/thread_end.h"
+#include "sched/thread_wait.h"
 #include "sched/wait.h"
 
 #include <cogo/local.h>

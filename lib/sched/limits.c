@@ -3,7 +3,7 @@
  * A task's record has room for one limit, and for the number of shields that mask it. A limit that
  * begins inside a shield needs that room, so the masked one is set aside until the new one ends. */
 #include "base/memory.h"
-#include "sched/thread_end.h"
+#include "sched/thread_wait.h"
 #include "sched/wait.h"
 
 /* Only the newest is attached to the task. */

@@ -1,6 +1,6 @@
 /* Task-local values: a short array in an attachment, oldest first, with no NULL value in it. */
 #include "base/memory.h"
-#include "sched/thread_end.h"
+#include "sched/thread_wait.h"
 #include "sched/wait.h"
 
 #include <cogo/local.h>

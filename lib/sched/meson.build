@@ -1,7 +1,6 @@
 core_sources += files(
   'blocks.c',
   'deque.c',
-  'escape.c',
   'executor.c',
   'fairness.c',
   'local_executor.c',
@@ -27,7 +26,6 @@ core_sources += files(
   'signal_mask.c',
   'signal_queue.c',
   'signal_router.c',
-  'sleep.c',
   'spawn.c',
   'stackless.c',
   'staffing.c',
@@ -36,7 +34,6 @@ core_sources += files(
   'switch.c',
   'task.c',
   'task_identity.c',
-  'thread_end.c',
   'thread_wait.c',
   'timer_heap.c',
   'timers.c',

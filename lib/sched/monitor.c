@@ -14,7 +14,6 @@
 #include "sched/staffing.h"
 #include "sched/standby.h"
 #include "sched/timers.h"
-#include "sched/trim.h"
 
 #define PERIOD (2 * MILLISECOND)
 /* Between the two looks that find a worker blocked. */

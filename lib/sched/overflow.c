@@ -1,6 +1,9 @@
+/* Naming the task that ends the process, by overflowing its stack or with an exception. */
 #include "sched/overflow.h"
 
+#include "sched/executor.h"
 #include "sched/shared_stack.h"
+#include <unwind.h>
 
 /* The kernel faults without an address when a signal's frame does not fit. */
 enum { SIGNAL_FRAME = 16 << 10 };
@@ -87,4 +90,23 @@ void cogo_overflow_uninstall(void)
     sigaction(SIGSEGV, NULL, &present);
     if (present.sa_sigaction == on_fault)
         sigaction(SIGSEGV, &previous, NULL);
+}
+
+/* Naming the task that an exception escapes from. The search for a handler has then reached the
+ * bottom of the stack. It goes on to fail, so the C++ runtime calls std::terminate, with the
+ * exception current and the stack intact. */
+
+/* Named in assembly, which link-time optimisation does not read. */
+__attribute__((used)) int cogo_context_unwound(int version, int actions)
+{
+    (void)version;
+    struct executor *executor = current_executor();
+    if (actions & _UA_SEARCH_PHASE && executor && running_task(executor)) {
+        struct log_buffer line;
+        cogo_log_begin(&line);
+        cogo_log_add_task(&line, running_task(executor));
+        cogo_log_add(&line, ": an exception was not caught");
+        cogo_log_print(&line);
+    }
+    return _URC_CONTINUE_UNWIND;
 }

@@ -1,7 +1,7 @@
 #include "sched/priority.h"
 
-#include "sched/inherited.h"
 #include "sched/run_queue.h"
+#include "sched/spawn.h"
 #include "sched/timers.h"
 #include "sched/wait.h"
 

@@ -51,13 +51,18 @@ struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reac
     run_next_demote(&worker->executor);
     inbox_collect(&worker->executor);
     struct rescue_mark *mark = &worker->mark;
-    uint64_t queued = load_relaxed(&worker->executor.queued);
-    bool mark_remains =
-        load_relaxed(&mark->reach) >= reach &&
-        (uint64_t)queue_length(&worker->executor) > queued - load_relaxed(&mark->queued);
-    cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
-    mark->last = worker->executor.queue.last;
-    store_relaxed(&mark->queued, queued);
+    /* Tasks taken from behind the mark count as dequeued too, so its place may be underestimated.
+     */
+    int64_t place =
+        (int64_t)(load_relaxed(&mark->queued) - load_relaxed(&worker->executor.dequeued));
+    bool mark_remains = load_relaxed(&mark->reach) >= reach && place > 0;
+    struct left_behind left =
+        cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
+    uint64_t up_to_last = left.last == worker->executor.queue.last
+                              ? (uint64_t)queue_length(&worker->executor)
+                              : (mark_remains ? (uint64_t)place : 0) + left.count;
+    mark->last = left.last;
+    store_relaxed(&mark->queued, load_relaxed(&worker->executor.dequeued) + up_to_last);
     store_relaxed(&mark->reach, reach);
     remote_unlock(&worker->executor.queue_lock);
     return tasks;

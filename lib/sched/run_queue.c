@@ -2,7 +2,7 @@
 
 #include "sched/priority.h"
 
-enum { GLOBAL_BATCH = 256 };
+enum { GLOBAL_BATCH = 256, EXTRACTED_AT_ONCE = 2048 };
 
 static struct global_queue {
     CACHE_ALIGNED _Atomic int64_t length; /* seq_cst: handshake 1 in scheduler.c */
@@ -61,27 +61,29 @@ static bool is_within(enum rescue_reach reach, const co_task *task)
     return !task->pins && (!placed || reach == RESCUE_UNPINNED);
 }
 
-void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
-                        enum rescue_reach reach, struct task_list *into)
+struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
+                                      enum rescue_reach reach, struct task_list *into)
 {
     /* The mark may stand on a task that goes now. */
     if (load_relaxed(&worker->mark.reach) < reach)
         store_relaxed(&worker->mark.reach, RESCUE_NOTHING);
-    co_task *kept = after;
+    struct left_behind left = {.last = after};
     int movable = 0;
     for (co_task **link = after ? &after->next : &worker->executor.queue.first, *task;
-         most-- && (task = *link);) {
+         most-- && movable < EXTRACTED_AT_ONCE && (task = *link);) {
         if (!is_within(reach, task) || ++movable % step) {
-            kept = task;
+            left.last = task;
+            left.count++;
             link = &task->next;
             continue;
         }
         *link = task->next;
         if (!*link)
-            worker->executor.queue.last = kept;
+            worker->executor.queue.last = left.last;
         count_up(&worker->executor.dequeued, 1);
         task_list_push(into, task);
     }
+    return left;
 }
 
 void cogo_global_push(co_task *task)

@@ -76,10 +76,17 @@ ALWAYS_INLINE co_task *run_queue_take(struct worker *worker)
     return task ? task : queue_pop(&worker->executor);
 }
 
+/* What an extraction has left in the queue, of the tasks that it looked at. */
+struct left_behind {
+    co_task *last; /* `after`, if there are none */
+    uint64_t count;
+};
+
 /* Moves tasks within `reach` to `into`: every `step`th one among the `most` that follow `after` in
- * the queue (NULL: from its start). For the owner under the queue lock, or a visitor. */
-void cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
-                        enum rescue_reach reach, struct task_list *into);
+ * the queue (NULL: from its start). It stops after a few thousand, as whoever takes them may be
+ * relieved of them in turn. For the owner under the queue lock, or a visitor. */
+struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
+                                      enum rescue_reach reach, struct task_list *into);
 
 /* For anyone. Safe in a signal handler. */
 void cogo_inbox_send(struct executor *executor, co_task *task);

@@ -64,7 +64,7 @@
  * is locked before those beneath it, and a retiring spare locks its own heap before its heir's. A
  * visitor to a queue lock waits for no other lock, because the owner may hold one while it waits.
  */
-#include "sched/scheduler.h"
+#include "sched/worker.h"
 
 #include "base/futex.h"
 #include "sched/fairness.h"

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "sched/external.h"
-#include "sched/inherited.h"
 #include "sched/observer.h"
 #include "sched/own_signals.h"
 #include "sched/own_thread.h"

@@ -35,3 +35,13 @@ void cogo_thread_end_polling(co_task *self);
  * room for one more than `count`. */
 int cogo_thread_park_polling(co_task *self, struct pollfd *descriptors, const int *outcomes,
                              size_t count, int64_t deadline);
+
+/* Finishing a plain thread's attachments as it ends, as a task's are. */
+
+bool cogo_thread_watch_end(co_task *self);
+
+/* For a caller that is about to attach something to itself. Returns false if memory is short. */
+static inline bool attachments_will_finish(co_task *self)
+{
+    return self->kind != TASK_THREAD || cogo_thread_watch_end(self);
+}

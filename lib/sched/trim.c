@@ -1,4 +1,4 @@
-#include "sched/trim.h"
+#include "sched/monitor.h"
 
 #include "sched/worker.h"
 

@@ -8,7 +8,6 @@
 #include "sched/external.h"
 #include "sched/observer.h"
 #include "sched/operations.h"
-#include "sched/scheduler.h"
 #include "sched/shared_stack.h"
 #include "sched/task_identity.h"
 

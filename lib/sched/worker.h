@@ -22,8 +22,8 @@ enum level {
  * out the residents. */
 enum rescue_reach { RESCUE_NOTHING, RESCUE_UNPLACED, RESCUE_UNPINNED };
 
-/* How the last rescue left a worker's queue: holding only tasks beyond its reach, which the next
- * need not look at again, though there may be millions. */
+/* Up to `last`, a worker's queue holds only tasks that were beyond the last rescue's reach. The
+ * next need not look at them again, and there may be millions. `queued` counts up to there. */
 struct rescue_mark {
     _Atomic uint64_t queued;
     _Atomic uint8_t reach;
@@ -130,3 +130,6 @@ static inline void worker_clear_held(struct worker *worker)
 int cogo_worker_open(struct worker *worker);
 int cogo_worker_hire(struct worker *worker);
 void cogo_worker_close(struct worker *worker);
+
+/* The worker's loop. Returns when the runtime exits, or when a spare retires. */
+void cogo_scheduler_run(struct worker *worker);

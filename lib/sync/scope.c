@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "sched/spawn.h"
-#include "sched/thread_end.h"
+#include "sched/thread_wait.h"
 
 static void owner_ends(co_task *owner, struct attachment *attachment)
 {

@@ -213,6 +213,28 @@ Test(hogs, each_rescue_reaches_past_the_pinned_tasks_that_the_last_one_left)
     cr_assert_eq(served, 6);
 }
 
+static void *queue_thousands_among_pinned_tasks(void *unused)
+{
+    enum { TASKS = 9000 };
+    for (int i = 0; i < TASKS; i++) {
+        co_attr attr = {.stack_size = 16 << 10, .worker = i % 3 ? 0 : CO_WORKER(0)};
+        CHECK_EQUAL(co_spawn(NULL, &attr, serve_after_yield, NULL), 0);
+    }
+    for (co_stats stats = {.starting = 1}; stats.starting; co_gosched())
+        CHECK_EQUAL(co_stats_read(CO_ALL_WORKERS, &stats), 0);
+    served = 1;
+    spin_until(1 + TASKS / 3 * 2);
+    return unused;
+}
+
+Test(hogs, a_long_queue_is_rescued_in_parts)
+{
+    start_runtime(1, 1);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, queue_thousands_among_pinned_tasks, NULL));
+    cr_assert_eq(co_drain(CO_FOREVER), 0);
+    cr_assert_eq(served, 9001);
+}
+
 static void *spin_until_counted(void *unused)
 {
     for (co_stats stats = {0}; !stats.hogs;)

@@ -64,9 +64,9 @@ static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mu
         *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER,
                                       .released = mutex};
         sem_init(&stand_in->locked, 0, 0);
-        struct executor *executor = plain_begin();
+        switching_disable();
         error = cogo_thread_start(&stand_in->thread, stand_in_main, stand_in);
-        plain_end(executor);
+        switching_enable();
     }
     if (error) {
         /* The task polls instead, as a spurious wake-up is always allowed. */
