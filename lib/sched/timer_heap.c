@@ -97,7 +97,7 @@ static struct timer_slot new_timer(struct timer_heap *heap, co_task *task, int64
 }
 
 /* The heap grows by one slot. A staged timer that lies there moves to `hole`. */
-static void enter_heap(struct timer_heap *heap, struct timer_slot slot, uint32_t hole)
+ALWAYS_INLINE void enter_heap(struct timer_heap *heap, struct timer_slot slot, uint32_t hole)
 {
     uint32_t last = heap_size(heap) - 1;
     if (hole != last)
@@ -146,8 +146,16 @@ void cogo_timer_heap_sort_out(struct timer_heap *heap, int64_t now)
     publish_earliest(heap);
 }
 
-static NOINLINE void leave_heap(struct timer_heap *heap, uint32_t index)
+static co_task *free_ticket(struct timer_heap *heap, uint32_t ticket)
 {
+    heap->slots[heap->count].ticket = ticket;
+    return heap->tasks[ticket];
+}
+
+static NOINLINE co_task *leave_heap(struct timer_heap *heap, uint32_t index)
+{
+    uint32_t ticket = heap->slots[index].ticket;
+    heap->count--;
     uint32_t size = heap_size(heap);
     struct timer_slot last = heap->slots[size];
     if (index < size)
@@ -155,22 +163,18 @@ static NOINLINE void leave_heap(struct timer_heap *heap, uint32_t index)
     if (heap->staged)
         place(heap, size, heap->slots[heap->count]);
     publish_earliest(heap);
+    return free_ticket(heap, ticket);
 }
 
 co_task *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
 {
+    if (index < heap_size(heap))
+        return leave_heap(heap, index);
     uint32_t ticket = heap->slots[index].ticket;
-    bool is_staged = index >= heap_size(heap);
-    heap->count--;
-    if (is_staged) {
-        place(heap, index, heap->slots[heap->count]);
-        if (!--heap->staged)
-            publish_earliest(heap);
-    } else {
-        leave_heap(heap, index);
-    }
-    heap->slots[heap->count].ticket = ticket;
-    return heap->tasks[ticket];
+    place(heap, index, heap->slots[--heap->count]);
+    if (!--heap->staged)
+        publish_earliest(heap);
+    return free_ticket(heap, ticket);
 }
 
 void cogo_timer_heap_destroy(struct timer_heap *heap)
