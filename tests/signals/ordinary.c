@@ -81,6 +81,29 @@ SIGNAL_TEST(ordinary, a_handler_jumps_out_of_a_wait, false)
     }
 }
 
+static void *read_line_until_jump(void *stream)
+{
+    char line[8];
+    if (!sigsetjmp(way_out, true) && !fgets(line, sizeof line, stream))
+        return "the call failed before the jump";
+    return NULL;
+}
+
+SIGNAL_TEST(ordinary, a_jump_out_of_stdio_leaves_the_stream_usable, false)
+{
+    CHECK(!pipe(ends));
+    FILE *stream = fdopen(ends[0], "r");
+    handle(SIGUSR1, jump, 0);
+    co_task *task = spawn(read_line_until_jump, stream);
+    await_parked(task);
+    kill(getpid(), SIGUSR1);
+    CHECK_EQUAL(join(task), 0);
+    CHECK(!ftrylockfile(stream) && !ferror(stream));
+    funlockfile(stream);
+    CHECK(write(ends[1], "x", 1) == 1 && fgetc(stream) == 'x');
+    CHECK(!fclose(stream) && !close(ends[1]));
+}
+
 static co_scope *scope;
 static co_mutex held_by_main;
 

@@ -30,13 +30,16 @@ static co_task *open_call(struct libc_call *call, FILE *stream, enum direction d
     return kind == KIND_FILE || kind == KIND_UNKNOWN ? NULL : self;
 }
 
+/* A jump would leave the stream locked by an identity that the task gives up. So libc is left to
+ * return first, and the task jumps at the end of the call. */
 static long transfer(struct libc_call *call, void *buffer, ssize_t size)
 {
     co_task *self = call->io.self;
     long moved;
     do
         moved = cogo_call_transfer(call, &(struct iovec){buffer, (size_t)size}, 1, 0);
-    while (moved < 0 && hook_is_diverted(self) && cogo_hook_divert(self, true) && moved == -EINTR);
+    while (moved < 0 && hook_is_diverted(self) && !jump_is_pending(self) &&
+           cogo_hook_divert(self, true) && moved == -EINTR);
     return libc_result(moved);
 }
 

@@ -14,6 +14,7 @@ struct stream_call {
     co_task *self; /* NULL if the call is plain libc */
     FILE *stream;  /* NULL if libc takes no lock */
     FILE *outer;   /* what cogo_parking_stream was */
+    bool had_error;
 };
 
 /* The stream on which the task that has this identity may park, or NULL. A call that libc makes for

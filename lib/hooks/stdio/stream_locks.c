@@ -89,6 +89,7 @@ struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking lock
     if (task_has_own_identity(call.self)) {
         cogo_divert_streams();
         cogo_parking_stream = stream;
+        call.had_error = stream && ferror_unlocked(stream);
         hooks_of(call.self)->caller = caller;
     }
     return call;
@@ -97,15 +98,21 @@ struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking lock
 void cogo_stream_call_end(const struct stream_call *call)
 {
     /* The functions of a custom stream may have forked. */
-    if (call->self && on_executor()) {
+    bool in_task = call->self && on_executor();
+    bool jumps = in_task && unlikely(jump_is_pending(call->self));
+    if (in_task) {
+        /* A transfer that has failed for the jump's sake is no error of the stream's. */
+        if (jumps && cogo_parking_stream && !call->had_error)
+            cogo_parking_stream->_flags &= ~_IO_ERR_SEEN;
         cogo_parking_stream = call->outer;
         /* pthread_exit in a signal handler has left the hook already. */
         if (task_is_in_hook(call->self))
             task_leave_hook(call->self);
     }
-    if (!call->stream)
-        return;
-    if (call->self)
+    if (call->stream && call->self)
         REAL(funlockfile)(call->stream);
-    lot_wake(call->stream, 1);
+    if (call->stream)
+        lot_wake(call->stream, 1);
+    if (jumps && !task_is_in_hook(call->self))
+        cogo_hook_divert(call->self, false);
 }
