@@ -164,7 +164,7 @@ static void set_up_blocked(void)
     workers[0].resting = false;
     workers[0].executor.current = &hog;
     workers[0].executor.thread_id = 1;
-    queue_push(&workers[0].executor, &victim);
+    workers[0].executor.run_next = &victim;
     timed_sleeps_left = 2;
 }
 
@@ -181,7 +181,7 @@ static void pick_next(void)
 {
     owner_lock(&workers[0].executor.queue_lock);
     count_up(&workers[0].executor.ticks, 1);
-    owner_took = queue_pop(&workers[0].executor) != NULL;
+    owner_took = run_queue_take(&workers[0]) != NULL;
     owner_unlock(&workers[0].executor.queue_lock);
 }
 

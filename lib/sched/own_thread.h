@@ -29,5 +29,5 @@ void cogo_task_move_to_thread(co_task *self, struct own_thread *own);
 
 pthread_t cogo_own_thread_handle(const struct own_thread *thread);
 
-/* For switch.c: the task is READY or WAITING. Returns when it runs again. */
+/* For park.c: the task is READY or WAITING. Returns when it runs again. */
 void cogo_own_thread_wait(co_task *self);
