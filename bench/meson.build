@@ -14,6 +14,7 @@ soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
 waits = executable('bench-waits', 'waits/hooked.c', 'waits/main.c', 'waits/native.c',
                    dependencies: [cogo_dep, measure])
 load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])
+executable('load-servers', 'servers/load.c', dependencies: measure)
 epoll = executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
 executable('bench-sharing', 'instruments/cache_lines.c', 'instruments/sharing.c',

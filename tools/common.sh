@@ -112,7 +112,7 @@ build_tsan() {
 
 # The command, and the library that it preloads.
 build_cogo_run() {
-    configure run --buildtype=debugoptimized
+    configure run --buildtype=debugoptimized -Dbench=true
     say "Building cogo-run in build/run"
     quietly ninja -C build/run lib/run/cogo-run
 }

@@ -116,9 +116,12 @@ static const struct attachment_kind thread_kind = {.finish = announce_end};
 static NORETURN void end_thread(void *result)
 {
     struct own_signals *own = current_own_signals();
-    if (own)
+    if (own) {
         atomic_fetch_or(&own->cancellation, CANCEL_DISABLED);
-    cogo_identity_run_destructors();
+        cogo_task_run_destructors(own->task);
+    } else {
+        cogo_identity_run_destructors();
+    }
     struct thread *thread = current_thread();
     if (!thread)
         exit(EXIT_SUCCESS);

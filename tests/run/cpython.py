@@ -22,6 +22,7 @@ LONGEST_MODULE = 900
 REQUIRED = 0.995
 
 # Each outcome is written as it happens, so a crash or a hang costs only the tests that follow it.
+# The tests of socket families that a network namespace does not confine are left out.
 RUNNER = """
 import importlib, os, sys, unittest
 module, path = sys.argv[1:]
@@ -31,7 +32,12 @@ class Result(unittest.TextTestResult):
         if os.getpid() == first:
             with open(path, "a") as passed:
                 print(test.id(), file=passed)
-tests = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module("test." + module))
+source = importlib.import_module("test." + module)
+for name in list(vars(source)):
+    if any(family in name for family in ("VSOCK", "QIPCRTR", "Bluetooth")):
+        if isinstance(getattr(source, name), type):
+            delattr(source, name)
+tests = unittest.defaultTestLoader.loadTestsFromModule(source)
 unittest.TextTestRunner(resultclass=Result, verbosity=2).run(tests)
 """
 
