@@ -88,3 +88,13 @@ ALWAYS_INLINE bool signal_is_for_one_thread(const siginfo_t *info)
            ((info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) &&
             info->si_pid == sys(SYS_getpid));
 }
+
+/* What tgkill would deliver, or with a value pthread_sigqueue. */
+siginfo_t cogo_signal_from_here(int number, const union sigval *value);
+
+/* Pass a signal on within the process. The kernel lets no thread forge a signal for another, so
+ * these alter its code. The first returns 0 or a negative errno value. */
+int cogo_signal_send_to_thread(int thread_id, siginfo_t info);
+void cogo_signal_send_to_process(siginfo_t info);
+/* Restores the code, and returns whether the signal is meant for one thread rather than any. */
+bool cogo_signal_unseal(siginfo_t *info);

@@ -3,6 +3,7 @@ core_sources += files(
   'environment.c',
   'fiber.c',
   'asymmetric_lock.c',
+  'kernel_signals.c',
   'log.c',
   'memory.c',
   'internal_fd.c',

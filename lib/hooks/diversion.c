@@ -30,9 +30,9 @@ void cogo_test_cancellation(co_task *self, bool at_cancellation_point)
 }
 
 /* The kernel restarts no wait with a timeout, and no wait for a signal. */
-static bool wait_may_restart(co_task *self)
+static bool wait_may_restart(co_task *self, const struct own_signals *own)
 {
-    uint8_t reason = load_relaxed(&self->reason);
+    uint8_t reason = own->interrupted_reason;
     return !hooks_of(self)->has_timeout && reason != WAIT_SLEEP && reason != WAIT_POLL &&
            reason != WAIT_SIGNAL;
 }
@@ -41,7 +41,7 @@ static bool wait_may_restart(co_task *self)
 static bool run_handlers(co_task *self, struct own_signals *own)
 {
     bool interrupted = own->interrupted;
-    bool may_restart = wait_may_restart(self);
+    bool may_restart = wait_may_restart(self, own);
     bool restores_mask = own->restores_mask;
     uint64_t mask = own->mask_to_restore;
     own->interrupted = own->restores_mask = own->handler_forbids_restart = false;

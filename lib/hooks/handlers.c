@@ -98,29 +98,27 @@ static void run_as_task(struct own_signals *own, const struct arrival *it)
     own->at_safe_point = was_safe;
 }
 
-/* The kernel has counted a signal that is only being passed on as the handler's single use. */
-static void undo_reset(int number, info_handler wrapper)
+/* With SA_RESETHAND the kernel takes a handler away as it calls the wrapper, which may yet pass the
+ * signal on. So the handler is put back first, and taken away again once it is sure to run. */
+static void swap_if_single_use(int number, info_handler from, info_handler to)
 {
     struct kernel_sigaction action = kernel_action(number);
-    if (action.handler || !(action.flags & SA_RESETHAND))
+    if (action.handler != from || !(action.flags & SA_RESETHAND))
         return;
-    action.handler = wrapper;
+    action.handler = to;
     kernel_set_action(number, &action);
 }
 
 UNSANITIZED static void receive(const struct arrival *it, info_handler wrapper)
 {
     struct own_signals *own = NULL;
-    if (load_relaxed(&cogo_own_signals_are_used) && !in_vfork_child()) {
-        bool for_this_thread = cogo_signal_unseal(it->info);
-        undo_reset(it->number, wrapper);
+    bool is_used = load_relaxed(&cogo_own_signals_are_used) && !in_vfork_child();
+    bool for_this_thread = is_used && cogo_signal_unseal(it->info);
+    if (is_used && !(load_relaxed(&cogo_runtime_signals) & signal_bit(it->number))) {
+        swap_if_single_use(it->number, NULL, wrapper);
         if (cogo_own_signals_intercept(it->info, for_this_thread))
             return;
-        struct kernel_sigaction action = kernel_action(it->number);
-        if (action.flags & SA_RESETHAND && action.handler == wrapper) {
-            action.handler = NULL;
-            kernel_set_action(it->number, &action);
-        }
+        swap_if_single_use(it->number, wrapper, NULL);
         own = current_own_signals();
     }
     if (own)

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "hooks/call.h"
 #include "hooks/files.h"
+#include "hooks/in_place.h"
 #include "hooks/tracking.h"
 #include "io/linger.h"
 
@@ -45,7 +46,10 @@ HOOK int fcntl(int fd, int command, ...)
     READ_ARGUMENT(argument, command);
     if ((command == F_GETFL || command == F_SETFL) && descriptors_are_in_use())
         return access_mode(SYS_fcntl, fd, (unsigned long)command, argument);
-    co_task *self = command == F_SETLKW || command == F_OFD_SETLKW ? hook_begin() : NULL;
+    bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
+    if (waits && current_own_signals())
+        return CANCELLATION_POINT(REAL(fcntl)(fd, command, argument));
+    co_task *self = waits ? hook_begin() : NULL;
     if (self)
         return (int)hook_end(self, cogo_lock_record(self, fd, command, argument));
     int result = REAL(fcntl)(fd, command, argument);

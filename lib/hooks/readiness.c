@@ -6,6 +6,7 @@
 #include "hooks/breaking.h"
 #include "io/lifetime.h"
 #include "io/sanitizer.h"
+#include "io/transfer.h"
 #include "sched/own_signals.h"
 
 #include <cogo/io.h>
@@ -115,17 +116,31 @@ static long sample_and_look(struct readiness *readiness, struct watching *watchi
     return result;
 }
 
+/* Saves a poll the look that would find nothing, as io/transfer.h does a read. It takes samples. */
+static bool is_known_idle(const struct readiness *readiness, struct watch_set *set)
+{
+    if (readiness->takes_events || !set->count || set->count != readiness->count)
+        return false;
+    for (struct watch *watch = set->watches; watch < set->watches + set->count; watch++) {
+        watch_sample(watch);
+        if (watch->events != EPOLLIN || !watch_is_known_empty(watch))
+            return false;
+    }
+    return true;
+}
+
 static long watch_and_look(co_task *self, struct readiness *readiness, struct watching *watching,
                            int64_t wanted, bool interruptible)
 {
     sigset_t set;
     bool needs_signals = find_signals(readiness, &set);
     int64_t deadline = interruptible ? wait_deadline(self, (co_deadline){wanted}) : wanted;
-    for (bool vanished = false;;) {
-        long result = sample_and_look(readiness, watching);
+    bool guesses = !needs_signals && is_known_idle(readiness, watching->set);
+    for (bool vanished = false;; guesses = false) {
+        long result = guesses ? 0 : sample_and_look(readiness, watching);
         if (result)
             return result;
-        if (deadline_has_passed(deadline))
+        if (!guesses && deadline_has_passed(deadline))
             return deadline == wanted ? 0 : -ETIMEDOUT;
         /* A program that closes every descriptor closes the signalfd too. */
         if (watching->signals && (vanished || watch_is_closed(watching->signals))) {

@@ -16,6 +16,7 @@
 #include "offload/offload.h"
 #include "sched/external.h"
 #include "sched/operations.h"
+#include "sched/own_signals.h"
 #include "sched/view.h"
 
 #include <cogo/profile.h>
@@ -257,6 +258,7 @@ static void install_handler(void)
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     sigfillset(&action.sa_mask);
+    atomic_fetch_or(&cogo_runtime_signals, signal_bit(SIGPROF));
     sigaction(SIGPROF, &action, NULL);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/futex.h"
 #include "inspect/peek.h"
+#include "sched/own_signals.h"
 #include "sched/thread_wait.h"
 
 #include <dirent.h>
@@ -164,6 +165,7 @@ static bool interrupt(int id)
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     sigaction(SIGURG, NULL, &capture.previous);
+    atomic_fetch_or(&cogo_runtime_signals, signal_bit(SIGURG));
     sigaction(SIGURG, &action, NULL);
     atomic_store_explicit(&capture.state, (uint32_t)id, memory_order_release);
     sys(SYS_tgkill, sys(SYS_getpid), id, SIGURG);
@@ -177,6 +179,7 @@ static bool interrupt(int id)
             break;
     }
     sigaction(SIGURG, &capture.previous, NULL);
+    atomic_fetch_and(&cogo_runtime_signals, ~signal_bit(SIGURG));
     return state == (uint32_t)FILLED;
 }
 

@@ -8,6 +8,7 @@
 #include "inspect/trace.h"
 #include "sched/external.h"
 #include "sched/observer.h"
+#include "sched/own_signals.h"
 
 #include <stdlib.h>
 
@@ -88,8 +89,10 @@ static int start(void)
     watcher.running = true;
     watcher.signal = cogo_scheduler.config.dump_signal;
     struct sigaction action = {.sa_handler = on_dump_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
-    if (watcher.signal)
+    if (watcher.signal) {
+        atomic_fetch_or(&cogo_runtime_signals, signal_bit(watcher.signal));
         sigaction(watcher.signal, &action, &watcher.previous);
+    }
     return 0;
 }
 
@@ -106,6 +109,8 @@ int cogo_watcher_need(void)
 static void give_signal_back(void)
 {
     struct sigaction present;
+    if (watcher.signal)
+        atomic_fetch_and(&cogo_runtime_signals, ~signal_bit(watcher.signal));
     if (watcher.signal && !sigaction(watcher.signal, NULL, &present) &&
         present.sa_handler == on_dump_signal)
         sigaction(watcher.signal, &watcher.previous, NULL);

@@ -15,12 +15,15 @@ long cogo_io_transfer(struct io_call *call, const struct iovec *vector, int coun
 /* A short read empties a TCP socket, and whatever arrives later makes an edge, so until the next
  * one a read could only give EAGAIN. That stops holding once there is an end, an error or urgent
  * data to stop short at. A plain thread has no reactor to count edges for it. */
+static inline bool watch_is_known_empty(const struct watch *watch)
+{
+    return load_relaxed(&watch->entry->drained_at) == watch->sample + 1 &&
+           !load_relaxed(&watch->entry->eventful) && watch->trust == TRUST_FOR_NOW;
+}
+
 static inline bool is_known_empty(const struct io_call *call)
 {
-    struct descriptor *entry = call->watch.entry;
-    return load_relaxed(&entry->drained_at) == call->watch.sample + 1 &&
-           !load_relaxed(&entry->eventful) && call->watch.trust == TRUST_FOR_NOW &&
-           call->self->kind != TASK_THREAD;
+    return watch_is_known_empty(&call->watch) && call->self->kind != TASK_THREAD;
 }
 
 /* Saves a read the try that would find nothing. Returns 0 to go on and try, or the call's error.

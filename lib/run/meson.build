@@ -1,5 +1,6 @@
 # adoption.c comes last, so that its constructor does.
 run_sources = files(
+  'blocking_calls.c',
   'cancellation.c',
   'cpu_clock.c',
   'joining.c',

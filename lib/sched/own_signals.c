@@ -8,10 +8,8 @@
 #include "sched/task_identity.h"
 #include "sched/wait.h"
 
-/* Subtracted from si_code. Every real code lies within half of the first. */
-enum { SEAL_FOR_THREAD = 1024, SEAL_FOR_PROCESS = 2048 };
-
 _Atomic bool cogo_own_signals_are_used, cogo_sigpipe_is_ignored;
+_Atomic uint64_t cogo_runtime_signals;
 
 static struct takers {
     struct thread_lock lock;
@@ -36,7 +34,7 @@ static void unlock(uint64_t mask)
  * what the router has left unclaimed, while a sender writes those and then reads the gate. */
 static enum gate hold_gate(struct own_signals *own)
 {
-    return (enum gate)atomic_fetch_or(&own->gate, GATE_HELD);
+    return (enum gate)(atomic_fetch_or(&own->gate, GATE_HELD) % GATE_HELD);
 }
 
 static void release_gate(struct own_signals *own)
@@ -44,18 +42,21 @@ static void release_gate(struct own_signals *own)
     atomic_fetch_and(&own->gate, ~(uint32_t)GATE_HELD);
 }
 
-static void set_gate(struct own_signals *own, enum gate to)
+/* Fails if the gate is marked as used, unless the caller holds the lock. */
+static bool set_gate(struct own_signals *own, enum gate to, bool is_locked)
 {
     for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
         uint32_t seen = load_relaxed(&own->gate) & ~(uint32_t)GATE_HELD;
+        if (seen & GATE_USED && !is_locked)
+            return false;
         if (atomic_compare_exchange_strong(&own->gate, &seen, to))
-            return;
+            return true;
     }
 }
 
 static enum gate gate_of(const struct own_signals *own)
 {
-    return (enum gate)(atomic_load(&own->gate) & ~(uint32_t)GATE_HELD);
+    return (enum gate)(atomic_load(&own->gate) % GATE_HELD);
 }
 
 static uint64_t wanted_by(const struct own_signals *own)
@@ -63,44 +64,16 @@ static uint64_t wanted_by(const struct own_signals *own)
     return ~load_relaxed(&own->mask) | load_relaxed(&own->awaited);
 }
 
-siginfo_t cogo_signal_from_here(int number, const union sigval *value)
-{
-    siginfo_t info = {.si_signo = number, .si_code = value ? SI_QUEUE : SI_TKILL};
-    info.si_pid = (pid_t)sys(SYS_getpid);
-    info.si_uid = (uid_t)sys(SYS_getuid);
-    if (value)
-        info.si_value = *value;
-    return info;
-}
-
-UNSANITIZED bool cogo_signal_unseal(siginfo_t *info)
-{
-    if (info->si_code > -SEAL_FOR_THREAD / 2)
-        return signal_is_for_one_thread(info);
-    bool for_thread = info->si_code > -SEAL_FOR_THREAD - SEAL_FOR_THREAD / 2;
-    info->si_code += for_thread ? SEAL_FOR_THREAD : SEAL_FOR_PROCESS;
-    return for_thread;
-}
-
 /* The task is running, and cannot stop meanwhile. */
 static int send_to_thread(struct own_signals *own, siginfo_t info)
 {
-    long process = sys(SYS_getpid);
-    atomic_fetch_or(&own->raised, signal_bit(info.si_signo));
-    if (info.si_code == SI_TKILL && info.si_pid == process)
-        return (int)sys(SYS_tgkill, process, own->thread_id, info.si_signo);
-    info.si_code -= SEAL_FOR_THREAD;
-    return (int)sys(SYS_rt_tgsigqueueinfo, process, own->thread_id, info.si_signo, &info);
+    own->raised |= signal_bit(info.si_signo);
+    atomic_fetch_add(&own->real_time_raised, info.si_signo > SIGSETXID);
+    atomic_fetch_or(&own->gate, GATE_USED);
+    return cogo_signal_send_to_thread(own->thread_id, info);
 }
 
-static void send_to_process(siginfo_t info)
-{
-    if (info.si_code >= 0)
-        info.si_code -= SEAL_FOR_PROCESS;
-    sys(SYS_rt_sigqueueinfo, sys(SYS_getpid), info.si_signo, &info);
-}
-
-/* Under the lock, as are the next three. A default action is the same on any thread. */
+/* Under the lock, as are the next four. A default action is the same on any thread. */
 static bool act_unless_handled(int number)
 {
     if ((uintptr_t)kernel_action(number).handler > (uintptr_t)SIG_IGN)
@@ -126,19 +99,23 @@ static void end_wait(struct own_signals *own)
         cogo_wait_wake_from_anywhere(own->task, true);
 }
 
-static int post(struct own_signals *own, const siginfo_t *info)
+static int post_through(struct own_signals *own, enum gate gate, const siginfo_t *info)
 {
     uint64_t bit = signal_bit(info->si_signo);
-    enum gate gate = hold_gate(own);
-    int error = 0;
-    if (gate == GATE_RUNNING) {
-        error = send_to_thread(own, *info);
-    } else if ((load_relaxed(&own->mask) | load_relaxed(&own->awaited)) & bit ||
-               !act_unless_handled(info->si_signo)) {
-        error = enqueue(own, info);
-        if (gate == GATE_LISTENING && own_signal_is_due(own))
-            end_wait(own);
-    }
+    if (gate == GATE_RUNNING && !(load_relaxed(&own->queued) & bit))
+        return send_to_thread(own, *info);
+    if (!((load_relaxed(&own->mask) | load_relaxed(&own->awaited)) & bit) &&
+        act_unless_handled(info->si_signo))
+        return 0;
+    int error = enqueue(own, info);
+    if (gate == GATE_LISTENING && own_signal_is_due(own))
+        end_wait(own);
+    return error;
+}
+
+static int post(struct own_signals *own, const siginfo_t *info)
+{
+    int error = post_through(own, hold_gate(own), info);
     release_gate(own);
     return error;
 }
@@ -187,18 +164,24 @@ static struct own_signals *find_taker(int number, bool even_deaf)
 
 enum routing cogo_own_signals_route(int number)
 {
+    if (load_relaxed(&cogo_runtime_signals) & signal_bit(number))
+        return NO_TAKER;
     uint64_t mask = lock();
     struct own_signals *taker = find_taker(number, false);
     if (!taker && (uintptr_t)kernel_action(number).handler <= (uintptr_t)SIG_IGN)
         taker = find_taker(number, true);
     enum routing routing = taker ? TAKER_IS_BUSY : NO_TAKER;
-    siginfo_t info;
-    if (taker && (gate_of(taker) == GATE_LISTENING || is_deaf(taker))) {
-        routing = ROUTED;
-        if (kernel_take(signal_bit(number), &info)) {
+    if (taker) {
+        siginfo_t info;
+        enum gate gate = hold_gate(taker);
+        if ((gate == GATE_LISTENING || is_deaf(taker)) && !atomic_load(&taker->thread_id) &&
+            wanted_by(taker) & signal_bit(number))
+            routing = ROUTED;
+        if (routing == ROUTED && kernel_take(signal_bit(number), &info)) {
             cogo_signal_unseal(&info);
-            post(taker, &info);
+            post_through(taker, gate, &info);
         }
+        release_gate(taker);
     }
     unlock(mask);
     return routing;
@@ -223,24 +206,32 @@ static struct own_signals *better_taker(const struct own_signals *running, const
 bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread)
 {
     struct own_signals *own = current_own_signals();
-    if (signal_is_fault(info) || (info->si_signo == SIGABRT && for_this_thread) ||
-        info->si_signo == cogo_scheduler.config.dump_signal)
+    if (signal_is_fault(info) || (info->si_signo == SIGABRT && for_this_thread))
         return false;
-    bool must_wait = own && (task_is_in_hook(own->task) || gate_of(own) != GATE_RUNNING);
+    if (own && for_this_thread && info->si_signo > SIGSETXID)
+        atomic_fetch_sub(&own->real_time_raised, 1);
+    bool must_wait = own && (task_is_in_hook(own->task) || gate_of(own) != GATE_RUNNING ||
+                             atomic_load(&own->queued) & signal_bit(info->si_signo));
     if (!must_wait && (for_this_thread || (own && own->is_main)))
         return false;
     uint64_t mask = lock();
     struct own_signals *other = for_this_thread ? NULL : better_taker(own, info);
     bool taken = other && other != own && !post(other, info);
-    if (!taken && must_wait)
+    if (!taken && must_wait) {
         taken = !enqueue(own, info);
+        for (siginfo_t later;
+             taken && info->si_signo > SIGSETXID && kernel_take(signal_bit(info->si_signo), &later);
+             enqueue(own, &later))
+            atomic_fetch_sub(&own->real_time_raised, cogo_signal_unseal(&later));
+    }
     unlock(mask);
     return taken;
 }
 
 uint64_t cogo_own_signals_mask(struct own_signals *own, int how, uint64_t set, bool safe)
 {
-    set = blockable(set);
+    set = blockable(set) &
+          ~(how == SIG_UNBLOCK ? 0 : load_relaxed(&cogo_runtime_signals) & signal_bit(SIGPROF));
     uint64_t before = load_relaxed(&own->mask);
     uint64_t after = how == SIG_BLOCK ? before | set : how == SIG_UNBLOCK ? before & ~set : set;
     store_relaxed(&own->mask, after);
@@ -272,8 +263,13 @@ void cogo_own_signals_raise(struct own_signals *own, const siginfo_t *also, bool
 void cogo_own_signals_catch_up(co_task *self)
 {
     struct own_signals *own = current_own_signals();
-    if (own && own->task == self && !task_is_in_hook(self) && own_signal_is_due(own))
+    if (!own || own->task != self || task_is_in_hook(self))
+        return;
+    own->interrupted = false;
+    if (own_signal_is_due(own))
         cogo_own_signals_raise(own, NULL, false);
+    if (cancellation_is_due(own, false))
+        cogo_thread_poke(own->thread_id);
 }
 
 int cogo_own_signals_take(struct own_signals *own, uint64_t set, siginfo_t *info)
@@ -290,24 +286,29 @@ int cogo_own_signals_take(struct own_signals *own, uint64_t set, siginfo_t *info
     return number;
 }
 
-/* The signals that may be pending on the thread for this task. A failed write raises two itself. */
-static uint64_t possibly_pending(struct own_signals *own)
+/* A write that fails raises one of two signals on its thread, unseen. */
+static uint64_t pending_from_writes(const struct own_signals *own)
 {
-    uint64_t set = load_relaxed(&own->raised) ? atomic_exchange(&own->raised, 0) : 0;
-    uint64_t of_writes = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ);
-    if (load_relaxed(&own->mask) & signal_bit(SIGPIPE) && !load_relaxed(&cogo_sigpipe_is_ignored))
-        set |= kernel_pending() & of_writes;
-    return set;
+    bool may_be =
+        load_relaxed(&own->mask) & signal_bit(SIGPIPE) && !load_relaxed(&cogo_sigpipe_is_ignored);
+    return may_be ? kernel_pending() & (signal_bit(SIGPIPE) | signal_bit(SIGXFSZ)) : 0;
 }
 
-/* Under the lock. The kernel gives a thread's own signals before any of the process's. */
-static void collect(struct own_signals *own, uint64_t set)
+/* Under the lock: takes the task's signals off its thread. The kernel gives a thread's own signals
+ * before any of the process's. */
+static void collect(struct own_signals *own, uint64_t also)
 {
-    for (siginfo_t info; set && kernel_take(set, &info); enqueue(own, &info)) {
+    uint64_t set = own->raised | also;
+    own->raised = 0;
+    int real_time = atomic_exchange(&own->real_time_raised, 0);
+    /* A real-time signal of the process's would lose its place in the queue. */
+    for (siginfo_t info; kernel_take(real_time ? set : set & (signal_bit(SIGCANCEL) - 1), &info);
+         enqueue(own, &info)) {
         if (!cogo_signal_unseal(&info)) {
-            send_to_process(info);
+            cogo_signal_send_to_process(info);
             return;
         }
+        real_time -= info.si_signo > SIGSETXID;
     }
 }
 
@@ -358,11 +359,12 @@ void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own
     if (own->operations)
         own->operations->turn(own->thread, false);
     bool listens = signals_end_wait(own->task, &own->cancellation_ends);
-    set_gate(own, listens ? GATE_LISTENING : GATE_AWAY);
-    uint64_t pending = possibly_pending(own);
-    if (pending) {
+    enum gate gate = listens ? GATE_LISTENING : GATE_AWAY;
+    uint64_t from_writes = pending_from_writes(own);
+    if (from_writes || !set_gate(own, gate, false)) {
         uint64_t mask = lock();
-        collect(own, pending);
+        collect(own, from_writes);
+        set_gate(own, gate, true);
         unlock(mask);
     }
     if (own->alternate_stack.ss_size)
@@ -375,6 +377,8 @@ void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own
         store_relaxed(&own->mask, kernel_mask(SIG_SETMASK, between));
     executor->signals.own = NULL;
     executor->signals.task_has_mask = false;
+    /* Release: tells the router that earlier handlers have queued their signals. */
+    atomic_store_explicit(&own->thread_id, 0, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     if (!listens)
         return;
@@ -387,8 +391,13 @@ void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own
 void cogo_own_signals_resume(struct executor *executor, struct own_signals *own)
 {
     co_task *self = own->task;
-    own->thread_id = load_relaxed(&executor->thread_id);
-    own->interrupted = gate_of(own) == GATE_LISTENING && self->outcome == -EINTR;
+
+    if (gate_of(own) == GATE_LISTENING && self->outcome == -EINTR) {
+        own->interrupted = true;
+        own->interrupted_reason = load_relaxed(&self->reason);
+    }
+    set_gate(own, GATE_AWAY, false); /* or the router would compete with the kernel */
+    store_relaxed(&own->thread_id, load_relaxed(&executor->thread_id));
     executor->signals.task_has_mask = true;
     executor->signals.own = own;
     if (own->alternate_stack.ss_size)
@@ -398,7 +407,7 @@ void cogo_own_signals_resume(struct executor *executor, struct own_signals *own)
         mask != (workers_mask() | executor->signals.awaited))
         kernel_mask(SIG_SETMASK, mask);
     executor->signals.mask_is_handed_on = false;
-    set_gate(own, GATE_RUNNING);
+    set_gate(own, GATE_RUNNING, false);
     if (own->operations)
         own->operations->turn(own->thread, true);
     if (own->interrupted)
@@ -420,7 +429,7 @@ static void finish(co_task *self, struct attachment *attachment)
     *(own->next ? &own->next->previous : &takers.last) = own->previous;
     if (own->identity)
         own->identity->signals = NULL;
-    collect(own, possibly_pending(own));
+    collect(own, pending_from_writes(own));
     for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
         ;
     task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL | DIVERT_MOVE);
@@ -474,6 +483,7 @@ void cogo_own_signals_grant(co_task *task, struct own_signals *own)
 void cogo_own_signals_forget(void)
 {
     takers = (struct takers){0};
+    store_relaxed(&cogo_runtime_signals, 0);
     cogo_signal_queues_forget();
     cogo_router_forget();
 }

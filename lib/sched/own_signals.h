@@ -9,6 +9,8 @@
  * arrives then is queued in the record, and ends the call's wait with -EINTR. As the hook returns,
  * it raises the queued signals again, and the kernel runs their handlers.
  *
+ * Real-time signals keep their order, since those of one number are never in both places.
+ *
  * One lock guards the list of records and their queues. It is held only with all signals blocked,
  * so handlers may take it. A switch does not take it, but changes the record's `gate`. A sender
  * holds the gate, so the task neither leaves its thread nor begins another wait meanwhile. */
@@ -21,6 +23,7 @@ enum gate {
     GATE_LISTENING, /* in a wait that a signal ends */
     GATE_RUNNING,
     GATE_HELD = 4, /* added by a sender, under the lock */
+    GATE_USED = 8, /* a signal has been sent to its thread during this turn */
 };
 
 /* Bits of `cancellation`, for pthread_cancel. */
@@ -46,17 +49,19 @@ struct own_signals {
     struct identity *identity;
     struct queued_signal *queue;
     _Atomic uint64_t queued; /* the numbers in the queue */
+    uint64_t raised;         /* those that may be pending on its thread */
 
     _Atomic uint32_t gate;
     _Atomic uint64_t mask;
-    _Atomic uint64_t awaited; /* by sigwait */
-    _Atomic uint64_t raised;  /* may be pending on its thread; a sender adds to it */
+    _Atomic uint64_t awaited;     /* by sigwait */
+    _Atomic int real_time_raised; /* at least as many as are pending on its thread */
     _Atomic uint8_t cancellation;
-    int thread_id;          /* while it runs */
+    _Atomic int thread_id;  /* while its mask is that thread's, and else 0 */
     bool cancellation_ends; /* its wait, while it listens */
     bool is_main;           /* it comes first for the process's signals, as a main thread does */
 
-    bool interrupted;            /* its latest wait was ended from here */
+    bool interrupted;            /* a wait of its present hook was ended from here */
+    uint8_t interrupted_reason;  /* that wait's */
     bool restores_mask;          /* to `mask_to_restore`, once the handlers have run */
     volatile bool at_safe_point; /* a handler that begins now may wait */
     volatile bool handler_ran, handler_forbids_restart;
@@ -71,6 +76,10 @@ struct own_signals {
 extern HIDDEN _Atomic bool cogo_own_signals_are_used;
 /* Kept by the hooks. It spares a task that blocks SIGPIPE from looking for one at each switch. */
 extern HIDDEN _Atomic bool cogo_sigpipe_is_ignored;
+
+/* The signals that the runtime itself is handling, for dumps and profiles. They belong to no task,
+ * and a task with signals of its own cannot block the profile's. */
+extern HIDDEN _Atomic uint64_t cogo_runtime_signals;
 
 /* The record of the calling task, or of the task that the calling handler has interrupted. */
 ALWAYS_INLINE struct own_signals *current_own_signals(void)
@@ -114,16 +123,10 @@ static inline bool cancellation_is_due(const struct own_signals *own, bool at_ca
 
 /* The rest is for any thread, and for handlers. */
 
-/* What tgkill would deliver, or with a value pthread_sigqueue. */
-siginfo_t cogo_signal_from_here(int number, const union sigval *value);
 /* Returns 0, -EAGAIN if too many are queued, or -ESRCH if no such task has the identity. */
 int cogo_own_signals_send(const struct identity *identity, const siginfo_t *info);
 /* Requests the cancellation of the task that has the identity, if there is one. */
 void cogo_own_signals_cancel(const struct identity *identity);
-
-/* The kernel lets no thread forge a signal for another, so we send those under an altered code.
- * This restores it, and returns whether the signal is meant for one thread rather than any. */
-bool cogo_signal_unseal(siginfo_t *info);
 
 /* For a handler's wrapper. Returns true if a task has taken the signal over, to handle it later. */
 bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread);

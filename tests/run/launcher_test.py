@@ -25,6 +25,20 @@ if not os.fork():
 os.wait()
 """
 
+BUSY_THREAD = """
+import ctypes, signal, threading, time
+libc = ctypes.CDLL(None)
+def work():
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    libc.prctl(15, b"my worker", 0, 0, 0)
+    while time.thread_time() < 0.1:
+        pass
+    libc.co_stats_print(ctypes.c_void_p.in_dll(libc, "stdout"))
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+"""
+
 
 def run(*arguments: str, **settings: str) -> tuple[int, str]:
     done = subprocess.run([COGO_RUN, *arguments], env=os.environ | settings, text=True, timeout=60,
@@ -90,6 +104,14 @@ class LauncherTest(unittest.TestCase):
             program.communicate("x", timeout=60)
         self.assertEqual(program.returncode, 0)
         self.assertIn("my listener", str(json.loads(trace.read_text())))
+
+    def test_profiles_and_metrics_see_a_thread_that_blocks_signals(self) -> None:
+        profile = self.folder / "profile"
+        status, output = run(sys.executable, "-c", BUSY_THREAD, COGO_PROFILE=str(profile),
+                             COGO_PROFILE_RATE="1000")
+        self.assertEqual(status, 0, output)
+        self.assertRegex(output, r"(?m)^cogo_tasks\b")
+        self.assertIn("my worker", profile.read_text())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/msg.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <threads.h>
@@ -212,10 +213,25 @@ SCENARIO(life_on_one_core)
     CHECK(AS_NUMBER(cores) == 1 && AS_NUMBER(report_cores(NULL)) == CPU_COUNT(&all));
 }
 
-enum wait { READ, POLL, SLEEP, STDIO, SEMAPHORE, CONDITION, JOIN, SIGNAL, TEST, SPIN, WAITS };
+enum wait {
+    READ,
+    POLL,
+    SLEEP,
+    STDIO,
+    SEMAPHORE,
+    CONDITION,
+    JOIN,
+    SIGNAL,
+    QUEUE,
+    TEST,
+    YIELD,
+    SPIN,
+    WAITS
+};
 
 static pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static pthread_t sleeper;
+static int queue;
 
 static void unlock(void *unused)
 {
@@ -260,6 +276,14 @@ static void *wait_for_ever(void *wait)
         case SIGNAL:
             CHECK(!sigwait(&none, &number));
             break;
+        case QUEUE:
+            CHECK(msgrcv(queue, (long[2]){0}, 1, 0, 0) >= 0);
+            break;
+        case YIELD:
+            pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c)
+            while (ready)
+                sched_yield();
+            break;
         case TEST:
             pthread_testcancel();
             break;
@@ -288,6 +312,7 @@ static void *sleep_uncancelled(void *unused)
 SCENARIO(life_ended_by_cancellation)
 {
     pthread_barrier_init(&barrier, NULL, 2);
+    queue = msgget(IPC_PRIVATE, 0600);
     sleeper = start(sleep_uncancelled, NULL);
     pthread_barrier_wait(&barrier);
     CHECK(!pthread_cancel(sleeper));
@@ -304,4 +329,5 @@ SCENARIO(life_ended_by_cancellation)
     }
     count++;
     CHECK(finish(sleeper) == AS_NUMBER(PTHREAD_CANCELED) && count == 2 * WAITS + 1);
+    CHECK(!msgctl(queue, IPC_RMID, NULL));
 }

@@ -21,9 +21,23 @@ static void note(int number)
     runs++;
 }
 
-enum wait { READ, STDIO, SEMAPHORE, CHILD, TIMED_READ, POLL, SLEEP, SUSPEND, WAITS };
+enum wait {
+    READ,
+    STDIO,
+    SEMAPHORE,
+    CHILD,
+    FILE_LOCK,
+    RECORD_LOCK,
+    TIMED_READ,
+    POLL,
+    SLEEP,
+    SUSPEND,
+    WAITS
+};
 
 static pid_t child;
+static int file;
+static const struct flock whole = {.l_type = F_WRLCK};
 
 /* Returns the error, or 0. */
 static void *wait_in(void *wait)
@@ -49,6 +63,12 @@ static void *wait_in(void *wait)
     case CHILD:
         result = waitpid(child, NULL, 0);
         break;
+    case FILE_LOCK:
+        result = flock(file, LOCK_EX);
+        break;
+    case RECORD_LOCK:
+        result = fcntl(file, F_SETLKW, &whole);
+        break;
     case POLL:
         result = poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, -1);
         break;
@@ -66,9 +86,17 @@ static void prepare_wait(enum wait wait)
 {
     runs = done = 0;
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && !sem_init(&semaphore, 0, 0));
-    char byte;
-    if (wait == CHILD && !(child = fork()))
-        _exit(close(ends[1]) + (read(ends[0], &byte, 1) < 0));
+    if (wait < CHILD || wait > RECORD_LOCK)
+        return;
+    /* The child holds both kinds of lock until it is sent a byte. */
+    char byte, path[] = "/tmp/cogo-lock-XXXXXX";
+    file = mkstemp(path);
+    if (!(child = fork())) {
+        int other = open(path, O_RDWR);
+        CHECK(!flock(other, LOCK_EX) && !fcntl(other, F_SETLK, &whole) && !close(ends[1]));
+        _exit(write(ends[0], "x", 1) != 1 || read(ends[0], &byte, 1) < 0);
+    }
+    CHECK(read(ends[1], &byte, 1) == 1 && !unlink(path));
 }
 
 SCENARIO(signal_interrupts_or_restarts)
@@ -259,6 +287,43 @@ SCENARIO(signal_obeys_its_flags)
     CHECK(!sigaction(SIGUSR1, &action, NULL) && !finish(start(find_no_stack, NULL)));
     await_flag(&runs);
     CHECK(!sigaction(SIGUSR1, NULL, &action) && action.sa_handler == SIG_DFL);
+}
+
+enum { BURST = 2000 };
+
+static void expect_next(int number, siginfo_t *info, void *interrupted)
+{
+    (void)number, (void)interrupted;
+    CHECK_EQUAL(info->si_int, runs);
+    runs++;
+}
+
+static void *take_burst(void *unused)
+{
+    change_mask(SIG_UNBLOCK, SIGRTMIN);
+    for (int turn = 0; runs < BURST; turn++) {
+        change_mask(turn % 4 ? SIG_UNBLOCK : SIG_BLOCK, SIGRTMIN);
+        usleep(turn % 3 * 20);
+    }
+    return unused;
+}
+
+SCENARIO(signal_of_real_time_keeps_its_order)
+{
+    CHECK(!sigaction(
+        SIGRTMIN, &(struct sigaction){.sa_sigaction = expect_next, .sa_flags = SA_SIGINFO}, NULL));
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    for (int to_process = 0; to_process < 2; to_process++) {
+        runs = 0;
+        pthread_t thread = start(take_burst, NULL);
+        for (int i = 0; i < BURST; i++) {
+            CHECK(!(to_process ? sigqueue(getpid(), SIGRTMIN, (union sigval){i})
+                               : pthread_sigqueue(thread, SIGRTMIN, (union sigval){i})));
+            while (i - runs > 8)
+                sched_yield();
+        }
+        finish(thread);
+    }
 }
 
 enum { PLAYERS = 6, VOLLEYS = 400 };

@@ -4,6 +4,7 @@
 
 #include "hooks/pthread/layouts.h"
 #include "offload/offload.h"
+#include "sched/own_signals.h"
 
 HOOK_FILE(barrier);
 
@@ -53,7 +54,7 @@ HOOK int pthread_barrier_wait(pthread_barrier_t *barrier)
     co_task *self = hooked_task();
     const struct meeting *meeting = meeting_of(barrier);
     bool in_lot = meeting->seal == seal_of(barrier) && meeting->expected;
-    if (!self && !in_lot)
+    if (!in_lot && (!self || current_own_signals())) /* see hooks/in_place.h */
         return REAL(pthread_barrier_wait)(barrier);
     self = self ? self : cogo_thread_task();
     task_enter_hook(self);

@@ -6,6 +6,7 @@
 #include "hooks/allocator.h"
 #include "hooks/pthread/private_memory.h"
 #include "offload/offload.h"
+#include "sched/own_signals.h"
 
 #include <dlfcn.h>
 #include <linux/futex.h>
@@ -105,6 +106,8 @@ static long await(co_task *self, struct futex_call call, const void *caller)
     /* The lot sees no other process. */
     bool in_lot = call.operation & FUTEX_PRIVATE_FLAG || cogo_memory_is_private(call.word) ||
                   is_future(caller);
+    if (!in_lot && current_own_signals()) /* see hooks/in_place.h */
+        return wait_in_kernel(&call);
     if (!in_lot && call.until.ns == NEVER)
         check_object_wait(call.word, "a futex");
     task_enter_hook(self);

@@ -1,0 +1,22 @@
+/* Waits that a task with signals of its own makes in the kernel, on its worker, since no signal
+ * could end them on the blocking pool. The task is in no hook meanwhile, so its handlers run at
+ * once. */
+#pragma once
+
+#include "sched/own_signals.h"
+
+#include <pthread.h>
+
+/* The value of a call that makes one system call. As in libc, a thread that is waiting in it can be
+ * cancelled asynchronously. */
+#define CANCELLATION_POINT(call)                                                         \
+    (__extension__({                                                                     \
+        int outer_type;                                                                  \
+        /* NOLINTNEXTLINE(cert-pos47-c) */                                               \
+        bool changed = current_own_signals() &&                                          \
+                       !pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &outer_type); \
+        __auto_type outcome = (call);                                                    \
+        if (changed)                                                                     \
+            pthread_setcanceltype(outer_type, NULL);                                     \
+        outcome;                                                                         \
+    }))
