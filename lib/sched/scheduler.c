@@ -253,9 +253,10 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
 static bool try_to_retire(struct worker *worker)
 {
     /* Only a task that runs here can become a resident, and nothing is sent to a spare for any
-     * other. Acquire: pairs with cogo_resident_remove. */
+     * other. A pinned task that has only yielded is none, and if it is ranked it may still be
+     * waiting for its turn. Acquire: pairs with cogo_resident_remove. */
     uint32_t dismissed = ROLE_DISMISSED;
-    if (!worker_may_retire(worker) ||
+    if (!worker_may_retire(worker) || load_relaxed(&worker->pinned_levels) ||
         atomic_load_explicit(&worker->executor.residents, memory_order_acquire) ||
         !cogo_timers_hand_over(worker) ||
         !atomic_compare_exchange_strong(&worker->role, &dismissed, ROLE_RETIRED))

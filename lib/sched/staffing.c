@@ -42,13 +42,18 @@ static int open_place(struct worker *worker)
     return error;
 }
 
+/* The place counts as a spare's until it is sure to have a thread, so no task is sent there. */
 static int start_thread(struct worker *worker, bool spare)
 {
-    store_relaxed(&worker->spare, spare);
+    worker->starts_as_spare = spare;
+    store_relaxed(&worker->spare, true);
     /* Seq_cst: a worker that is about to sleep must find the new one's deque (handshake 1). */
     if (worker->executor.index >= staffed_workers())
         atomic_store(&cogo_scheduler.staffed, worker->executor.index + 1);
-    return cogo_worker_hire(worker);
+    int error = cogo_worker_hire(worker);
+    if (!error)
+        store_relaxed(&worker->spare, spare);
+    return error;
 }
 
 /* Returns 0, -EBUSY if the cap allows no more, or another negative errno value. */

@@ -84,7 +84,7 @@ static void *worker_main(void *arg)
 {
     struct worker *worker = arg;
     const co_config config = cogo_scheduler.config;
-    bool spare = worker_may_retire(worker);
+    bool spare = worker->starts_as_spare;
     char name[32];
     (void)snprintf(name, sizeof name, "cogo-%s-%d", spare ? "spare" : "worker",
                    worker->executor.index);

@@ -62,6 +62,7 @@ struct worker {
     _Atomic bool held;                   /* an idle worker has found it in a long turn */
     _Atomic bool stuck;                  /* the monitor has found it in a very long one */
     _Atomic bool hogged;                 /* and the task is to blame, not the machine */
+    bool starts_as_spare;                /* set before its thread starts */
     _Atomic uint64_t hogs;
 
     /* Whoever looks at it: the standby, and for the sample the monitor. */

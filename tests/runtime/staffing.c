@@ -1,8 +1,11 @@
 /* When threads are added and taken away: spares, and changes to the number of workers. */
 #include "support.h"
 
+#include "refuse.h"
+
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
@@ -79,6 +82,88 @@ static void *block_briefly(void *unused)
     if (!released)
         CHECK_EQUAL(co_go(block_briefly, NULL), 0);
     return unused;
+}
+
+/* Keeps the only worker blocked until `gate` is closed, so new tasks run on a spare. */
+static co_task *block_the_worker(void)
+{
+    CHECK_EQUAL(pipe(gate), 0);
+    co_task *blocker = spawn(block, NULL);
+    await_count(&entered, 1);
+    return blocker;
+}
+
+static void unblock_the_worker(co_task *blocker)
+{
+    CHECK_EQUAL(close(gate[1]), 0);
+    join(blocker);
+}
+
+static void *yield_while_pinned(void *unused)
+{
+    co_pin_begin();
+    CHECK(co_worker_index() > 0);
+    entered++;
+    /* A spare is dismissed a tenth of a second after it was last needed. */
+    while (!released)
+        co_gosched();
+    co_pin_end();
+    return unused;
+}
+
+Test(spares, stay_for_a_pinned_background_task_that_only_yields)
+{
+    start_runtime(1, 0);
+    co_task *blocker = block_the_worker();
+    co_task *task =
+        spawn_with(&(co_attr){.priority = CO_PRIORITY_BACKGROUND}, yield_while_pinned, NULL);
+    await_count(&entered, 2);
+    unblock_the_worker(blocker);
+    co_sleep(CO_MS(300));
+    released = true;
+    join(task);
+    stop_runtime();
+}
+
+static void *await_input(void *fd)
+{
+    CHECK(co_wait_ready((int)AS_NUMBER(fd), POLLIN, CO_FOREVER) > 0);
+    return NULL;
+}
+
+static void *fail_to_add_a_worker(void *unused)
+{
+    refuse(SYS_clone3, 0, ANY, EAGAIN);
+    refuse(SYS_clone, 0, ANY, EAGAIN);
+    CHECK_EQUAL(co_worker_count_set(2), -EAGAIN);
+    return unused;
+}
+
+/* A worker keeps the first task that its events wake, and sends the second to where it last ran. */
+Test(spares, leave_no_place_behind_that_takes_tasks_without_a_thread)
+{
+    if (EMULATED)
+        cr_skip_test("an emulator has no seccomp");
+    start_runtime(1, 0);
+    int threads = count_entries("/proc/self/task");
+    int ends[2];
+    CHECK_EQUAL(pipe(ends), 0);
+    co_task *blocker = block_the_worker();
+    co_task *tasks[2];
+    for (int i = 0; i < 2; i++) {
+        tasks[i] = spawn(await_input, AS_POINTER(ends[0]));
+        await_parked(tasks[i]);
+    }
+    unblock_the_worker(blocker);
+    while (count_entries("/proc/self/task") != threads)
+        co_sleep(CO_MS(5));
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, fail_to_add_a_worker, NULL) &&
+          !pthread_join(thread, NULL));
+    CHECK_EQUAL(write(ends[1], "x", 1), 1);
+    join(tasks[0]);
+    join(tasks[1]);
+    stop_runtime();
 }
 
 Test(spares, help_a_worker_that_makes_one_short_blocking_call_after_another)
