@@ -182,7 +182,7 @@ static long receive_more(struct libc_call *call, struct batch *batch)
     batch->is_shut_down = received == CALL_SHUT_DOWN;
     if (batch->is_shut_down)
         received = cogo_io_retry(&call->io, attempt_receiving_batch, batch);
-    if (received > 0 && batch->is_stream)
+    if (received > 0 && batch->is_stream && next)
         next->msg_len = (unsigned)cogo_receive_remainder(
             call, &next->msg_hdr, control_room, batch->flags & ~MSG_WAITFORONE, next->msg_len);
     return received;

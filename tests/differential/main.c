@@ -98,7 +98,7 @@ int main(int argc, char **argv)
     REQUIRE(scratch_folder);
     struct sigaction action = {.sa_handler = on_signal};
     REQUIRE(sigaction(SIGPIPE, &action, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0);
-    REQUIRE(signal(SIGALRM, on_alarm) != SIG_ERR);
+    REQUIRE(sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL) == 0);
     sigset_t awaited;
     REQUIRE(sigemptyset(&awaited) == 0 && sigaddset(&awaited, SIGUSR2) == 0);
     REQUIRE(sigprocmask(SIG_BLOCK, &awaited, NULL) == 0);

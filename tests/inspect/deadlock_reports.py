@@ -51,8 +51,9 @@ class Deadlocks(SubjectTest):
             self.assertIn("cogo: deadlock", self.finish(process, -signal.SIGABRT)[1])
 
     def test_a_lull_does_not(self) -> None:
-        runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1", **more)
-                for more in ({}, {"DROP_PRIVILEGES": "1"})
+        runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1",
+                           DROP_PRIVILEGES=drops)
+                for drops in ("0", "1")
                 for waker in ("timer", "pool", "descriptor", "select", "handler", "thread")]
         for process in runs:
             self.assertEqual(self.finish(process), ("", ""))

@@ -194,7 +194,8 @@ bool run_deadlock_scenario(const char *name)
         {"woken_by_thread", .rescuer = NULL},
     };
     /* Either of these closes most of /proc/self to the process. */
-    if (getenv("DROP_PRIVILEGES"))
+    const char *drops = getenv("DROP_PRIVILEGES");
+    if (drops && *drops == '1')
         CHECK(geteuid() ? !prctl(PR_SET_DUMPABLE, 0) : !setuid(65534));
     co_waitgroup_add(&never, 1);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
