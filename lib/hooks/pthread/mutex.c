@@ -100,6 +100,10 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
 /* glibc's trylock leaves a mutex locked when it finds it unrecoverable. Its timed lock does not. */
 static int try_robust(pthread_mutex_t *mutex)
 {
+    /* ThreadSanitizer does not know that a timed lock can give EOWNERDEAD. */
+    if (sanitizer_present(SANITIZER_THREAD) &&
+        __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED)
+        return REAL(pthread_mutex_trylock)(mutex);
     int result = REAL(pthread_mutex_timedlock)(mutex, &(struct timespec){.tv_sec = -1});
     return result == ETIMEDOUT ? EBUSY : result;
 }
