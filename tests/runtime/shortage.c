@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -201,20 +202,22 @@ static void dump_with_little_room(void)
 {
     start_runtime(1, CO_NO_SPARES);
     co_waitgroup_add(&gate, 1);
-    CHECK_EQUAL(co_go(wait_at_gate, NULL), 0);
-    join(spawn(nothing, NULL));
-    FILE *sink = fopen("/dev/null", "w");
+    co_task *waiter = spawn(wait_at_gate, NULL);
+    await_parked(waiter);
+    static char text[4096];
+    FILE *sink = fmemopen(text, sizeof text - 1, "w");
     rlim_t before = allow_address_space(headroom);
     int result = co_dump(sink, 0);
     set_limit(RLIMIT_AS, before);
-    CHECK(result == 0 || result == -ENOMEM || result == -EAGAIN);
+    CHECK_EQUAL(fclose(sink), 0);
+    CHECK(result ? result == -ENOMEM || result == -EAGAIN : !!strstr(text, "no backtraces"));
     co_waitgroup_done(&gate);
+    join(waiter);
     stop_runtime();
 }
 
-Test(shortage, of_address_space_does_not_let_a_dump_crash)
+Test(shortage, of_address_space_keeps_a_dump_out_of_libdw)
 {
-    for (headroom = 0; headroom < 128 << 20;
-         headroom += headroom < 4 << 20 ? 64 << 10 : headroom / 2)
+    for (headroom = 0; headroom < 32 << 20; headroom = 2 * headroom + (64 << 10))
         cr_assert_str_empty(run_in_child(dump_with_little_room, 0));
 }

@@ -16,6 +16,9 @@
 
 HOOK_FILE(futex);
 
+/* The program gets the result, so no fault is injected. */
+#define programs_futex(...) SYS_PADDED(arch_syscall, SYS_futex, __VA_ARGS__, 0)
+
 /* Elsewhere the runtime makes its own system calls through `syscall`. */
 #ifndef COGO_UCONTEXT
 
@@ -32,9 +35,9 @@ static long wait_in_kernel(void *request)
     const struct futex_call *call = request;
     struct timespec time = to_timespec(call->until.ns);
     int clock = call->until.clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0;
-    return sys(SYS_futex, call->word,
-               FUTEX_WAIT_BITSET | (call->operation & FUTEX_PRIVATE_FLAG) | clock, call->value,
-               call->until.ns == NEVER ? NULL : &time, NULL, call->bits);
+    return programs_futex(call->word,
+                          FUTEX_WAIT_BITSET | (call->operation & FUTEX_PRIVATE_FLAG) | clock,
+                          call->value, call->until.ns == NEVER ? NULL : &time, NULL, call->bits);
 }
 
 /* For want of a thread. It would miss a wake that changes nothing, so it gives a spurious one. */
@@ -156,8 +159,8 @@ static NOINLINE long futex(const long arguments[6], const void *caller)
         call.bits = (uint32_t)arguments[5];
     co_task *self = current_executor() && may_wait(&call, time) ? cogo_hooked_task(caller) : NULL;
     if (!self) {
-        long result = sys(SYS_futex, arguments[0], arguments[1], arguments[2], arguments[3],
-                          arguments[4], arguments[5]);
+        long result = programs_futex(arguments[0], arguments[1], arguments[2], arguments[3],
+                                     arguments[4], arguments[5]);
         return result < 0 ? result : wake(&call, (const void *)arguments[4], result);
     }
     if (command == FUTEX_WAIT) {

@@ -10,6 +10,12 @@
 
 enum { CROWD = 200, EVENTS = 50 };
 
+#ifdef COGO_CHAOS
+#define HAS_SPURIOUS_EVENTS true
+#else
+#define HAS_SPURIOUS_EVENTS false
+#endif
+
 static task *crowd[CROWD];
 static co_waitgroup served;
 static int shared_fd;
@@ -56,8 +62,8 @@ static void serve_crowd(task_fn take_one, void (*give_one)(void))
     }
     /* Waking all would make about 9,000. Each worker may have a group, and each task may check its
      * registration once. */
-    CHECK(read_stats().wakeups - before <=
-          naps + CROWD + EVENTS * (6 + 2 * (uint64_t)co_worker_count()));
+    CHECK(HAS_SPURIOUS_EVENTS || read_stats().wakeups - before <=
+                                     naps + CROWD + EVENTS * (6 + 2 * (uint64_t)co_worker_count()));
     co_waitgroup_add(&served, CROWD - EVENTS);
     for (int i = EVENTS; i < CROWD; i++)
         give_one();

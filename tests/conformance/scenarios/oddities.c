@@ -251,6 +251,8 @@ static void expect_event(void *epoll)
 
 static void share_a_file_between_epolls(bool adds_first)
 {
+    if (is_sanitized()) /* so many threads would take a minute */
+        skip();
     static task *waiters[EPOLLS];
     static int epolls[EPOLLS];
     struct epoll_event event = {.events = EPOLLIN};
