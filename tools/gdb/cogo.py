@@ -4,6 +4,7 @@ Nothing is written to the process. To show a parked task, an unwinder tells gdb 
 thread's innermost frame was called by that task, and a frame filter hides the thread's part.
 """
 import bisect
+import importlib
 import itertools
 import os
 import re
@@ -11,8 +12,9 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Iterator, Optional
 
-import gdb  # type: ignore
-import gdb.unwinder  # type: ignore
+# Untyped, so that mypy says the same whether or not it has stubs for gdb.
+gdb: Any = importlib.import_module("gdb")
+importlib.import_module("gdb.unwinder")
 
 WORD = 8
 LISTED_BY_DEFAULT = 100
@@ -125,6 +127,13 @@ def find_task(wanted: str) -> Record:
 
 def executor_of(task: Record) -> Record:
     return task.follow("executor", "executor")
+
+
+def selected_task() -> Record:
+    for task in tasks():
+        if task["on_stack"] and executor_of(task)["thread_id"] == gdb.selected_thread().ptid[1]:
+            return task
+    raise gdb.GdbError("cogo: the selected thread runs no task")
 
 
 def has_kind(task: Record, kind: str) -> bool:
@@ -431,11 +440,7 @@ Usage: cogo local VARIABLE [ID|NAME]"""
         words = gdb.string_to_argv(argument)
         if len(words) not in (1, 2):
             raise gdb.GdbError("usage: cogo local VARIABLE [ID|NAME]")
-        task = find_task(words[1]) if words[1:] else next((
-            each for each in tasks() if each["on_stack"]
-            and executor_of(each)["thread_id"] == gdb.selected_thread().ptid[1]), None)
-        if task is None:
-            raise gdb.GdbError("cogo: the selected thread runs no task")
+        task = find_task(words[1]) if words[1:] else selected_task()
         gdb.set_convenience_variable("cogo_local", thread_local(task, words[0]))
         gdb.execute("print $cogo_local")
 
