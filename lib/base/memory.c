@@ -26,14 +26,14 @@ void cogo_abandon_freed_memory(bool abandon)
 
 /* To ThreadSanitizer each of these calls is a write, and the runtime passes its memory between
  * tasks by means that it cannot see. */
-int cogo_allocation_begin(void)
+static int enter_libc(void)
 {
     cogo_allocation_depth++;
     sanitizer_hide_begin();
     return errno;
 }
 
-void cogo_allocation_end(int saved)
+static void leave_libc(int saved)
 {
     sanitizer_hide_end();
     cogo_allocation_depth--;
@@ -42,37 +42,37 @@ void cogo_allocation_end(int saved)
 
 void *cogo_alloc(size_t size)
 {
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     void *block = chaos_shortage() ? NULL : malloc(size);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
     return block;
 }
 
 void *cogo_realloc(void *block, size_t size)
 {
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     block = chaos_shortage() ? NULL : realloc(block, size);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
     return block;
 }
 
 void *cogo_alloc_aligned(size_t size)
 {
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     void *block = chaos_shortage() ? NULL : aligned_alloc(64, (size + 63) & ~(size_t)63);
     if (block)
         memset(block, 0, size);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
     return block;
 }
 
 void *cogo_alloc_at_multiple(size_t alignment, size_t size)
 {
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     void *block;
     if (chaos_shortage() || posix_memalign(&block, alignment, size))
         block = NULL;
-    cogo_allocation_end(saved);
+    leave_libc(saved);
     return block;
 }
 
@@ -80,9 +80,9 @@ void cogo_free(void *block)
 {
     if (unlikely(abandoning))
         return;
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     free(block);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
 }
 
 void cogo_discard(void *start, size_t size)
@@ -121,10 +121,10 @@ void *cogo_map_stacks(size_t size)
 {
     if (chaos_shortage())
         return NULL;
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     void *start = mmap(preferred_address(size), size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
     if (start == MAP_FAILED)
         return NULL;
     sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
@@ -133,9 +133,9 @@ void *cogo_map_stacks(size_t size)
 
 void cogo_unmap(void *start, size_t size)
 {
-    int saved = cogo_allocation_begin();
+    int saved = enter_libc();
     /* Splitting a mapping fails at the limit on their number; the pages can still go back. */
     if (munmap(start, size))
         sys(SYS_madvise, start, size, MADV_DONTNEED);
-    cogo_allocation_end(saved);
+    leave_libc(saved);
 }

@@ -15,10 +15,7 @@ void cogo_free(void *block);
 /* Gives the whole pages in part of a block back to the system. Their contents are lost. */
 void cogo_discard(void *start, size_t size);
 
-/* Around any other call of the runtime's that allocates. The second takes the result of the first.
- * In between the count is above 0, and the hooks do not switch tasks inside the allocator. */
-int cogo_allocation_begin(void);
-void cogo_allocation_end(int saved);
+/* Above 0 inside these functions, where the hooks must not switch tasks. */
 extern HIDDEN THREAD_LOCAL int cogo_allocation_depth;
 
 /* While this is on, cogo_free frees nothing for the calling thread. It is for a fork handler in the

@@ -226,7 +226,7 @@ Test(lot, a_task_holds_thousands_of_robust_mutexes)
     pthread_mutexattr_t robust;
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    cr_assert((held = calloc(HELD, sizeof *held)));
+    cr_assert((held = calloc(HELD, sizeof(pthread_mutex_t))));
     for (int i = 0; i < HELD; i++)
         cr_assert_eq(pthread_mutex_init(&held[i], &robust), 0);
     start_runtime(2, 1);

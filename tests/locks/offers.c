@@ -45,7 +45,9 @@ static void await_hog_report(void)
 static void check_once(bool known_to_be_stuck)
 {
     enum { PINNED = 3 };
-    passed = hogging = may_end = false;
+    passed = 0;
+    hogging = false;
+    may_end = false;
     start_runtime(2, 4);
     gate->close();
     co_task *tasks[PINNED + 2];

@@ -20,7 +20,7 @@ int pthread_cond_init(pthread_cond_t *condition, const pthread_condattr_t *attri
     __typeof__(&pthread_cond_init) real = (__typeof__(real))dlsym(RTLD_NEXT, __func__);
     int error = real(condition, clock == CLOCK_MONOTONIC ? NULL : attributes);
     if (clock == CLOCK_MONOTONIC)
-        condition->__size[sizeof *condition - 1] = 0x40;
+        condition->__size[sizeof(pthread_cond_t) - 1] = 0x40;
     return error;
 }
 

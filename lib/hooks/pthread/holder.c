@@ -2,11 +2,10 @@
 
 #include "base/memory.h"
 
-#include <search.h>
-
 struct deed {
     void *lock;
     co_task *owner;
+    struct deed *next_in_slot;
     struct deed *next, **link; /* among the owner's */
     void (*abandon)(void *lock);
     size_t depth;
@@ -18,26 +17,56 @@ struct task_deeds {
     struct deed *newest;
 };
 
-/* A search tree of the deeds of this kernel thread's tasks. */
-static THREAD_LOCAL void *tree;
+/* The deeds of this kernel thread's tasks, by lock. It has at least as many slots as deeds, unless
+ * memory is short, and keeps no memory while it is empty. */
+struct table {
+    struct deed **slots; /* NULL while the one below is enough */
+    struct deed *only_slot;
+    size_t slot_count, count;
+};
 
-/* A NULL owner matches any. */
-static int compare(const void *left, const void *right)
+enum { FEW = 8 };
+
+static THREAD_LOCAL struct table deeds_here;
+
+static struct deed **slot_of(struct table *table, const void *lock)
 {
-    const struct deed *a = left;
-    const struct deed *b = right;
-    if (a->lock != b->lock)
-        return (uintptr_t)a->lock < (uintptr_t)b->lock ? -1 : 1;
-    if (!a->owner || !b->owner || a->owner == b->owner)
-        return 0;
-    return (uintptr_t)a->owner < (uintptr_t)b->owner ? -1 : 1;
+    uint64_t hash = (uintptr_t)lock * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return table->slots ? &table->slots[hash & (table->slot_count - 1)] : &table->only_slot;
 }
 
-static struct deed *find(const void *lock, co_task *owner)
+static void insert(struct table *table, struct deed *deed)
 {
-    struct deed **node =
-        tfind(&(struct deed){(void *)lock, .owner = owner}, cogo_home_local(&tree), compare);
-    return node ? *node : NULL;
+    struct deed **slot = slot_of(table, deed->lock);
+    deed->next_in_slot = *slot;
+    *slot = deed;
+    table->count++;
+}
+
+static void grow(struct table *table)
+{
+    struct table larger = {.slot_count = table->slots ? 4 * table->slot_count : (size_t)4 * FEW};
+    larger.slots = cogo_alloc_aligned(larger.slot_count * sizeof(struct deed *));
+    if (!larger.slots)
+        return;
+    struct deed **slots = table->slots ? table->slots : &table->only_slot;
+    for (size_t i = 0; larger.count < table->count; i++) {
+        for (struct deed *deed = slots[i], *next; deed; deed = next) {
+            next = deed->next_in_slot;
+            insert(&larger, deed);
+        }
+    }
+    cogo_free(table->slots);
+    *table = larger;
+}
+
+/* The link to the lock's deed, or else the one that ends its slot. NULL stands for any owner. */
+static struct deed **link_to(const void *lock, const co_task *owner)
+{
+    struct deed **link = slot_of(cogo_home_local(&deeds_here), lock);
+    while (*link && ((*link)->lock != lock || (owner && (*link)->owner != owner)))
+        link = &(*link)->next_in_slot;
+    return link;
 }
 
 static void destroy(struct deed *deed)
@@ -45,9 +74,12 @@ static void destroy(struct deed *deed)
     *deed->link = deed->next;
     if (deed->next)
         deed->next->link = deed->link;
-    int saved = cogo_allocation_begin();
-    tdelete(deed, cogo_home_local(&tree), compare);
-    cogo_allocation_end(saved);
+    *link_to(deed->lock, deed->owner) = deed->next_in_slot;
+    struct table *table = cogo_home_local(&deeds_here);
+    if (!--table->count && table->slots) {
+        cogo_free(table->slots);
+        *table = (struct table){0};
+    }
     task_unpin(deed->owner);
     cogo_free(deed);
 }
@@ -82,14 +114,14 @@ static struct task_deeds *deeds_of(co_task *self)
 
 co_task *cogo_deed_owner(const void *lock)
 {
-    const struct deed *deed = find(lock, NULL);
+    const struct deed *deed = *link_to(lock, NULL);
     return deed ? deed->owner : NULL;
 }
 
 void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock))
 {
     holder_gains(self);
-    struct deed *deed = find(lock, self);
+    struct deed *deed = *link_to(lock, self);
     if (deed) {
         deed->depth++;
         return;
@@ -99,14 +131,11 @@ void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock))
     deed = deeds ? cogo_alloc(sizeof *deed) : NULL;
     if (!deed)
         return;
-    *deed = (struct deed){lock, self, deeds->newest, &deeds->newest, abandon, 1};
-    int saved = cogo_allocation_begin();
-    bool listed = tsearch(deed, cogo_home_local(&tree), compare) != NULL;
-    cogo_allocation_end(saved);
-    if (!listed) {
-        cogo_free(deed);
-        return;
-    }
+    *deed = (struct deed){lock, self, NULL, deeds->newest, &deeds->newest, abandon, 1};
+    struct table *table = cogo_home_local(&deeds_here);
+    if (table->count >= FEW && table->count >= table->slot_count)
+        grow(table);
+    insert(table, deed);
     if (deed->next)
         deed->next->link = &deed->next;
     deeds->newest = deed;
@@ -114,7 +143,7 @@ void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock))
 
 void cogo_deed_give_up(co_task *self, const void *lock)
 {
-    struct deed *deed = find(lock, self);
+    struct deed *deed = *link_to(lock, self);
     if (deed && !--deed->depth)
         destroy(deed);
     holder_loses(self);

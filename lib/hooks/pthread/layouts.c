@@ -69,7 +69,7 @@ static bool make_mutex(pthread_mutex_t *mutex, int (*set)(pthread_mutexattr_t *,
 {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
-    memset(mutex, PATTERN & 0xff, sizeof *mutex);
+    memset(mutex, PATTERN & 0xff, sizeof(pthread_mutex_t));
     if (set(&attributes, value) || pthread_mutex_init(mutex, &attributes))
         return false;
     const struct note *note = note_of(mutex);
