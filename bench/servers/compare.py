@@ -19,6 +19,8 @@ servers = importlib.import_module("servers")
 RATE = 5000
 COLUMNS = {"busy_cpu": "Busy: CPU, µs", "busy_p99": "Busy: p99, ms", "paced_cpu": "Paced: CPU, µs",
            "paced_p99": "Paced: p99, ms", "memory": "Memory, MiB", "threads": "Threads"}
+TABLE = b"""create database test; use test; create table answers (id int primary key, answer text);
+            insert into answers values (7, 'forty-two');"""
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -28,14 +30,14 @@ def measure(options: argparse.Namespace, name: str, connections: int,
     with tempfile.TemporaryDirectory() as folder:
         site = servers.Site(Path(folder), prefix)
         is_proxy = name == "tinyproxy"
-        command = servers.tinyproxy(site, port, upstream) if is_proxy else servers.mariadb(site, port)
+        command = (servers.tinyproxy(site, port, upstream) if is_proxy
+                   else servers.mariadb(site, port))
         os.sched_setaffinity(0, CORES[:-1] or CORES)
         with site.serve(port, *command) as server:
             os.sched_setaffinity(0, CORES[-1:])
             if not is_proxy:
-                site.run("mariadb", "--no-defaults", "-h", servers.HOST, "-P", str(port), tried=False,
-                         given=b"create database test; use test; create table answers (id int primary "
-                               b"key, answer text); insert into answers values (7, 'forty-two');")
+                site.run("mariadb", "--no-defaults", "-h", servers.HOST, "-P", str(port),
+                         given=TABLE, tried=False)
             output = subprocess.check_output(
                 [options.load, "proxy" if is_proxy else "sql",
                  *map(str, (server.process.pid, port, upstream, connections, options.milliseconds,

@@ -1,4 +1,4 @@
-"""programs.py COGO_RUN|native [NAME...]: has Debian's programs do a checked job, and stop on SIGTERM.
+"""programs.py COGO_RUN|native [NAME...]: has Debian's programs do a job and stop on SIGTERM.
 
 With `native` the same jobs run on kernel threads, which shows that the checks are fair.
 """
