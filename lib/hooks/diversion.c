@@ -84,7 +84,7 @@ bool cogo_hook_divert(co_task *self, bool may_cancel)
     cogo_test_cancellation(self, may_cancel && own->interrupted);
     int depth = leave_hooks(self);
     bool restarts = diversions_of(self) & DIVERT_SIGNALS && run_handlers(self, own);
-    if (current_task() != self) /* a handler has forked */
+    if (current_own_signals() != own) /* a handler has forked */
         return false;
     if (diversions_of(self) & DIVERT_MOVE)
         own->operations->move(own->thread);

@@ -123,7 +123,7 @@ static void look_for_addressee(co_task *task, void *arg)
 
 static bool can_be_left_here(const co_task *task)
 {
-    return task == switchable_task() && !task_is_in_hook(task);
+    return task && task == switchable_task() && !task_is_in_hook(task);
 }
 
 void cogo_exit_from_handler(void *result)

@@ -89,7 +89,7 @@ static int start_runtime(void)
 /* Returns 0 as a task, or else a negative errno value. */
 static int become_task(struct adoption *adoption)
 {
-    struct timespec used;
+    struct timespec used = {0};
     sys(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
     int saved = errno;
     locale_t locale = uselocale(NULL);
