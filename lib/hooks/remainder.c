@@ -54,7 +54,8 @@ static long attempt_step(struct io_call *call, void *arg)
         (writing || sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) || !queued) &&
         cogo_socket_option(io_fd(call), SO_DOMAIN) != AF_UNIX)
         return 0;
-    if (writing && !events)
+    /* A unix socket takes more long before it polls as writable. */
+    if (writing && !events && load_relaxed(&call->watch.entry->kind) != KIND_SOCKET)
         return -EAGAIN;
     /* A read that has got something stops at urgent data. */
     int at_mark = 0;

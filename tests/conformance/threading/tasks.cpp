@@ -127,15 +127,20 @@ void *hold_past_time_slice(void *)
     return nullptr;
 }
 
+/* A task that has a thread identity of its own takes that along instead. */
 void *stay_while_holding(void *)
 {
+    const char *identity = getenv("COGO_THREAD_IDENTITY");
+    bool may_move = identity && strcmp(identity, "task") == 0;
+    pthread_t (*volatile self)() = pthread_self;
     std::recursive_mutex own;
     for (int i = 0; i < 50; i++) {
         std::lock_guard<std::recursive_mutex> guard(own);
         int worker = co_worker_index();
+        pthread_t thread = self();
         co_gosched();
         co_sleep(CO_US(20));
-        CHECK_EQUAL(co_worker_index(), worker);
+        CHECK(self() == thread && (may_move || co_worker_index() == worker));
     }
     return nullptr;
 }
