@@ -95,6 +95,24 @@ Test(hogs, another_worker_serves_them_without_spares)
     hog_with(8, CO_NO_SPARES);
 }
 
+/* With nothing else to run no spare is hired, so only the monitor can fire the timer. */
+static void *hog_over_timer(void *unused)
+{
+    co_task *sleeper = spawn(serve_after_timers, NULL);
+    await_parked(sleeper);
+    served = 1;
+    spin_until(2);
+    join(sleeper);
+    return unused;
+}
+
+Test(hogs, a_timer_alone_gets_a_spare)
+{
+    start_runtime(1, 1);
+    join(spawn_with(&(co_attr){.worker = CO_WORKER(0)}, hog_over_timer, NULL));
+    stop_runtime();
+}
+
 static void *block_in_the_kernel(void *unused)
 {
     char byte;
