@@ -143,21 +143,13 @@ struct batch {
     bool is_shut_down;
 };
 
-/* A unix socket counts an urgent byte as queued, although a read passes over it. */
-static bool has_data(struct io_call *call)
-{
-    int queued = 0;
-    int at_mark = 0;
-    sys(SYS_ioctl, io_fd(call), FIONREAD, &queued);
-    sys(SYS_ioctl, io_fd(call), SIOCATMARK, &at_mark);
-    return queued > at_mark;
-}
-
 /* An error that comes after some messages is the next call's. A stream gives its data first. */
 static bool is_at_error(struct io_call *call, const struct batch *batch)
 {
-    return batch->done && !(batch->flags & MSG_ERRQUEUE) && cogo_io_poll(call, 0) & POLLERR &&
-           !(batch->is_stream && has_data(call));
+    int queued = 0;
+    return batch->done && !reads_error_queue(io_fd(call), batch->flags) &&
+           cogo_io_poll(call, 0) & POLLERR &&
+           !(batch->is_stream && !sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) && queued);
 }
 
 static long attempt_receiving_batch(struct io_call *call, void *arg)

@@ -12,7 +12,8 @@ struct census {
     int first, count;
 };
 
-static UNCHECKED size_t private_stack_size(const co_task *task)
+/* Volatile, or gcc moves the loads into the caller, where they are checked and unconditional. */
+static UNCHECKED size_t private_stack_size(const volatile co_task *task)
 {
     return task->kind == TASK_PRIVATE ? stack_class_size(task->stack_class) : 0;
 }
