@@ -2,7 +2,7 @@
  *
  * A worker is held while it stays in one task for longer than a few tens of microseconds. It then
  * neither polls its reactor nor fires its timers, and its private queues stand still. So while any
- * worker is awake, one of the idle ones is the standby, which looks at them every 60 microseconds
+ * worker is awake, one of the idle ones is the standby, which looks at them every 80 microseconds
  * or so. It waits on the reactors and timers of those that are held as well as on its own. */
 #pragma once
 
