@@ -117,18 +117,28 @@ static void *preferred_address(size_t size)
 }
 
 /* Mappings go through libc, where sanitizers see them. */
-void *cogo_map_stacks(size_t size)
+static void *map(size_t size, int flags)
 {
     if (chaos_shortage())
         return NULL;
     int saved = enter_libc();
     void *start = mmap(preferred_address(size), size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+                       MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     leave_libc(saved);
     if (start == MAP_FAILED)
         return NULL;
     sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
     return start;
+}
+
+void *cogo_map_stacks(size_t size)
+{
+    return map(size, MAP_NORESERVE | MAP_STACK);
+}
+
+void *cogo_map_data(size_t size)
+{
+    return map(size, 0);
 }
 
 void cogo_unmap(void *start, size_t size)

@@ -27,4 +27,7 @@ void cogo_move(void *to, const void *from, size_t size);
 
 /* Address space for stacks: not reserved, and never backed by huge pages. */
 void *cogo_map_stacks(size_t size);
+/* The kernel never merges this with a mapping of stacks, of which gdb's gcore saves nothing beyond
+ * the first guard. */
+void *cogo_map_data(size_t size);
 void cogo_unmap(void *start, size_t size);

@@ -181,7 +181,7 @@ static void *copy_own_descriptor(void *arg)
 static bool run_model_thread(struct model_thread *thread)
 {
     size_t size = MODEL_STACK + cogo_glibc.below + cogo_glibc.above + 2 * cogo_glibc.alignment;
-    void *stack = cogo_map_stacks(size);
+    void *stack = cogo_map_data(size);
     if (!stack)
         return false;
     pthread_attr_t attributes;

@@ -109,7 +109,7 @@ static struct identity_slab *new_slab(void)
     if (load_relaxed(&next_owner_id) > LAST_OWNER_ID - (1 << 20))
         return NULL;
     struct identity_slab *slab = cogo_alloc(sizeof *slab);
-    char *base = slab ? cogo_map_stacks(slab_size()) : NULL;
+    char *base = slab ? cogo_map_data(slab_size()) : NULL;
     if (!base) {
         cogo_free(slab);
         return NULL;
