@@ -89,7 +89,8 @@ def group_runs(lines: list[Line]) -> list[Group]:
         joined = [group for group in groups if set(group.runs) & set(line.runs())]
         runs = [*(run for group in joined for run in group.runs), *line.runs()]
         groups = [group for group in groups if group not in joined]
-        groups.append(Group(list(dict.fromkeys(runs))))
+        weight = max([line.weight, *(group.weight for group in joined)])
+        groups.append(Group(list(dict.fromkeys(runs)), weight))
     return groups
 
 

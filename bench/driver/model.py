@@ -48,6 +48,7 @@ class Line:
     at_least: float | None = None
     headline: str = ""  # its title in the chart, if it is drawn there
     by_difference: bool = False  # judged by its distance from those cells, and not by a ratio
+    weight: int = 1  # its share of a limited time: more for a narrow margin or a slow run
 
     def runs(self) -> list[Run]:
         """In an order in which each comes after those that it depends on."""

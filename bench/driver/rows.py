@@ -137,7 +137,8 @@ def http(row: str, connections: int) -> Iterator[Line]:
     peers, load = ("epoll", "tokio", "go", "threads"), steady(connections)
     label = f"HTTP, {connections:,} connections"
     line = Line(row, f"{label}, co_read", 1, "CPU us", served(peers, "http", 1, "cpu", *load))
-    yield replace(line, against=("epoll",), at_most=1.05, headline=label)
+    yield replace(line, against=("epoll",), at_most=1.05, headline=label,
+                  weight=6 if connections < 1000 else 12)
     yield replace(line, against=("tokio",), at_most=1)
     yield Line(row, f"{label}, deadlines", 1, "CPU us",
                served(peers[:3], "http_deadlines", 1, "cpu", *load), ("epoll",), 1.08)
@@ -160,7 +161,8 @@ def servers() -> Iterator[Line]:
                                1 if (row, connections) == ("fanout", 9900) else turns))
             yield replace(line, against=("tokio",), at_most=1,
                           headline=line.label * (connections == 256))
-            yield replace(line, against=("go",), at_most=0.7)
+            yield replace(line, against=("go",), at_most=0.7,
+                          weight=3 if connections < 1000 else 5)
     for api, workload in INTERFACES:
         yield Line("churn", f"a connection a request, {api}", 1, "CPU us",
                    served(("epoll", "tokio", "go", "threads"), workload, 1, "cpu", "churn 64 20",
@@ -205,7 +207,7 @@ def open_loop() -> Iterator[Line]:
             cells = served(rivals, workload, 2, f"latency_{rank}", "open 1000 1000")
             yield Line("open", f"mixed requests at half of that, {api}: {rank}", 2, "us",
                        {name: replace(figure, run=replace(figure.run, at_half_of=limits))
-                        for name, figure in cells.items()}, rivals, target,
+                        for name, figure in cells.items()}, rivals, target, weight=5,
                        headline="mixed requests, p99" * ((api, rank) == ("co_read", "p99")))
 
 

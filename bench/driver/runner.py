@@ -16,7 +16,7 @@ from statistics import median
 from model import Figure, Results, Run
 
 SKIP_STATUS = 77
-EVEN_ROUNDS = 4
+EVEN_ROUNDS = 3
 
 
 class Skipped(Exception):
@@ -151,8 +151,12 @@ def show_progress(text: str) -> None:
 class Group:
     """Runs that are compared with each other. A round does each of them once, back to back."""
     runs: list[Run]
+    weight: int
     rounds: int = 0
     seconds: float = 0
+
+    def served(self) -> tuple[int, float]:
+        return min(self.rounds, EVEN_ROUNDS), self.seconds / self.weight
 
     def next_round(self) -> list[Run]:
         """Every other round goes backwards, so that a drift of the machine favours nobody."""
@@ -184,8 +188,8 @@ def run_round(group: Group, programs: Path, results: Results, started: float) ->
 def measure_all(groups: list[Group], rounds: int, seconds: float, programs: Path,
                 results: Results) -> None:
     """Gives each group its rounds, unless the time runs out. After the first few, the next round
-    goes to the group that has had the least time. No figure has a say in that, as stopping at a
-    pleasing one would spoil the intervals."""
+    goes to the group that has had the least time for its weight. No figure has a say in that, as
+    stopping at a pleasing one would spoil the intervals."""
     started = time.monotonic()
     try:
         while True:
@@ -194,7 +198,6 @@ def measure_all(groups: list[Group], rounds: int, seconds: float, programs: Path
                        or (group.rounds < rounds and group.seconds / group.rounds < left)]
             if not waiting:
                 return
-            run_round(min(waiting, key=lambda group: (min(group.rounds, EVEN_ROUNDS),
-                                                      group.seconds)), programs, results, started)
+            run_round(min(waiting, key=Group.served), programs, results, started)
     finally:
         show_progress("")
