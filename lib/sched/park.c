@@ -1,4 +1,6 @@
-/* How a task gives up its executor and stays alive: it parks, yields, or ends its time slice. */
+/* How a task gives up its executor and stays alive: it parks, yields, or ends its time slice.
+ *
+ * Whatever is rare is a tail call, so that the usual paths have few registers to save. */
 #include "base/fiber.h"
 #include "base/sys.h"
 #include "sched/observer.h"
@@ -40,17 +42,15 @@ static COLD int wait_in_place(co_task *self)
     return outcome;
 }
 
-/* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */
-ALWAYS_INLINE int switch_away(struct executor *executor, co_task *self, co_task *next)
+static NOINLINE int switch_with_chores(struct executor *executor, co_task *self, co_task *next)
 {
-    if (next == self)
-        return go_on(self);
-    if (!next && unlikely(executor->waits_in_place))
-        return wait_in_place(self);
-    if (next && unlikely(needs_scheduler(executor, next))) {
-        executor->chosen = next;
-        next = NULL;
-    }
+    struct context_exit exit = prepare_resume(executor, next);
+    return cogo_context_switch(&self->context, exit.to, exit.value, &self->on_stack);
+}
+
+/* `next` is NULL for the scheduler. */
+ALWAYS_INLINE int switch_to(struct executor *executor, co_task *self, co_task *next, bool starts)
+{
     self->error = *executor->errno_location;
     cpu_probe_stack();
     const struct exception_state *exceptions = executor->exceptions;
@@ -58,10 +58,31 @@ ALWAYS_INLINE int switch_away(struct executor *executor, co_task *self, co_task 
                  executor->signals.task_has_mask) ||
         sanitizer_active())
         return cogo_switch_carefully(executor, self, &self->context, next);
-    if (next && is_new(next))
+    if (starts)
         return cogo_switch_to_new(executor, self, &self->context, next);
-    struct context_exit exit = prepare_resume(executor, next);
-    return cogo_context_switch(&self->context, exit.to, exit.value, &self->on_stack);
+    if (unlikely(!next || brings_chores(executor, next)))
+        return switch_with_chores(executor, self, next);
+    mark_running(executor, next, TASK_READY);
+    *executor->errno_location = next->error;
+    return cogo_context_switch(&self->context, next->context, next->outcome, &self->on_stack);
+}
+
+/* `self` is READY or WAITING, and `next` is what pick gave. Returns the outcome of self's wait. */
+ALWAYS_INLINE int switch_away(struct executor *executor, co_task *self, co_task *next)
+{
+    if (next == self)
+        return go_on(self);
+    if (!next && unlikely(executor->waits_in_place))
+        return wait_in_place(self);
+    if (next && likely(!needs_scheduler(executor, next))) {
+        if (!is_new(next))
+            return switch_to(executor, self, next, false);
+        if (likely(!wants_placing(executor, next)))
+            return switch_to(executor, self, next, true);
+    }
+    if (next)
+        executor->chosen = next;
+    return switch_to(executor, self, NULL, false);
 }
 
 static NOINLINE void claim_own_wait(co_task *self, int outcome)
@@ -70,12 +91,24 @@ static NOINLINE void claim_own_wait(co_task *self, int outcome)
         cogo_wait_wake(self);
 }
 
-ALWAYS_INLINE int park(struct executor *executor, co_task *self)
+/* Under the queue lock, which it drops. */
+ALWAYS_INLINE int pick_and_switch(struct executor *executor, co_task *self)
 {
-    owner_lock(&executor->queue_lock);
     co_task *next = pick(executor);
     owner_unlock(&executor->queue_lock);
     return switch_away(executor, self, next);
+}
+
+static NOINLINE int park_after_visit(struct executor *executor, co_task *self)
+{
+    cogo_wait_for_remote(&executor->queue_lock);
+    return pick_and_switch(executor, self);
+}
+
+ALWAYS_INLINE int park(struct executor *executor, co_task *self)
+{
+    return likely(owner_trylock(&executor->queue_lock)) ? pick_and_switch(executor, self)
+                                                        : park_after_visit(executor, self);
 }
 
 /* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
@@ -157,6 +190,13 @@ static NOINLINE void yield_with_chores(struct executor *executor, co_task *self)
     park(executor, self);
 }
 
+static NOINLINE void yield_after_visit(struct executor *executor, co_task *self)
+{
+    cogo_wait_for_remote(&executor->queue_lock);
+    queue_push(executor, self);
+    pick_and_switch(executor, self);
+}
+
 void co_gosched(void)
 {
     struct executor *executor = current_executor();
@@ -170,11 +210,12 @@ void co_gosched(void)
         yield_with_chores(executor, self);
         return;
     }
-    owner_lock(&executor->queue_lock);
+    if (unlikely(!owner_trylock(&executor->queue_lock))) {
+        yield_after_visit(executor, self);
+        return;
+    }
     queue_push(executor, self);
-    co_task *next = pick(executor);
-    owner_unlock(&executor->queue_lock);
-    switch_away(executor, self, next);
+    pick_and_switch(executor, self);
 }
 
 bool cogo_slice_is_spent(struct executor *executor)

@@ -66,7 +66,8 @@ void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 {
     for (unsigned attempts = 0; is_on_stack(task);)
         cogo_backoff(&attempts);
-    if (wants_placing(executor, task) && cogo_place_elsewhere(worker_of(executor), task))
+    if (is_new(task) && wants_placing(executor, task) &&
+        cogo_place_elsewhere(worker_of(executor), task))
         return;
     if (task->kind != TASK_PRIVATE && !provide_stack(executor, task)) {
         /* It takes its turn again, until the occupant has ended or memory has come free. */
@@ -172,7 +173,7 @@ static struct context_exit finish_and_go_on(void *result)
             wants_placing(executor, next))
             return prepare_resume(executor, take_successor(executor));
         executor->chosen = NULL;
-        prepare_start(executor, next);
+        prepare_private_start(executor, next, true);
         result = run_current(executor);
     }
 }

@@ -31,20 +31,33 @@ static inline bool is_on_stack(const co_task *task)
     return atomic_load_explicit(&task->on_stack, memory_order_acquire);
 }
 
-/* A task that was placed here stays. One that was placed elsewhere has been taken from there. */
+/* For a new task. One that was placed here stays. One that was placed elsewhere has been taken from
+ * there. */
 ALWAYS_INLINE bool wants_placing(struct executor *executor, const co_task *task)
 {
-    return is_new(task) && worker_may_be_crowded(executor) && !task->pins &&
+    return worker_may_be_crowded(executor) && !task->pins &&
            load_relaxed(&task->executor) != executor;
 }
 
-/* Two workers that each waited here for the other's task would never get off their own. */
+/* Two workers that each waited here for the other's task would never get off their own. In this
+ * form the kind and the flag, which are neighbours, are tested in one instruction. */
 ALWAYS_INLINE bool needs_scheduler(struct executor *executor, const co_task *task)
 {
-    bool is_ordinary = task->kind == TASK_PRIVATE && !task->borrows_guard;
-    return is_on_stack(task) ||
-           (!is_ordinary && (executor->shared_occupant != task || task->borrows_guard)) ||
-           wants_placing(executor, task);
+    return is_on_stack(task) || (unlikely(task->kind != TASK_PRIVATE || task->borrows_guard) &&
+                                 (executor->shared_occupant != task || task->borrows_guard));
+}
+
+/* Whether make_current would do more than mark_running. */
+ALWAYS_INLINE bool brings_chores(const struct executor *executor, const co_task *task)
+{
+    return load_relaxed(&task->executor) != executor || task->identity != executor->identities.held;
+}
+
+ALWAYS_INLINE void mark_running(struct executor *executor, co_task *task, enum task_state from)
+{
+    task_move(task, from, TASK_RUNNING);
+    store_relaxed(&task->on_stack, true);
+    store_relaxed(&executor->current, task);
 }
 
 ALWAYS_INLINE void make_current(struct executor *executor, co_task *task, enum task_state from)
@@ -55,9 +68,7 @@ ALWAYS_INLINE void make_current(struct executor *executor, co_task *task, enum t
         store_relaxed(&task->executor, executor);
     }
     identity_prepare_for(executor, task);
-    task_move(task, from, TASK_RUNNING);
-    store_relaxed(&task->on_stack, true);
-    store_relaxed(&executor->current, task);
+    mark_running(executor, task, from);
 }
 
 /* The first thing in a new task, and under a sanitizer after any switch. */
@@ -77,19 +88,12 @@ ALWAYS_INLINE bool fits_vacated(const struct executor *executor, const co_task *
            task->stack_class == stack_slab(executor->vacated)->size_class;
 }
 
-/* Makes a NEW task current, and gives it a stack. */
-ALWAYS_INLINE void prepare_start(struct executor *executor, co_task *task)
+/* Makes a NEW task current, and gives it a private stack: the vacated one, if that fits. */
+ALWAYS_INLINE void prepare_private_start(struct executor *executor, co_task *task, bool fits)
 {
-    if (unlikely(task->kind == TASK_SHARED)) {
-        identity_share_home(executor, task);
-        make_current(executor, task, TASK_NEW);
-        task->pins = 1;
-        task->fixed = true;
-        return;
-    }
     make_current(executor, task, TASK_NEW);
     owner_lock(&executor->queue_lock);
-    if (fits_vacated(executor, task)) {
+    if (fits) {
         stack_unreserve(&executor->caches.stacks, task->stack_class);
         task->stack = executor->vacated;
         executor->vacated = 0;
@@ -101,6 +105,19 @@ ALWAYS_INLINE void prepare_start(struct executor *executor, co_task *task)
         task->borrows_guard = true;
         cogo_guard_hold(&executor->guards, task->stack);
     }
+}
+
+/* Makes any NEW task current, and gives it a stack. */
+ALWAYS_INLINE void prepare_start(struct executor *executor, co_task *task)
+{
+    if (likely(task->kind != TASK_SHARED)) {
+        prepare_private_start(executor, task, fits_vacated(executor, task));
+        return;
+    }
+    identity_share_home(executor, task);
+    make_current(executor, task, TASK_NEW);
+    task->pins = 1;
+    task->fixed = true;
 }
 
 /* Makes a READY task, or for NULL the scheduler, current. A task is resumed with its outcome. */
