@@ -62,7 +62,9 @@ bool cogo_run_handlers_in_place(co_task *self)
         return false;
     int depth = leave_hooks(self);
     own->interrupted = false;
+    own->waiter_is_queued = true;
     cogo_own_signals_raise(own, NULL, false);
+    own->waiter_is_queued = false;
     while (depth--)
         task_enter_hook(self);
     return true;

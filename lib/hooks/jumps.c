@@ -126,6 +126,17 @@ static bool can_be_left_here(const co_task *task)
     return task && task == switchable_task() && !task_is_in_hook(task);
 }
 
+UNSANITIZED static void leave_handlers(void)
+{
+    struct own_signals *own = current_own_signals();
+    if (own && own->waiter_is_queued) {
+        own->waiter_is_queued = false;
+        cogo_lot_withdraw(own->task);
+    }
+    cogo_hook_thread.handler = NULL;
+    cogo_hook_thread.in_handler = false;
+}
+
 void cogo_exit_from_handler(void *result)
 {
     const struct handler_frame *frame = cogo_hook_thread.handler;
@@ -141,8 +152,7 @@ void cogo_exit_from_handler(void *result)
         hand_over(task, NULL, result);
     while (frame->outer)
         frame = frame->outer;
-    cogo_hook_thread.handler = NULL;
-    cogo_hook_thread.in_handler = false;
+    leave_handlers();
     if (!current_own_signals())
         kernel_mask(SIG_SETMASK, kernel_set(&frame->interrupted->uc_sigmask));
 }
@@ -170,10 +180,8 @@ UNSANITIZED static bool leaves_handler(struct __jmp_buf_tag *target, int value)
 UNSANITIZED static void prepare_jump(struct __jmp_buf_tag *target, int value)
 {
     bool leaves = cogo_hook_thread.handler && leaves_handler(target, value);
-    if (leaves) {
-        cogo_hook_thread.handler = NULL;
-        cogo_hook_thread.in_handler = false;
-    }
+    if (leaves)
+        leave_handlers();
     if (!leaves && !target->__mask_was_saved)
         return;
     struct own_signals *own = in_vfork_child() ? NULL : current_own_signals();

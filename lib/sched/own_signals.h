@@ -62,6 +62,7 @@ struct own_signals {
 
     bool interrupted;            /* a wait of its present hook was ended from here */
     uint8_t interrupted_reason;  /* that wait's */
+    bool waiter_is_queued;       /* in the lot, while its handlers run */
     bool restores_mask;          /* to `mask_to_restore`, once the handlers have run */
     volatile bool at_safe_point; /* a handler that begins now may wait */
     volatile bool handler_ran, handler_forbids_restart;

@@ -170,6 +170,26 @@ SCENARIO(signal_leaves_a_lock_waiting)
     CHECK(!finish(threads[0]) && !finish(threads[1]));
 }
 
+static void *post_later(void *unused)
+{
+    CHECK(!usleep(2000) && !sem_post(&semaphore));
+    return unused;
+}
+
+/* POSIX allows a barrier to break here, but nothing else may. */
+SCENARIO(signal_jumps_out_of_a_barrier)
+{
+    handle(SIGALRM, jump, 0);
+    pthread_barrier_init(&barrier, NULL, 2);
+    sem_init(&semaphore, 0, 0);
+    if (!sigsetjmp(way_out, true)) {
+        ualarm(20000, 0);
+        pthread_barrier_wait(&barrier);
+    }
+    pthread_t threads[] = {start(wait_through, &barrier), start(post_later, NULL)};
+    CHECK(!sem_wait(&semaphore) && !finish(threads[1]));
+}
+
 static void *spin(void *unused)
 {
     ready = 1;

@@ -373,16 +373,9 @@ void cogo_lot_queue(struct bucket *bucket, co_task *self, struct lot_wait *wait)
     enqueue(bucket, self, wait, (struct task_list){0});
 }
 
-static int64_t time_to(struct moment moment)
-{
-    struct timespec now;
-    clock_gettime(moment.clock, &now);
-    return moment.ns - timespec_ns(&now);
-}
-
 bool cogo_moment_has_passed(struct moment moment)
 {
-    return moment.ns != NEVER && time_to(moment) <= 0;
+    return moment.ns != NEVER && time_to_moment(moment) <= 0;
 }
 
 /* The wall clock may be set meanwhile, so it is read again at least once a second. */
@@ -390,7 +383,7 @@ static int64_t next_look(const struct lot_wait *wait)
 {
     int64_t deadline = wait->until.ns;
     if (wait->until.clock != CLOCK_MONOTONIC && deadline != NEVER)
-        deadline = co_after(earlier(time_to(wait->until), SECOND)).ns;
+        deadline = co_after(earlier(time_to_moment(wait->until), SECOND)).ns;
     return wait->look_again ? earlier(deadline, co_after(wait->look_again).ns) : deadline;
 }
 
@@ -443,6 +436,15 @@ enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
         if (!stays)
             return late ? LOT_TIMED_OUT : outcome == -EINTR ? LOT_INTERRUPTED : LOT_WOKEN;
     }
+}
+
+void cogo_lot_withdraw(co_task *self)
+{
+    struct bucket *bucket = lot_bucket(load_relaxed(&self->awaited));
+    lock(bucket, false);
+    if (self->waiter.next)
+        dequeue(bucket, queue_find(&bucket->queues, load_relaxed(&self->awaited)), &self->waiter);
+    unlock(bucket);
 }
 
 /* As a waiter leaves with `result`. The others may have relied on it to poll, or to release. */

@@ -129,6 +129,13 @@ static inline struct moment to_moment(clockid_t clock, const struct timespec *ti
     return (struct moment){clock, time->tv_sec < 0 ? 0 : timespec_ns(time)};
 }
 
+static inline int64_t time_to_moment(struct moment moment)
+{
+    struct timespec now;
+    clock_gettime(moment.clock, &now);
+    return moment.ns - timespec_ns(&now);
+}
+
 bool cogo_moment_has_passed(struct moment moment);
 
 struct lot_wait {
@@ -160,6 +167,8 @@ enum lot_outcome {
 };
 
 enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait);
+/* For a signal handler that the park has run, and that will not return to it. */
+void cogo_lot_withdraw(co_task *self);
 
 /* Whether a task that shares its thread identity has parked, at either end of the queue. */
 bool cogo_lot_has_sharing_task(const void *address);
