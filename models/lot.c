@@ -15,6 +15,18 @@
 
 #include <cogo/mutex.h>
 
+/* No task here has signals of its own, so no signal ends a wait. */
+bool cogo_run_handlers_in_place(co_task *self)
+{
+    cogo_fatal(self, "a signal has ended a wait");
+}
+
+bool cogo_hook_divert(co_task *self, bool may_cancel)
+{
+    (void)may_cancel;
+    return cogo_run_handlers_in_place(self);
+}
+
 enum { TASKS = 4, HOGGED = 0 };
 
 static struct worker workers[TASKS];
