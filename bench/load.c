@@ -23,8 +23,8 @@
  * to call. It runs on the load's core.
  *
  * With -t the load takes turns with others, so that a slow spell of the machine falls on all alike.
- * It prints an empty line whenever it is ready, and runs for MILLISECONDS for each byte that it then
- * reads. The server is stopped in between. At the end of its input it reports on all turns. */
+ * It prints an empty line whenever it is ready, and runs for MILLISECONDS for each byte that it
+ * then reads. The server is stopped in between. At the end of its input it reports on all turns. */
 #include "common/http.h"
 #include "common/measure.h"
 

@@ -36,4 +36,4 @@ def of_difference(pairs: list[tuple[float, float]]) -> Interval:
 
 def worst(intervals: list[Interval]) -> Interval:
     """A figure is below a bound against the best of several only if it is so against each."""
-    return Interval(*map(max, zip(*intervals)))
+    return Interval(*(max(ends) for ends in zip(*intervals)))

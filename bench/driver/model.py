@@ -93,7 +93,8 @@ class Results:
         elif line.by_difference:
             found = [intervals.of_difference(pairs) for pairs in pairings]
         else:
-            found = [intervals.of_ratio(pairs) for pairs in pairings if min(map(min, pairs)) > 0]
+            found = [intervals.of_ratio(pairs) for pairs in pairings
+                     if all(min(pair) > 0 for pair in pairs)]
         if not found:
             return None
         score = intervals.worst(found)

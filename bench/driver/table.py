@@ -29,7 +29,10 @@ def score_text(line: Line, results: Results) -> str:
     score = results.score(line)
     if score is None:
         return ""
-    show = "{:.2f}".format if line.against and not line.by_difference else number
+
+    def show(value: float) -> str:
+        return f"{value:.2f}" if line.against and not line.by_difference else number(value)
+
     ends = f" [{show(score.low)}, {show(score.high)}]"
     if score.low == score.high or isinf(score.high):
         ends = ""

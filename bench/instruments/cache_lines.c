@@ -99,49 +99,49 @@ static void note(const volatile void *address, size_t size, bool writing, const 
 
 #define NOTE(address, size, writing) note(address, size, writing, __builtin_return_address(0))
 
-#define PLAIN(name, size, writing)                                                                 \
-    void __tsan_##name(void *address)                                                              \
-    {                                                                                              \
-        NOTE(address, size, writing);                                                              \
+#define PLAIN(name, size, writing)    \
+    void __tsan_##name(void *address) \
+    {                                 \
+        NOTE(address, size, writing); \
     }
-#define PLAIN_OF_SIZE(size)                                                                        \
-    PLAIN(read##size, size, false)                                                                 \
-    PLAIN(write##size, size, true)                                                                 \
-    PLAIN(unaligned_read##size, size, false)                                                       \
+#define PLAIN_OF_SIZE(size)                  \
+    PLAIN(read##size, size, false)           \
+    PLAIN(write##size, size, true)           \
+    PLAIN(unaligned_read##size, size, false) \
     PLAIN(unaligned_write##size, size, true)
 
 /* The orderings that follow these arguments are ignored, as the strongest serves for all. */
-#define UPDATE(bits, name)                                                                         \
-    uint##bits##_t __tsan_atomic##bits##_##name(_Atomic uint##bits##_t *at, uint##bits##_t value)  \
-    {                                                                                              \
-        NOTE(at, sizeof value, true);                                                              \
-        return atomic_##name(at, value);                                                           \
+#define UPDATE(bits, name)                                                                        \
+    uint##bits##_t __tsan_atomic##bits##_##name(_Atomic uint##bits##_t *at, uint##bits##_t value) \
+    {                                                                                             \
+        NOTE(at, sizeof value, true);                                                             \
+        return atomic_##name(at, value);                                                          \
     }
-#define COMPARE(bits, name)                                                                        \
-    int __tsan_atomic##bits##_##name(_Atomic uint##bits##_t *at, uint##bits##_t *expected,         \
-                                     uint##bits##_t value)                                         \
-    {                                                                                              \
-        NOTE(at, sizeof value, true);                                                              \
-        return atomic_##name(at, expected, value);                                                 \
+#define COMPARE(bits, name)                                                                \
+    int __tsan_atomic##bits##_##name(_Atomic uint##bits##_t *at, uint##bits##_t *expected, \
+                                     uint##bits##_t value)                                 \
+    {                                                                                      \
+        NOTE(at, sizeof value, true);                                                      \
+        return atomic_##name(at, expected, value);                                         \
     }
-#define ATOMICS_OF_WIDTH(bits)                                                                     \
-    uint##bits##_t __tsan_atomic##bits##_load(_Atomic uint##bits##_t *at)                          \
-    {                                                                                              \
-        NOTE(at, sizeof *at, false);                                                               \
-        return *at;                                                                                \
-    }                                                                                              \
-    void __tsan_atomic##bits##_store(_Atomic uint##bits##_t *at, uint##bits##_t value)             \
-    {                                                                                              \
-        NOTE(at, sizeof value, true);                                                              \
-        *at = value;                                                                               \
-    }                                                                                              \
-    UPDATE(bits, exchange)                                                                         \
-    UPDATE(bits, fetch_add)                                                                        \
-    UPDATE(bits, fetch_sub)                                                                        \
-    UPDATE(bits, fetch_and)                                                                        \
-    UPDATE(bits, fetch_or)                                                                         \
-    UPDATE(bits, fetch_xor)                                                                        \
-    COMPARE(bits, compare_exchange_strong)                                                         \
+#define ATOMICS_OF_WIDTH(bits)                                                         \
+    uint##bits##_t __tsan_atomic##bits##_load(_Atomic uint##bits##_t *at)              \
+    {                                                                                  \
+        NOTE(at, sizeof *at, false);                                                   \
+        return *at;                                                                    \
+    }                                                                                  \
+    void __tsan_atomic##bits##_store(_Atomic uint##bits##_t *at, uint##bits##_t value) \
+    {                                                                                  \
+        NOTE(at, sizeof value, true);                                                  \
+        *at = value;                                                                   \
+    }                                                                                  \
+    UPDATE(bits, exchange)                                                             \
+    UPDATE(bits, fetch_add)                                                            \
+    UPDATE(bits, fetch_sub)                                                            \
+    UPDATE(bits, fetch_and)                                                            \
+    UPDATE(bits, fetch_or)                                                             \
+    UPDATE(bits, fetch_xor)                                                            \
+    COMPARE(bits, compare_exchange_strong)                                             \
     COMPARE(bits, compare_exchange_weak)
 
 PLAIN_OF_SIZE(1)

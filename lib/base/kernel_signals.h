@@ -58,7 +58,7 @@ static inline int kernel_take(uint64_t set, siginfo_t *info)
 {
     *info = (siginfo_t){0};
     long number = sys(SYS_rt_sigtimedwait, &set, info, &(struct timespec){0}, sizeof set);
-    return number > 0 ? (int)number : 0;
+    return info->si_signo = number > 0 ? (int)number : 0;
 }
 
 ALWAYS_INLINE struct kernel_sigaction kernel_action(int number)

@@ -217,6 +217,7 @@ void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_bat
     struct poll_event *next = batch->events;
     for (const struct epoll_event *event = events; event < events + (count > 0 ? count : 0);
          event++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the kernel has set it
         if (likely(event->data.fd >= 0))
             *next++ = (struct poll_event){event->data.fd, event->events};
         else

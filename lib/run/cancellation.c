@@ -65,7 +65,8 @@ HOOK void pthread_testcancel(void)
 static void cancel_at_once(const ucontext_t *interrupted)
 {
     struct own_signals *own = current_thread() ? current_own_signals() : NULL;
-    if (!own || switchable_task() != own->task || task_is_in_hook(own->task) ||
+    co_task *self = switchable_task();
+    if (!own || !self || self != own->task || task_is_in_hook(self) ||
         !cancellation_is_due(own, false))
         return;
     kernel_mask(SIG_SETMASK, kernel_set(&interrupted->uc_sigmask));

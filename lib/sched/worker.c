@@ -95,9 +95,10 @@ static void *worker_main(void *arg)
     /* An allocator sets its thread up at the first call, which must not count as a task's doing. */
     void *volatile first_block = cogo_alloc(1);
     cogo_free(first_block);
-    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
-    if (config.on_thread_start)
+    if (config.on_thread_start) {
+        pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
         config.on_thread_start(config.thread_context);
+    }
 
     struct exception_state no_exceptions = {0};
     cogo_executor_meet_thread(&worker->executor, &no_exceptions);
@@ -113,9 +114,15 @@ static void *worker_main(void *arg)
 
     cogo_thread_executor = &worker->executor;
     store_relaxed(&worker->executor.thread_id, (int)sys(SYS_gettid));
+    /* Only now, and until the loop ends. A handler that found no executor on this thread would not
+     * pass its signal on to the task that is to take it. */
+    pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
     if (cogo_driver)
         cogo_driver->run();
     cogo_scheduler_run(worker);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
     cogo_executor_identities_close(&worker->executor);
     store_relaxed(&worker->executor.thread_id, 0);
     cogo_thread_executor = NULL;

@@ -92,7 +92,7 @@ static void remove_from_lent(struct borrowed_guard *guard)
  * round takes any that is not held. Returns false if all are. */
 static bool take_one_back(void)
 {
-    for (long looks = 0; looks < 2 * guards.lent; looks++) {
+    for (long looks = 0; guards.oldest && looks < 2 * guards.lent; looks++) {
         struct borrowed_guard *guard = guards.oldest;
         guards.oldest = guard->next;
         uint32_t before =

@@ -165,7 +165,9 @@ static int try_once(co_chan *chan, bool sending, void *item)
 
 int co_chan_trysend(co_chan *chan, const void *item)
 {
-    return chan && (item || !chan->item_size) ? try_once(chan, true, (void *)item) : -EINVAL;
+    if (!chan || (!item && chan->item_size))
+        return -EINVAL;
+    return try_once(chan, true, item ? (void *)item : chan);
 }
 
 int co_chan_tryrecv(co_chan *chan, void *item)

@@ -4,6 +4,7 @@
  * So the waiters are kept in a table, by address, and neither a wait that times out nor the recall
  * of an offer touches the object. Its word only says that there may be waiters. */
 #include "sched/address_queues.h"
+#include "sync/mutex.h"
 #include "sync/word.h"
 
 #include <cogo/cond.h>
@@ -62,8 +63,10 @@ int co_cond_wait(co_cond *cond, co_mutex *mutex, co_deadline deadline)
     int64_t until = wait_deadline(self, deadline);
     if (deadline_has_passed(until))
         return -ETIMEDOUT;
+    /* Whoever claims the wait reads the task's count of locks, so that changes first. */
+    task_loses_lock(self);
     enqueue(cond, self);
-    co_mutex_unlock(mutex);
+    cogo_mutex_unlock_uncounted(mutex);
     int outcome = offer_park(self, until);
     if (outcome < 0)
         withdraw(cond, self);

@@ -197,11 +197,10 @@ static NOINLINE void unlock_slowly(co_mutex *mutex)
     pass_on(mutex, freed(state));
 }
 
-static NOINLINE void unlock_in_general(co_mutex *mutex)
+void cogo_mutex_unlock_uncounted(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     happens_before(mutex);
-    task_loses_lock(wait_self());
     uint64_t state = load_relaxed(word);
     /* A task that runs ahead of a woken waiter meets the same flags again and again. */
     struct executor *executor = current_executor();
@@ -210,6 +209,12 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
         !try_unlock_from(word, state))
         unlock_slowly(mutex);
+}
+
+static NOINLINE void unlock_in_general(co_mutex *mutex)
+{
+    task_loses_lock(wait_self());
+    cogo_mutex_unlock_uncounted(mutex);
 }
 
 void co_mutex_unlock(co_mutex *mutex)

@@ -22,3 +22,6 @@ static inline const co_task *mutex_holder(const co_mutex *mutex)
     uint64_t state = load_relaxed((const _Atomic uint64_t *)&mutex->word);
     return (const co_task *)((state & ~MUTEX_EPOCH) >> MUTEX_FLAG_BITS);
 }
+
+/* As co_mutex_unlock, for a caller that has already called task_loses_lock. */
+void cogo_mutex_unlock_uncounted(co_mutex *mutex);

@@ -29,6 +29,7 @@ Test(timer_heap, gives_the_earliest_through_adding_withdrawing_and_firing)
             CHECK_EQUAL(deadlines[i], earliest);
             deadlines[i] = 0;
         } else if (deadlines[i]) {
+            CHECK(heap.places);
             CHECK(cogo_timer_heap_remove(&heap, heap.places[tasks[i].timer_ticket]) == &tasks[i]);
             deadlines[i] = 0;
         } else {
@@ -63,6 +64,7 @@ Test(timer_heap, fires_staged_timers_on_time_and_in_order)
             now += rand_r(&seed) % CO_MS(20);
             fire_and_check(&heap, now);
         } else if (deadlines[i]) {
+            CHECK(heap.places);
             CHECK(cogo_timer_heap_remove(&heap, heap.places[tasks[i].timer_ticket]) == &tasks[i]);
             deadlines[i] = 0;
         } else {

@@ -108,7 +108,7 @@ static char *volatile handlers_frame;
 static void note_frame(int number)
 {
     (void)number;
-    handlers_frame = __builtin_frame_address(0);
+    handlers_frame = __builtin_frame_address(0); // NOLINT(bugprone-signal-handler,cert-sig30-c)
 }
 
 static _Atomic pid_t sleeping_thread;
