@@ -1,6 +1,6 @@
 """Builds and runs the C++ tests with each compiler, standard library and sanitizer.
 
-Usage: matrix.py OUTPUT_DIRECTORY [WORD]. The word picks the checks by name. pkg-config finds cogo.
+Usage: matrix.py OUTPUT_DIRECTORY [WORD...]. Words pick the checks by name. pkg-config finds cogo.
 """
 import os
 import re
@@ -82,13 +82,15 @@ def passes(name: str, check: Callable[[], None]) -> bool:
     return True
 
 
-def main(output: Path, word: str = "") -> int:
+def main(output: Path, *words: str) -> int:
     checks: dict[str, Callable[[], None]] = {"manual": partial(manual, output)}
     checks |= {name: partial(suite, output, name) for name in BUILDS}
     checks |= {f"{name} misuse": partial(misuse, COMPILERS[name]) for name in ("gcc", "clang")}
-    chosen = {name: check for name, check in checks.items() if word in name}
-    if not chosen:
-        sys.exit(f"No check has '{word}' in its name. They are: {', '.join(checks)}")
+    chosen = {name: check for name, check in checks.items()
+              if not words or any(word in name for word in words)}
+    for word in words:
+        if not any(word in name for name in checks):
+            sys.exit(f"No check has '{word}' in its name. They are: {', '.join(checks)}")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(passes, chosen, chosen.values()))
     print(f"{sum(results)} passed, {results.count(False)} failed")

@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# [WORD] -- Test <cogo.hpp> with gcc and clang, libstdc++ and libc++, and the sanitizers
+# [WORD...] -- Test <cogo.hpp> with gcc and clang, libstdc++ and libc++, and the sanitizers
 source tools/common.sh
 
-(($# <= 1)) || die "cxx takes at most one word, which picks the checks by name"
 need "${BUILD_PACKAGES[@]}" "${BOOST_PACKAGES[@]}" clang libclang-rt-dev llvm libc++-dev \
     libc++abi-dev
 

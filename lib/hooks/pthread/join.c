@@ -26,7 +26,7 @@ static long join_in_libc(void *request)
 static long try_join(void *request)
 {
     struct join *join = request;
-    int error = pthread_tryjoin_np(join->thread, &join->result);
+    int error = REAL(pthread_tryjoin_np)(join->thread, &join->result);
     if (error != EBUSY)
         return error;
     return cogo_moment_has_passed(join->until) ? ETIMEDOUT : JOB_PENDING;
@@ -37,7 +37,7 @@ static int await_end(co_task *self, pthread_t thread, void **result, struct mome
     if (pthread_equal(thread, pthread_self()))
         return EDEADLK;
     struct join join = {.thread = thread, .until = until};
-    int error = pthread_tryjoin_np(thread, &join.result);
+    int error = REAL(pthread_tryjoin_np)(thread, &join.result);
     if (error == EBUSY) {
         task_enter_hook(self);
         struct job job = {JOB_WAIT, join_in_libc, &join, sizeof join, .poll = try_join};
