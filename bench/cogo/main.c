@@ -20,6 +20,7 @@ static const struct entry {
     {"mutex", bench_mutex, 50000, "locks by each task"},
     {"timers", bench_timers, 10000, "tasks"},
     {"sleeps", bench_sleeps, 1000000, "sleeps among 1,000 tasks"},
+    {"priority", bench_priority, 200, "background tasks"},
     {"select", bench_select, 250000, "items from each sender"},
     {"handover_mutex", bench_handover_mutex, 100, "uses of each mutex on each worker"},
     {"handover_chan", bench_handover_chan, 100, "uses of each channel on each worker"},

@@ -171,3 +171,27 @@ void bench_sleeps(int count)
     fan_out(1000, NULL, sleep_briefly);
     report("sleeps", (double)(cpu_now() - cpu) / count, "ns");
 }
+
+static void *compute_in_steps(void *unused)
+{
+    for (uint64_t seed = 1; !co_checkpoint(); seed++)
+        sum += compute_steps(seed, 500);
+    return unused;
+}
+
+/* How long a sleep of 1 ms takes beside tasks of a lower class, which must still advance. */
+void bench_priority(int tasks)
+{
+    enum { SAMPLES = 300 };
+    const co_attr lower = {.priority = CO_PRIORITY_BACKGROUND};
+    int64_t took[SAMPLES];
+    for (int i = 0; i < tasks; i++)
+        must(co_spawn(NULL, &lower, compute_in_steps, NULL), "co_spawn");
+    for (int i = 0; i < SAMPLES; i++) {
+        int64_t start = now();
+        must(co_sleep(CO_MS(1)), "co_sleep");
+        took[i] = now() - start;
+    }
+    check(sum > 0, true);
+    report_percentiles("sleep", took, SAMPLES);
+}

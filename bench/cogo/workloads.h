@@ -53,7 +53,7 @@ typedef void workload(int size);
 
 /* tasks.c */
 workload bench_yield2, bench_yield1000, bench_shared_switch, bench_spawn, bench_spawn_counted,
-    bench_skynet, bench_timers, bench_sleeps;
+    bench_skynet, bench_timers, bench_sleeps, bench_priority;
 /* handover.c */
 workload bench_handover_mutex, bench_handover_chan, bench_cancel, bench_timeouts;
 /* identities.c */

@@ -218,6 +218,9 @@ def waits() -> Iterator[Line]:
         for rank in "p50", "p99":
             yield Line("busy", f"beside 4 busy tasks {label} checkpoints: {rank}", 1, "us",
                        served(("go",), workload, 1, f"latency_{rank}", "paced 256 400"), ("go",), 1)
+    for workers in 1, 2:
+        yield Line("priority", "a sleep of 1 ms beside 200 background tasks: p99", workers, "us",
+                   beside((), "priority", workers, "sleep_p99"), at_most=3000)
 
 
 def work_per_task() -> Iterator[Line]:
