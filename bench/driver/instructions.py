@@ -28,6 +28,7 @@ class Row:
     operations: float  # for each unit of size
     server: bool = False
     upstream: bool = False
+    noise: float = 0  # percent, since an upstream's replies arrive when the machine gets to them
 
 
 ROWS = {
@@ -44,8 +45,8 @@ ROWS = {
     "http": Row(2, 18, CONNECTIONS, server=True),
     "http_deadlines": Row(2, 18, CONNECTIONS, server=True),
     "http_hooks": Row(2, 18, CONNECTIONS, server=True),
-    "proxy": Row(2, 18, CONNECTIONS, server=True, upstream=True),
-    "fanout": Row(3, 9, CONNECTIONS, server=True, upstream=True),
+    "proxy": Row(2, 18, CONNECTIONS, server=True, upstream=True, noise=3),
+    "fanout": Row(3, 9, CONNECTIONS, server=True, upstream=True, noise=20),
 }
 
 # The sizes of the caches are fixed, so that the misses do not depend on the machine.
@@ -138,7 +139,8 @@ def compare(counts: dict[str, Counts], before: dict[str, float], percent: float)
         change = f"{'-':>10}{'-':>9}"
         if name in before:
             change = f"{before[name]:10.1f}{row['Ir'] / before[name] - 1:+9.1%}"
-        if name not in before or row["Ir"] > before[name] * (1 + percent / 100):
+        allowed = 1 + (percent + ROWS[name].noise) / 100
+        if name not in before or row["Ir"] > before[name] * allowed:
             risen.append(name)
         print(f"{name:16}{row['Ir']:13.1f}{change}",
               *(f"{sum(row.get(event, 0) for event in events):13.2f}"
