@@ -101,6 +101,15 @@ class DriverTest(unittest.TestCase):
         self.drive(*words, status=1)
         self.assertEqual(page.read_text(), published)
 
+    def test_publishing_into_an_empty_place_keeps_what_follows(self) -> None:
+        page = self.folder / "page.md"
+        rest = "<!-- end of table -->\nProse.\n<!-- table: Memory -->\n<!-- end of table -->\n"
+        page.write_text(f"<!-- table: Real work -->\n{rest}")
+        for runtime in "cogo", "go", "tokio":
+            self.program(runtime, "echo $1 7 ms")
+        self.drive("pipeline", "sort", "forkjoin", "-r1", "--publish", f"--page={page}")
+        self.assertTrue(page.read_text().endswith(rest))
+
     def test_manual_has_a_place_for_each_table(self) -> None:
         page = Path(__file__).parents[2] / "docs/performance.md"
         self.drive("--publish", "--list-programs", f"--page={page}")

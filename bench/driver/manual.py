@@ -16,5 +16,5 @@ def with_tables(page: str, sections: list[Section], results: Results, caption: s
                          if run in results.samples and not run.once}) or [1]
         count = f"{rounds[0]}" + f" to {rounds[-1]}" * (len(rounds) > 1)
         text = f"\n{table.as_markdown(section, results)}\n{caption}; runs of each: {count}.\n\n"
-        page = place(section.title).sub(text.replace("\\", "\\\\"), page)
+        page = place(section.title).sub(text.replace("\\", "\\\\"), page, count=1)
     return page
