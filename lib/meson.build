@@ -5,7 +5,8 @@ threads_dep = dependency('threads')
 urcu_dep = dependency('liburcu-bp', include_type: 'system')
 
 core_sources = files('cores.c', 'runtime.c', 'settings.c')
-foreach room : ['arch', 'base', 'identity', 'stack', 'sched', 'offload', 'sync', 'io', 'select', 'service', 'inspect']
+foreach room : ['arch', 'base', 'identity', 'stack', 'sched', 'signals', 'values', 'offload', 'sync',
+                'io', 'select', 'service', 'inspect']
   subdir(room)
 endforeach
 

@@ -9,24 +9,24 @@
 #include "base/memory.h"
 #include "cores.h"
 #include "inspect/inspect.h"
+#include "inspect/overflow.h"
 #include "io/interposition.h"
 #include "io/poll_threads.h"
 #include "io/reactor.h"
 #include "offload/inheritance.h"
 #include "offload/pool.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/local_executor.h"
 #include "sched/monitor.h"
 #include "sched/observer.h"
-#include "sched/overflow.h"
-#include "sched/own_signals.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"
-#include "sched/signal_router.h"
 #include "sched/staffing.h"
 #include "sched/task_identity.h"
 #include "sched/thread_wait.h"
 #include "settings.h"
+#include "signals/own_signals.h"
+#include "signals/signal_router.h"
 
 #include <limits.h>
 
@@ -68,8 +68,10 @@ static int set_up(void)
 {
     const co_config *config = &cogo_scheduler.config;
     cogo_scheduler.stack_class = stack_class_for(config->stack_size);
-    if (!cogo_scheduler.events) /* local executors read it while the runtime is stopped */
+    if (!cogo_scheduler.events) { /* local executors read these while the runtime is stopped */
         cogo_scheduler.events = &cogo_descriptor_events;
+        cogo_scheduler.signals = &cogo_signal_keeper;
+    }
     pthread_sigmask(SIG_SETMASK, NULL, &cogo_scheduler.signal_mask);
     cogo_overflow_install();
     bool hooked = cogo_hooks_start();

@@ -159,7 +159,7 @@ static void wait_in_a_hook(void)
     held = in_use[0];
     co_chan_recv(chan, &(int){0}, CO_FOREVER);
     model_assert(in_use[current_executor()->index] == held, "the task has lost its identity");
-    task_leave_hook(&task);
+    task_step_out_of_hook(&task);
     held = NULL;
     waits_ended++;
 }

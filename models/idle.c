@@ -6,10 +6,9 @@
  * owner. */
 #include "explorer.h"
 
-#include "sched/placement.h"
+#include "sched/idle.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"
-#include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
 #include "sched/worker.h"

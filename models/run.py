@@ -45,7 +45,7 @@ class Build:
     def __init__(self, directory: Path, pool: ThreadPoolExecutor, checks: list[str]) -> None:
         self.directory = directory
         self.archive = directory / "library.a"
-        rooms = ("base", "identity", "stack", "sched", "offload", "sync", "io")
+        rooms = ("base", "identity", "stack", "sched", "signals", "offload", "sync", "io")
         self.library = [source for room in rooms
                         for source in sorted(Path("lib", room).glob("*.c"))]
         own = [Path("models", f"{name}.c") for name in ("explorer", "platform", *checks)]

@@ -5,8 +5,7 @@
  * ends; the checks look at what each sleeper has asked for. */
 #include "explorer.h"
 
-#include "sched/rescue.h"
-#include "sched/standby.h"
+#include "sched/idle.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
 #include "sched/worker.h"

@@ -8,9 +8,9 @@
 
 #include "arch/jump.h"
 #include "base/memory.h"
+#include "sched/executor.h"
 #include "sched/run_queue.h"
 #include "sched/switch.h"
-#include "sched/timers.h"
 #include "sched/wait.h"
 
 #include <cogo/chan.h>
@@ -43,7 +43,7 @@ static void set_up(void)
         /* Room for one timer: the heap's own first size would swell every state. */
         executor->timers.slots = cogo_alloc(sizeof *executor->timers.slots);
         executor->timers.places = cogo_alloc(sizeof *executor->timers.places);
-        executor->timers.tasks = cogo_alloc(sizeof *executor->timers.tasks);
+        executor->timers.timers = cogo_alloc(sizeof *executor->timers.timers);
         executor->timers.capacity = 1;
         executor->timers.earliest = NEVER;
     }

@@ -1,7 +1,7 @@
 /* The deque by itself, from two slots upwards: each item is taken exactly once, through growth. */
 #include "stress.h"
 
-#include "sched/deque.h"
+#include "base/deque.h"
 
 #include <pthread.h>
 

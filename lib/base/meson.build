@@ -1,5 +1,6 @@
 core_sources += files(
   'clock.c',
+  'deque.c',
   'environment.c',
   'fiber.c',
   'asymmetric_lock.c',
@@ -12,6 +13,7 @@ core_sources += files(
   'sanitizer.c',
   'spinlock.c',
   'thread.c',
+  'timer_heap.c',
 )
 if get_option('chaos')
   core_sources += files('chaos.c')

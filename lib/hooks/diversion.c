@@ -4,7 +4,7 @@
 #include "hooks/hook.h"
 
 #include "hooks/jumps.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 static uint8_t diversions_of(co_task *self)
 {

@@ -8,7 +8,7 @@
 
 #include "base/futex.h"
 #include "hooks/handlers.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <limits.h>
 

@@ -14,7 +14,6 @@
 #include "hooks/real.h"
 
 #include "sched/operations.h"
-#include "sched/switch.h"
 #include "sched/wait.h"
 
 /* Why this thread's calls must be plain libc for now. All zero most of the time. */

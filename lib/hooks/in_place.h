@@ -3,7 +3,7 @@
  * once. */
 #pragma once
 
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <pthread.h>
 

@@ -6,7 +6,7 @@
 #include "hooks/masks.h"
 #include "hooks/pthread/lot.h"
 #include "sched/local_executor.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 HOOK_FILE(jumps);
 

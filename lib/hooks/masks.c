@@ -1,8 +1,8 @@
-/* Signal masks, which belong to the task that sets them: see sched/signal_mask.h. */
+/* Signal masks, which belong to the task that sets them: see signals/signal_mask.h. */
 #include "hooks/hook.h"
 
 #include "hooks/masks.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <signal.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "io/lifetime.h"
 #include "io/sanitizer.h"
 #include "io/transfer.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <cogo/io.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/futex.h"
 #include "hooks/shell.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

@@ -7,7 +7,7 @@
 #include "hooks/readiness.h"
 #include "io/lifetime.h"
 #include "offload/offload.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <cogo/io.h>
 

@@ -11,7 +11,7 @@
 #include "inspect/report.h"
 #include "inspect/symbols.h"
 #include "inspect/threads.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/shared_stack.h"
 #include "sched/view.h"

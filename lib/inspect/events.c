@@ -4,7 +4,7 @@
 #include "inspect/reasons.h"
 #include "inspect/stack_use.h"
 #include "inspect/trace.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/operations.h"
 #include "sched/view.h"

@@ -11,6 +11,7 @@ core_sources += files(
   'inspect.c',
   'libdw.c',
   'metrics.c',
+  'overflow.c',
   'peek.c',
   'profile.c',
   'reasons.c',

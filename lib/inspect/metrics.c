@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "inspect/report.h"
 #include "inspect/stats.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/view.h"
 
 #include <inttypes.h>

@@ -14,10 +14,10 @@
 #include "inspect/peek.h"
 #include "inspect/report.h"
 #include "offload/offload.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/operations.h"
-#include "sched/own_signals.h"
 #include "sched/view.h"
+#include "signals/own_signals.h"
 
 #include <cogo/profile.h>
 

@@ -11,10 +11,9 @@
 #include "inspect/dump.h"
 #include "inspect/report.h"
 #include "inspect/standstill.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/operations.h"
 #include "sched/spawn.h"
-#include "sched/timers.h"
 #include "sched/view.h"
 
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #include "inspect/peek.h"
 #include "inspect/report.h"
 #include "inspect/symbols.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/operations.h"
 #include "sched/shared_stack.h"
 #include "sched/view.h"

@@ -4,7 +4,7 @@
 
 #include "inspect/profile.h"
 #include "inspect/threads.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/view.h"
 
 enum { CHECKS_TO_BE_SURE = 2 };

@@ -3,7 +3,7 @@
 #include "inspect/peek.h"
 #include "inspect/reasons.h"
 #include "offload/pool.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/task_identity.h"
 #include "sched/view.h"
 

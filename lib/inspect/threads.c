@@ -2,8 +2,8 @@
 
 #include "base/futex.h"
 #include "inspect/peek.h"
-#include "sched/own_signals.h"
 #include "sched/thread_wait.h"
+#include "signals/own_signals.h"
 
 #include <dirent.h>
 #include <fcntl.h>

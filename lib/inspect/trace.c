@@ -11,7 +11,7 @@
 #include "inspect/report.h"
 #include "inspect/watcher.h"
 #include "offload/offload.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/operations.h"
 
 #include <cogo/trace.h>

@@ -6,9 +6,9 @@
 #include "inspect/report.h"
 #include "inspect/standstill.h"
 #include "inspect/trace.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <stdlib.h>
 

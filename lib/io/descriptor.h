@@ -7,7 +7,7 @@
  * waits out the system calls in flight, so that none of them can reach the number's next file. */
 #pragma once
 
-#include "sched/grouped_queue.h"
+#include "sync/grouped_queue.h"
 
 enum descriptor_kind {
     KIND_UNKNOWN, /* tried as a socket first */

@@ -1,7 +1,7 @@
 /* Waiting without a stack until one descriptor may be ready. Of the watch, the task keeps only the
  * entry, in `awaited`, and the generation, in its waiter's data. */
 #include "io/retry.h"
-#include "sched/stackless.h"
+#include "sched/wait.h"
 
 #include <cogo/io.h>
 #include <cogo/stackless.h>

@@ -9,7 +9,7 @@
  * spurious. A task waits in a reactor; a plain thread polls for itself.
  *
  * Of the calls that compete for what an event brings, such as accepts, the event wakes only one
- * (sched/grouped_queue.h). Unless that call's next try finds nothing, it calls watch_wake_next. */
+ * (sync/grouped_queue.h). Unless that call's next try finds nothing, it calls watch_wake_next. */
 #pragma once
 
 #include "io/descriptor.h"

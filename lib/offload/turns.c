@@ -2,7 +2,7 @@
 
 #include "base/futex.h"
 #include "base/memory.h"
-#include "sched/grouped_queue.h"
+#include "sync/grouped_queue.h"
 
 #include <search.h>
 #include <string.h>

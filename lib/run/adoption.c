@@ -10,8 +10,8 @@
 #include "base/thread.h"
 #include "hooks/pthread/exit.h"
 #include "inspect/inspect.h"
-#include "sched/overflow.h"
-#include "sched/signal_router.h"
+#include "inspect/overflow.h"
+#include "signals/signal_router.h"
 
 #include <cogo/hooks.h>
 

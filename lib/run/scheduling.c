@@ -4,7 +4,7 @@
  * acts on that at once, and the task moves there as soon as it is between two hooks. */
 #include "run/thread.h"
 
-#include "sched/own_thread.h"
+#include "sched/local_executor.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 
 #include "base/futex.h"
 #include "run/cpu_clock.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <semaphore.h>
 

@@ -1,7 +1,6 @@
 #include "sched/executor.h"
 
 #include "base/memory.h"
-#include "sched/external.h"
 #include "sched/observer.h"
 #include "sched/task_identity.h"
 

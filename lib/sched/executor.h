@@ -11,10 +11,9 @@
 #include "base/packed.h"
 #include "base/poller.h"
 #include "base/thread.h"
+#include "base/timer_heap.h"
 #include "identity/identity.h"
-#include "sched/blocks.h"
-#include "sched/records.h"
-#include "sched/timer_heap.h"
+#include "sched/caches.h"
 #include "stack/guard.h"
 
 #include <cogo/runtime.h>
@@ -53,7 +52,9 @@ struct executor_identities {
     struct identity home;
 };
 
-/* The owner's. See signal_mask.h. */
+struct executor;
+
+/* What lib/signals keeps for an executor, on its thread. The scheduler only reads it. */
 struct executor_signals {
     uintptr_t task_has_mask; /* a whole word, so that a switch tests it together with others */
     uint64_t task_mask;
@@ -61,6 +62,26 @@ struct executor_signals {
     bool mask_is_handed_on;  /* the thread's is that of the task which is about to run */
     uint64_t awaited;        /* blocked for the tasks that wait for them here */
     uint32_t waiters[64];    /* how many do, for each */
+};
+
+/* What a suspended task keeps on its stack. */
+struct suspended_signals {
+    struct own_signals *own; /* if it has those; the rest is then not used */
+    uint64_t mask;
+    struct pending_signal *pending; /* those that were sent to it while it blocked them */
+};
+
+/* What lib/signals does for a task that has a signal mask or signals of its own. */
+struct signal_keeper {
+    /* Around a switch away from the task. `next` is the task that follows at once, if any. */
+    void (*suspend)(struct executor *executor, struct suspended_signals *saved,
+                    const co_task *next);
+    void (*resume)(struct executor *executor, struct suspended_signals *saved);
+    /* As the task ends. */
+    void (*discard)(struct executor *executor, co_task *self);
+    /* For a spawn: cogo_own_signals_new and cogo_own_signals_grant. */
+    struct own_signals *(*create)(void);
+    void (*grant)(co_task *task, struct own_signals *own);
 };
 
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
@@ -117,7 +138,7 @@ struct executor {
     /* Anyone. */
     CACHE_ALIGNED _Atomic(co_task *) inbox; /* a stack of tasks that were sent here */
     _Atomic bool sleeping;                  /* whoever clears it interrupts the reactor */
-    CACHE_ALIGNED _Atomic int residents;    /* tasks that are likely to stay: see placement.h */
+    CACHE_ALIGNED _Atomic int residents;    /* tasks that are likely to stay: see run_queue.h */
 
     CACHE_ALIGNED struct timer_heap timers;
     CACHE_ALIGNED struct caches caches;
@@ -133,6 +154,7 @@ struct scheduler {
     co_config config;
     unsigned stack_class;
     const struct event_handler *events;
+    const struct signal_keeper *signals;
     sigset_t signal_mask;
     cpu_set_t cores;
     struct worker *workers; /* an array: see staffing.h */
@@ -225,3 +247,58 @@ void cogo_executor_free(struct executor *executor);
 /* Makes an executor look at its inbox and its timers, and a worker at its role. Safe in a signal
  * handler. */
 void cogo_executor_kick(struct executor *executor);
+
+/* Threads that use the runtime without being part of it. Between enter and leave they keep its
+ * workers from being freed, if the phase that they found was not PHASE_STOPPED or PHASE_EXITING. */
+
+struct external_threads {
+    CACHE_ALIGNED _Atomic int inside;
+    _Atomic uint64_t wakeups;
+    struct spinlock lock; /* guards the caches */
+    struct caches caches;
+};
+
+extern HIDDEN struct external_threads cogo_external;
+
+static inline enum runtime_phase external_enter(void)
+{
+    /* Seq_cst, twice: the stopper sets the phase and then reads the count. */
+    atomic_fetch_add(&cogo_external.inside, 1);
+    return (enum runtime_phase)atomic_load(&cogo_scheduler.phase);
+}
+
+static inline void external_leave(void)
+{
+    /* Release: pairs with the load in external_wait_out. */
+    atomic_fetch_sub_explicit(&cogo_external.inside, 1, memory_order_release);
+}
+
+static inline bool phase_has_workers(enum runtime_phase phase)
+{
+    return phase == PHASE_RUNNING || phase == PHASE_STOPPING;
+}
+
+static inline void external_wait_out(void)
+{
+    for (unsigned attempts = 0; atomic_load(&cogo_external.inside);)
+        cogo_backoff(&attempts);
+}
+
+/* The deadline of a parked task. Its timer is in the heap of the worker where it parked; the task
+ * withdraws it from wherever it resumes. */
+
+/* Returns false when there is no memory. */
+bool cogo_timer_arm(struct executor *executor, co_task *task, int64_t deadline);
+void cogo_timer_withdraw(co_task *task);
+
+static inline bool timers_are_due(struct executor *executor, int64_t now)
+{
+    return load_relaxed(&executor->timers.earliest) <= now;
+}
+
+/* Wakes the tasks whose deadline is `now` or earlier. For the owner or the monitor. Returns how
+ * many timers fired. */
+int cogo_timers_fire(struct executor *executor, int64_t now);
+
+/* Moves all of a spare's timers to the first worker. Returns false when there is no memory. */
+bool cogo_timers_hand_over(struct worker *spare);

@@ -10,8 +10,8 @@
  * So a task in the queue runs within three rounds, and so does the oldest task of the deque. */
 #include "sched/fairness.h"
 
+#include "sched/executor.h"
 #include "sched/run_queue.h"
-#include "sched/timers.h"
 
 #define PART_OF_ROUND MILLISECOND
 #define POLL_PERIOD (500 * MICROSECOND)

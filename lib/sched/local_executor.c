@@ -2,11 +2,11 @@
 
 #include "base/fiber.h"
 #include "base/futex.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/run_queue.h"
 #include "sched/switch.h"
 #include "sched/task_identity.h"
-#include "sched/timers.h"
 #include "sched/wait.h"
 
 /* The monitor trims the pool only after the workers have used it. A stack is stale in the third

@@ -21,16 +21,3 @@ static inline void monitor_note_activity(struct worker *worker)
     if (unlikely(atomic_load(&cogo_monitor_asleep)))
         cogo_monitor_rouse();
 }
-
-/* When free stacks go back to the system: after a second or two without use, or all at once when
- * the runtime falls idle, so that it need not wake again. */
-
-/* The monitor's. Valid when zeroed. */
-struct trimmer {
-    int64_t next_round;
-    int64_t active_at;
-    bool unfinished;
-};
-
-/* Does a bounded amount of work. Returns when an idle runtime needs the next call. */
-int64_t cogo_trim(struct trimmer *trimmer, int64_t now, bool active);

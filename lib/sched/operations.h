@@ -105,6 +105,29 @@ static inline struct reactor *own_reactor(void)
     return current_executor()->reactor;
 }
 
+/* The kernel's id of the executor's thread, or 0 if it has none or is libco's. */
+static inline int executor_thread_id(const struct executor *executor)
+{
+    return load_relaxed(&executor->thread_id);
+}
+
+/* The next three are for the executor's own thread. */
+static inline struct identity *executor_identity(const struct executor *executor)
+{
+    return executor->identities.in_use;
+}
+
+/* It has SIGNAL_STACK_SIZE bytes. */
+static inline void *executor_signal_stack(const struct executor *executor)
+{
+    return executor->signal_stack;
+}
+
+ALWAYS_INLINE struct executor_signals *signals_of(struct executor *executor)
+{
+    return &executor->signals;
+}
+
 struct reactor *cogo_home_reactor(int index);
 
 /* Where a worker's task registers a new descriptor. Spares come and go, so their tasks use the
@@ -157,3 +180,9 @@ static inline void lock_wait_end(co_task *self, bool counted)
     if (unlikely(counted))
         cogo_lock_waiter_count(self, -1);
 }
+
+/* Whether the running task has had its time slice, counted from the first call in its turn. */
+bool cogo_slice_is_spent(struct executor *executor);
+
+/* Ends the calling task with `result`, without unwinding its stack. */
+NORETURN void cogo_task_exit(void *result);

@@ -1,11 +1,9 @@
-#include "sched/own_thread.h"
+#include "sched/local_executor.h"
 #include "sched/worker.h"
 
 #include "base/futex.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "sched/local_executor.h"
-#include "sched/placement.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"

@@ -3,14 +3,12 @@
  * Whatever is rare is a tail call, so that the usual paths have few registers to save. */
 #include "base/fiber.h"
 #include "base/sys.h"
+#include "sched/executor.h"
+#include "sched/local_executor.h"
 #include "sched/observer.h"
-#include "sched/own_signals.h"
-#include "sched/own_thread.h"
 #include "sched/priority.h"
-#include "sched/stackless.h"
-#include "sched/switch_steps.h"
+#include "sched/switch.h"
 #include "sched/thread_wait.h"
-#include "sched/timers.h"
 #include "sched/wait.h"
 
 #define TIME_SLICE MILLISECOND
@@ -32,13 +30,14 @@ ALWAYS_INLINE int go_on(co_task *self)
 static COLD int wait_in_place(co_task *self)
 {
     struct executor *executor = current_executor();
-    struct own_signals *own = executor->signals.own;
+    struct suspended_signals signals;
+    bool own = executor->signals.own;
     if (own)
-        cogo_own_signals_suspend(executor, own, NULL);
+        cogo_scheduler.signals->suspend(executor, &signals, NULL);
     cogo_own_thread_wait(self);
     int outcome = go_on(self);
     if (own)
-        cogo_own_signals_resume(executor, own);
+        cogo_scheduler.signals->resume(executor, &signals);
     return outcome;
 }
 

@@ -1,8 +1,8 @@
 #include "sched/priority.h"
 
+#include "sched/executor.h"
 #include "sched/run_queue.h"
 #include "sched/spawn.h"
-#include "sched/timers.h"
 #include "sched/wait.h"
 
 #define LONGEST_PASSED_OVER (8 * MILLISECOND)

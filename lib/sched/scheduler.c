@@ -67,13 +67,13 @@
 #include "sched/worker.h"
 
 #include "base/futex.h"
+#include "sched/executor.h"
 #include "sched/fairness.h"
+#include "sched/idle.h"
 #include "sched/monitor.h"
 #include "sched/run_queue.h"
-#include "sched/standby.h"
 #include "sched/steal.h"
 #include "sched/switch.h"
-#include "sched/timers.h"
 
 #include <limits.h>
 

@@ -1,11 +1,9 @@
 #include "sched/spawn.h"
 
 #include "base/memory.h"
-#include "sched/external.h"
+#include "sched/executor.h"
+#include "sched/local_executor.h"
 #include "sched/observer.h"
-#include "sched/own_signals.h"
-#include "sched/own_thread.h"
-#include "sched/placement.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
@@ -14,6 +12,8 @@
 #include <string.h>
 
 enum { THREADS_STACK = 8 << 20 };
+
+_Atomic bool cogo_inheritance_in_use;
 
 static bool attr_is_valid(const co_attr *attr)
 {
@@ -125,6 +125,15 @@ static int create_on(struct executor *executor, const struct spawn_request *requ
     return refused ? -ESHUTDOWN : -ENOMEM;
 }
 
+/* Sets *copy if the caller has something to pass on. Returns false if memory is short. */
+static bool copy_inheritance(struct attachment **copy)
+{
+    const struct attachment *own = wait_self()->attachments;
+    while (own && !own->kind->copy)
+        own = own->next;
+    return !own || own->kind->copy(own, copy);
+}
+
 static int spawn_on(struct executor *executor, const struct spawn_request *request)
 {
     const co_attr *attr = request->attr;
@@ -144,10 +153,10 @@ static int spawn_on(struct executor *executor, const struct spawn_request *reque
     bool own_signals = attr && attr->own_signals;
     bool own_identity = own_signals || (attr && attr->own_identity && !attr->own_thread);
     struct own_thread *thread = NULL;
-    struct own_signals *signals = own_signals ? cogo_own_signals_new() : NULL;
+    struct own_signals *signals = own_signals ? cogo_scheduler.signals->create() : NULL;
     struct attachment *lifetime = own_identity ? cogo_identity_lifetime_new() : NULL;
     int error = (own_identity && !lifetime) || (own_signals && !signals) ||
-                        (inherits && !cogo_inheritance_prepare(&inheritance))
+                        (inherits && !copy_inheritance(&inheritance))
                     ? -ENOMEM
                     : 0;
     if (!error && attr && attr->own_thread)
@@ -175,11 +184,11 @@ static int spawn_on(struct executor *executor, const struct spawn_request *reque
     if (request->adopt)
         request->adopt(task, request->adopter);
     if (inheritance)
-        cogo_inheritance_grant(task, inheritance);
+        inheritance->kind->grant(task, inheritance);
     if (lifetime)
         cogo_task_give_identity(task, lifetime);
     if (signals)
-        cogo_own_signals_grant(task, signals);
+        cogo_scheduler.signals->grant(task, signals);
     OBSERVE(spawned, task);
     if (thread)
         cogo_own_thread_launch(thread, task);

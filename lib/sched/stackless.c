@@ -1,6 +1,6 @@
-#include "sched/stackless.h"
+#include "sched/wait.h"
 
-#include "sched/timers.h"
+#include "sched/executor.h"
 
 #include <cogo/stackless.h>
 

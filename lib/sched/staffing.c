@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sanitizer_api.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/operations.h"
 #include "sched/run_queue.h"
 #include "sched/shared_stack.h"

@@ -1,9 +1,9 @@
-#include "sched/standby.h"
+#include "sched/idle.h"
 
+#include "sched/executor.h"
 #include "sched/observer.h"
-#include "sched/rescue.h"
 #include "sched/run_queue.h"
-#include "sched/timers.h"
+#include "sched/steal.h"
 
 /* A turn that has lasted this long is likely to last longer than it takes to move a task. */
 #define LONG_TURN (40 * MICROSECOND)

@@ -59,3 +59,113 @@ struct theft cogo_steal(struct worker *thief)
     }
     return theft;
 }
+
+/* Rescues. A visitor takes no other lock before it ends its visit, since the owner may hold one
+ * while it waits. */
+
+#define LINGERING (5 * MICROSECOND)
+
+enum { STOLEN_PER_VISIT = 1024 };
+
+static bool begin_visit(struct worker *worker)
+{
+    if (!cogo_remote_trylock(&worker->executor.queue_lock))
+        return false;
+    if (!load_relaxed(&worker->resting))
+        return true;
+    remote_unlock(&worker->executor.queue_lock);
+    return false;
+}
+
+void cogo_rescue_deque(struct worker *worker)
+{
+    if (cogo_global_length() >= STOLEN_PER_VISIT)
+        return;
+    struct task_list tasks = {0};
+    co_task *task;
+    for (int i = 0; i < STOLEN_PER_VISIT && (task = cogo_deque_steal(&worker->deque)); i++)
+        task_list_push(&tasks, task);
+    cogo_global_push_all(tasks);
+}
+
+void cogo_rescue_events(struct worker *worker, const struct poll_set *watched)
+{
+    if (!cogo_poller_is_used(worker->executor.reactor))
+        return;
+    for (int i = 0; i < watched->count; i++)
+        if (watched->reactors[i] == worker->executor.reactor && !watched->ready[i])
+            return;
+    struct poll_batch batch;
+    cogo_poller_steal(worker->executor.reactor, &batch);
+    /* Seq_cst: handshake 5 in scheduler.c. */
+    if (batch.interrupted && atomic_load(&worker->resting))
+        cogo_poller_interrupt(worker->executor.reactor);
+    cogo_scheduler.events->dispatch(&batch);
+}
+
+struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reach)
+{
+    struct task_list tasks = {0};
+    if (!begin_visit(worker))
+        return tasks;
+    run_next_demote(&worker->executor);
+    inbox_collect(&worker->executor);
+    struct rescue_mark *mark = &worker->mark;
+    /* Tasks taken from behind the mark count as dequeued too, so its place may be underestimated.
+     */
+    int64_t place =
+        (int64_t)(load_relaxed(&mark->queued) - load_relaxed(&worker->executor.dequeued));
+    bool mark_remains = load_relaxed(&mark->reach) >= reach && place > 0;
+    struct left_behind left =
+        cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
+    uint64_t up_to_last = left.last == worker->executor.queue.last
+                              ? (uint64_t)queue_length(&worker->executor)
+                              : (mark_remains ? (uint64_t)place : 0) + left.count;
+    mark->last = left.last;
+    store_relaxed(&mark->queued, load_relaxed(&worker->executor.dequeued) + up_to_last);
+    store_relaxed(&mark->reach, reach);
+    remote_unlock(&worker->executor.queue_lock);
+    return tasks;
+}
+
+void cogo_rescue_lingering(struct worker *worker)
+{
+    uint64_t ticks = load_relaxed(&worker->executor.ticks);
+    if (!load_relaxed(&worker->executor.run_next))
+        return;
+    for (int64_t until = clock_now() + LINGERING; clock_now() < until;)
+        cpu_relax();
+    if (load_relaxed(&worker->executor.ticks) != ticks || !begin_visit(worker))
+        return;
+    co_task *task = load_relaxed(&worker->executor.run_next);
+    bool lingers = task && !task->pins && load_relaxed(&worker->executor.ticks) == ticks;
+    if (lingers) {
+        store_relaxed(&worker->executor.run_next, NULL);
+        store_relaxed(&worker->executor.eager_wakes, EAGER_WAKES);
+    }
+    remote_unlock(&worker->executor.queue_lock);
+    if (lingers)
+        cogo_global_push(task);
+}
+
+void cogo_report_hog(struct worker *worker)
+{
+    count_up(&worker->hogs, 1);
+    if (!cogo_scheduler.config.report_hogs || !cogo_remote_trylock(&worker->executor.queue_lock))
+        return;
+    /* While we visit, the task cannot end far enough for its record to be used again. */
+    struct log_buffer line;
+    co_task *task = running_task(&worker->executor);
+    bool named = task && spin_trylock(&task->lock);
+    if (named) {
+        cogo_log_begin(&line);
+        cogo_log_add_task(&line, task);
+        spin_unlock(&task->lock);
+    }
+    remote_unlock(&worker->executor.queue_lock);
+    if (!named)
+        return;
+    cogo_log_add(&line, " hogs or blocks worker ");
+    cogo_log_add_number(&line, (uint64_t)worker->executor.index);
+    cogo_log_try_print(&line);
+}

@@ -1,13 +1,10 @@
-/* Starting and ending tasks, and the switches that take more than the steps of switch_steps.h. */
+/* Starting and ending tasks, and the switches that take more than the steps of switch.h. */
 #include "sched/switch.h"
 
 #include "base/fiber.h"
 #include "base/sys.h"
-#include "sched/handle.h"
 #include "sched/observer.h"
-#include "sched/signal_mask.h"
-#include "sched/stackless.h"
-#include "sched/switch_steps.h"
+#include "sched/task.h"
 #include "sched/wait.h"
 
 #include <stdlib.h>
@@ -34,7 +31,7 @@ NOINLINE int cogo_switch_carefully(struct executor *executor, co_task *self, con
     struct suspended_signals signals;
     bool has_mask = executor->signals.task_has_mask;
     if (has_mask)
-        cogo_signals_suspend(executor, &signals, next);
+        cogo_scheduler.signals->suspend(executor, &signals, next);
     if (sanitizer_active()) {
         cogo_switch_sanitized(executor, self, save, next);
     } else if (next && is_new(next)) {
@@ -47,7 +44,7 @@ NOINLINE int cogo_switch_carefully(struct executor *executor, co_task *self, con
     arrive(executor);
     *executor->exceptions = exceptions;
     if (has_mask)
-        cogo_signals_resume(executor, &signals);
+        cogo_scheduler.signals->resume(executor, &signals);
     return self ? self->outcome : 0;
 }
 
@@ -91,7 +88,7 @@ void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 static NOINLINE void let_go_of_thread(struct executor *executor, co_task *self)
 {
     if (executor->signals.task_has_mask)
-        cogo_signals_discard(executor, self);
+        cogo_scheduler.signals->discard(executor, self);
     if (self->identity)
         cogo_identity_task_ends(executor, self);
 }

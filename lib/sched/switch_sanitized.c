@@ -1,6 +1,6 @@
 /* The switch in a program that runs under a sanitizer, to which each task is a fiber. */
 #include "base/fiber.h"
-#include "sched/switch_steps.h"
+#include "sched/switch.h"
 #include "sched/wait.h"
 
 static void sanitized_task_main(void *executor)

@@ -13,7 +13,9 @@
 #include "arch/context.h"
 #include "arch/cpu.h"
 #include "base/log.h"
+#include "base/sanitizer.h"
 #include "base/spinlock.h"
+#include "base/timer_heap.h"
 #include "sched/hook_state.h"
 #include "stack/stack.h"
 
@@ -37,7 +39,7 @@ enum cancellation {
     CANCELLED_BY_JUMP = 8,  /* until the task has made it: see hooks/jumps.h */
 };
 
-/* The last is a private-stack task for as long as it has no stack: see stackless.h. */
+/* The last is a private-stack task for as long as it has no stack: see wait.h. */
 enum task_kind { TASK_PRIVATE, TASK_SHARED, TASK_THREAD, TASK_STACKLESS };
 
 enum priority_class { CLASS_NORMAL, CLASS_URGENT, CLASS_BACKGROUND, PRIORITY_CLASSES };
@@ -65,6 +67,11 @@ struct attachment_kind {
     /* Runs in the task as it ends, newest first, and may wait. The attachment is still attached,
      * and the function must detach it. */
     void (*finish)(co_task *task, struct attachment *attachment);
+    /* Optional, for the one kind that a new task inherits from its spawner. The first sets *copy to
+     * NULL or to a block for the second, or for cogo_free, and returns false if memory is short.
+     * The second attaches the copy to the new task, before that is launched. */
+    bool (*copy)(const struct attachment *own, struct attachment **copy);
+    void (*grant)(co_task *task, struct attachment *copy);
 };
 
 /* A stack that a task has moved to without the scheduler, as a generator does. */
@@ -132,7 +139,7 @@ struct co_task {
     struct cogo_waiter waiter; /* for waits on a single object */
     _Atomic(const void *) awaited;
 
-    uint32_t timer_ticket;  /* under the lock of the heap that holds the timer */
+    struct timer timer;     /* under the lock of the heap that holds the timer */
     _Atomic uint32_t since; /* cogo_clock_stamp when the wait began; 0 for no wait */
     co_fn fn;
     void *value; /* the argument, then room for a small item in transit, then the result */
@@ -246,3 +253,54 @@ static inline co_task *task_list_pop(struct task_list *list)
         list->first = task->next;
     return task;
 }
+
+/* The tokens by which ThreadSanitizer learns of orderings between tasks; see base/sanitizer.h. */
+
+/* From the spawner and from each waker, to the task as it goes on. So whatever a waker has done
+ * precedes the return from the wait, without a word from the primitive. */
+static inline const void *resumption_token(const co_task *task)
+{
+    return &task->outcome;
+}
+
+/* From the task, as it ends or offers an exchange, to its joiner or its partner. */
+static inline const void *progress_token(const co_task *task)
+{
+    return &task->waiter;
+}
+
+/* From each canceller, to the task as it notices. */
+static inline const void *cancellation_token(const co_task *task)
+{
+    return &task->cancelled;
+}
+
+/* For a new task, whose record has served others. */
+static inline void ordering_begin(const co_task *task)
+{
+    if (!sanitizer_present(SANITIZER_TASK_RACES))
+        return;
+    cogo_sanitizer_forget(resumption_token(task));
+    cogo_sanitizer_forget(progress_token(task));
+    cogo_sanitizer_forget(cancellation_token(task));
+    cogo_sanitizer_release(resumption_token(task));
+}
+
+/* A task's references: one for each handle, and one of its own until it ends. */
+
+/* Ends a task that nobody else knows of, without a lock. The caller then releases the record. */
+static inline bool handle_finish_unseen(co_task *task)
+{
+    /* Acquire: pairs with the decrement in co_detach. */
+    if (atomic_load_explicit(&task->references, memory_order_acquire) != 1 || task->name)
+        return false;
+    task_move(task, TASK_RUNNING, TASK_FREE);
+    return true;
+}
+
+/* Ends any task: publishes its result, wakes its joiners, and drops its own reference. */
+void cogo_handle_finish(co_task *task, void *result);
+
+/* Under the task's lock. Returns 0 and its result if it has ended, -EDEADLK if it is the caller, or
+ * else -EAGAIN. Its end wakes the waiters in `joiners`. */
+int cogo_handle_try_result(const co_task *task, void **result);

@@ -2,7 +2,7 @@
 #include "sched/worker.h"
 
 #include "base/memory.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 
 #include <locale.h>

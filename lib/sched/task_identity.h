@@ -114,6 +114,13 @@ ALWAYS_INLINE void task_enter_hook(co_task *self)
     }
 }
 
+/* For a task in a hook: keeps it on its thread until the outermost hook returns. */
+static inline void task_pin_for_hook(co_task *self)
+{
+    self->pins += !self->pinned_in_hook;
+    self->pinned_in_hook = true;
+}
+
 /* For a caller that sees to the task's diversions itself. */
 ALWAYS_INLINE void task_step_out_of_hook(co_task *self)
 {
@@ -125,16 +132,6 @@ ALWAYS_INLINE void task_step_out_of_hook(co_task *self)
         self->pins--;
         task_knows_its_thread(current_executor());
     }
-}
-
-COLD void cogo_own_signals_catch_up(co_task *self);
-
-/* It runs the handlers of the signals that were put off meanwhile: see own_signals.h. */
-ALWAYS_INLINE void task_leave_hook(co_task *self)
-{
-    task_step_out_of_hook(self);
-    if (unlikely(load_relaxed(&hooks_of(self)->diversions)))
-        cogo_own_signals_catch_up(self);
 }
 
 static inline bool task_is_in_hook(const co_task *task)

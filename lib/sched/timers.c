@@ -1,4 +1,4 @@
-#include "sched/timers.h"
+#include "sched/executor.h"
 #include "sched/worker.h"
 
 #include "sched/idle.h"
@@ -14,12 +14,18 @@ static uint16_t heap_number(const struct executor *executor)
     return (uint16_t)(executor->index + FIRST_HEAP);
 }
 
+static co_task *remove_timer(struct timer_heap *heap, uint32_t index)
+{
+    return container_of(cogo_timer_heap_remove(heap, index), co_task, timer);
+}
+
 bool cogo_timer_arm(struct executor *executor, co_task *task, int64_t deadline)
 {
     spin_lock(&executor->timers.lock);
-    bool added = load_relaxed(&task->reason) == WAIT_SLEEP
-                     ? cogo_timer_heap_add(&executor->timers, task, deadline)
-                     : cogo_timer_heap_stage(&executor->timers, task, deadline, executor->now);
+    bool added =
+        load_relaxed(&task->reason) == WAIT_SLEEP
+            ? cogo_timer_heap_add(&executor->timers, &task->timer, deadline)
+            : cogo_timer_heap_stage(&executor->timers, &task->timer, deadline, executor->now);
     if (added)
         store_relaxed(&task->timer_worker, heap_number(executor));
     spin_unlock(&executor->timers.lock);
@@ -36,7 +42,7 @@ void cogo_timer_withdraw(co_task *task)
                                  : &cogo_scheduler.workers[number - FIRST_HEAP].executor.timers;
         spin_lock(&heap->lock);
         if (load_relaxed(&task->timer_worker) == number) {
-            cogo_timer_heap_remove(heap, heap->places[task->timer_ticket]);
+            cogo_timer_heap_remove(heap, heap->places[task->timer.ticket]);
             store_relaxed(&task->timer_worker, 0);
         }
         spin_unlock(&heap->lock);
@@ -55,7 +61,7 @@ int cogo_timers_fire(struct executor *executor, int64_t now)
         co_task *due[FIRED_PER_LOCK];
         int count = 0;
         for (; count < FIRED_PER_LOCK && timers_are_due(executor, now); count++) {
-            due[count] = cogo_timer_heap_remove(heap, 0);
+            due[count] = remove_timer(heap, 0);
             for (size_t offset = 0; offset < sizeof(co_task); offset += 64)
                 __builtin_prefetch((char *)due[count] + offset, 1);
         }
@@ -84,8 +90,8 @@ bool cogo_timers_hand_over(struct worker *spare)
     bool room = cogo_timer_heap_reserve(&heir->executor.timers, from->count);
     while (room && from->count) {
         int64_t deadline = from->slots[from->count - 1].deadline;
-        co_task *task = cogo_timer_heap_remove(from, from->count - 1);
-        cogo_timer_heap_add(&heir->executor.timers, task, deadline);
+        co_task *task = remove_timer(from, from->count - 1);
+        cogo_timer_heap_add(&heir->executor.timers, &task->timer, deadline);
         store_relaxed(&task->timer_worker, heap_number(&heir->executor));
     }
     /* A seq_cst write of the same value: pairs with the heir's load after it sets `sleeping`. */

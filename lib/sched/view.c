@@ -1,11 +1,10 @@
 #include "sched/view.h"
 
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/monitor.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/switch.h"
-#include "sched/timers.h"
 
 int cogo_worker_places(void)
 {

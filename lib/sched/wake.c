@@ -1,5 +1,5 @@
 /* Choosing the run queue for a task whose wait has been claimed. */
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/priority.h"
 #include "sched/run_queue.h"

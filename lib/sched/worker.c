@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "base/thread.h"
-#include "sched/external.h"
+#include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/operations.h"
 #include "sched/shared_stack.h"

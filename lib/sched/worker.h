@@ -2,9 +2,8 @@
  * is private to lib/sched. */
 #pragma once
 
-#include "sched/deque.h"
+#include "base/deque.h"
 #include "sched/executor.h"
-#include "sched/sample.h"
 
 enum { MOST_WORKERS = 4096 };
 
@@ -28,6 +27,22 @@ struct rescue_mark {
     _Atomic uint64_t queued;
     _Atomic uint8_t reach;
     co_task *last;
+};
+
+/* Why a worker does not get on: see monitor.c. */
+enum hindrance { UNHINDERED, COMPUTING, BLOCKED };
+
+/* The monitor's, for each worker. Valid when zeroed. */
+struct worker_sample {
+    uint64_t ticks;
+    int64_t turn_seen_at; /* when the present turn was first seen */
+    int64_t turn_cpu;     /* the thread's CPU time at the first look in that turn, or 0 */
+    int64_t cpu, cpu_at;  /* at the last look, and when that was; 0 after a rest */
+    int64_t next_look;
+    int times_asleep; /* looks in a row that found it so */
+    enum hindrance hindrance;
+    bool in_same_turn; /* as at the sample before */
+    bool counted_as_hog;
 };
 
 enum worker_role {

@@ -7,7 +7,7 @@
  * Whoever claims a channel's waiter has carried the case out. A timer, a task or a descriptor
  * only sends the select round again. */
 #include "base/memory.h"
-#include "sched/handle.h"
+#include "sched/task.h"
 #include "select/descriptor_cases.h"
 #include "sync/chan.h"
 #include "sync/timer.h"

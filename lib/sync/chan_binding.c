@@ -1,5 +1,5 @@
 /* Channels for other languages: waits without a stack, and items that own something. */
-#include "sched/stackless.h"
+#include "sched/wait.h"
 #include "sync/chan.h"
 
 #include <cogo/binding.h>

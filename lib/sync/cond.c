@@ -3,7 +3,7 @@
  * A program may free a condition variable once it has notified every waiter, before they have run.
  * So the waiters are kept in a table, by address, and neither a wait that times out nor the recall
  * of an offer touches the object. Its word only says that there may be waiters. */
-#include "sched/address_queues.h"
+#include "sync/address_queues.h"
 #include "sync/mutex.h"
 #include "sync/word.h"
 

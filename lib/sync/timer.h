@@ -1,11 +1,11 @@
 /* A timer is only a moment under a lock: a waiter parks until then, and takes the tick itself.
  *
- * Only one waiter in each group (sched/grouped_queue.h) does so, its timekeeper. The others park
+ * Only one waiter in each group (sync/grouped_queue.h) does so, its timekeeper. The others park
  * until their own deadlines. A timekeeper stays one until its call returns, and then wakes the next
  * waiter to take its place. So a tick costs the same however many wait for it. */
 #pragma once
 
-#include "sched/grouped_queue.h"
+#include "sync/grouped_queue.h"
 
 #include <cogo/timer.h>
 

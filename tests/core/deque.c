@@ -2,7 +2,7 @@
  */
 #include "support.h"
 
-#include "sched/deque.h"
+#include "base/deque.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,11 +1,11 @@
 /* The timer heap by itself, against a list that is searched in full. */
 #include "support.h"
 
-#include "sched/timer_heap.h"
+#include "base/timer_heap.h"
 
 enum { TIMERS = 700, STEPS = 30000 };
 
-static co_task tasks[TIMERS];
+static struct timer timers[TIMERS];
 static int64_t deadlines[TIMERS]; /* 0: not in the heap */
 
 static int64_t earliest_by_search(void)
@@ -25,16 +25,16 @@ Test(timer_heap, gives_the_earliest_through_adding_withdrawing_and_firing)
         int i = rand_r(&seed) % TIMERS;
         if (step % 8 == 7 && heap.count) {
             int64_t earliest = heap.earliest;
-            i = (int)(cogo_timer_heap_remove(&heap, 0) - tasks);
+            i = (int)(cogo_timer_heap_remove(&heap, 0) - timers);
             CHECK_EQUAL(deadlines[i], earliest);
             deadlines[i] = 0;
         } else if (deadlines[i]) {
             CHECK(heap.places);
-            CHECK(cogo_timer_heap_remove(&heap, heap.places[tasks[i].timer_ticket]) == &tasks[i]);
+            CHECK(cogo_timer_heap_remove(&heap, heap.places[timers[i].ticket]) == &timers[i]);
             deadlines[i] = 0;
         } else {
             deadlines[i] = step + 1 + rand_r(&seed) % 5000;
-            CHECK(cogo_timer_heap_add(&heap, &tasks[i], deadlines[i]));
+            CHECK(cogo_timer_heap_add(&heap, &timers[i], deadlines[i]));
         }
         CHECK_EQUAL(heap.earliest, earliest_by_search());
     }
@@ -46,7 +46,7 @@ static void fire_and_check(struct timer_heap *heap, int64_t now)
     cogo_timer_heap_sort_out(heap, now);
     while (heap->earliest <= now) {
         int64_t earliest = earliest_by_search();
-        int64_t *deadline = &deadlines[cogo_timer_heap_remove(heap, 0) - tasks];
+        int64_t *deadline = &deadlines[cogo_timer_heap_remove(heap, 0) - timers];
         CHECK(*deadline == earliest && earliest <= now);
         *deadline = 0;
     }
@@ -65,12 +65,12 @@ Test(timer_heap, fires_staged_timers_on_time_and_in_order)
             fire_and_check(&heap, now);
         } else if (deadlines[i]) {
             CHECK(heap.places);
-            CHECK(cogo_timer_heap_remove(&heap, heap.places[tasks[i].timer_ticket]) == &tasks[i]);
+            CHECK(cogo_timer_heap_remove(&heap, heap.places[timers[i].ticket]) == &timers[i]);
             deadlines[i] = 0;
         } else {
             deadlines[i] = now + (rand_r(&seed) >> rand_r(&seed) % 8);
-            CHECK(step % 8 ? cogo_timer_heap_stage(&heap, &tasks[i], deadlines[i], now)
-                           : cogo_timer_heap_add(&heap, &tasks[i], deadlines[i]));
+            CHECK(step % 8 ? cogo_timer_heap_stage(&heap, &timers[i], deadlines[i], now)
+                           : cogo_timer_heap_add(&heap, &timers[i], deadlines[i]));
         }
         CHECK(heap.earliest <= earliest_by_search() && (heap.count || heap.earliest == NEVER));
         most_staged = heap.staged > most_staged ? heap.staged : most_staged;

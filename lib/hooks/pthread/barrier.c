@@ -4,7 +4,7 @@
 
 #include "hooks/pthread/layouts.h"
 #include "offload/offload.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 HOOK_FILE(barrier);
 

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <semaphore.h>
 

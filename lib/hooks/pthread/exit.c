@@ -9,8 +9,8 @@
 #include "base/memory.h"
 #include "hooks/jumps.h"
 #include "hooks/pthread/exit.h"
-#include "sched/own_signals.h"
-#include "sched/switch.h"
+#include "sched/operations.h"
+#include "signals/own_signals.h"
 
 #include <setjmp.h>
 #include <unwind.h>

@@ -6,7 +6,7 @@
 #include "hooks/allocator.h"
 #include "hooks/pthread/private_memory.h"
 #include "offload/offload.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <dlfcn.h>
 #include <linux/futex.h>

@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "hooks/handlers.h"
 #include "hooks/pthread/handles.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <pthread.h>
 #include <unistd.h>

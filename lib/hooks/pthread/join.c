@@ -3,6 +3,7 @@
 
 #include "offload/offload.h"
 #include "sched/thread_wait.h"
+#include "signals/own_signals.h"
 
 HOOK_FILE(join);
 

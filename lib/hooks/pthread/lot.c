@@ -1,7 +1,8 @@
 #include "hooks/pthread/lot.h"
 
 #include "base/sys.h"
-#include "sched/address_queues.h"
+#include "signals/own_signals.h"
+#include "sync/address_queues.h"
 
 #define STARVING MILLISECOND
 /* The monitor recalls a reservation from a stuck worker. Nobody watches a libco thread, though, and

@@ -38,7 +38,7 @@ enum {
 struct bucket {
     _Alignas(32) _Atomic uint32_t lock;
     _Atomic uint32_t waiters; /* those in a queue, and those between enter and leave */
-    void *queues;             /* see sched/address_queues.h */
+    void *queues;             /* see sync/address_queues.h */
     /* An address whose starving waiter is on its way. Both are changed under the lock. */
     _Atomic(const void *) reserved;
     _Atomic int64_t reserved_until;

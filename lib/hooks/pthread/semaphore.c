@@ -3,7 +3,7 @@
 
 #include "hooks/pthread/layouts.h"
 #include "offload/offload.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <semaphore.h>
 

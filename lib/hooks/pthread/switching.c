@@ -2,6 +2,7 @@
 
 #include "hooks/allocator.h"
 #include "hooks/pthread/holder.h"
+#include "signals/own_signals.h"
 
 #define FIRST_SLICE (200 * MICROSECOND)
 #define SLICE MILLISECOND

@@ -3,6 +3,7 @@
 
 #include "hooks/pthread/holder.h"
 #include "hooks/pthread/lot.h"
+#include "signals/own_signals.h"
 
 HOOK_FILE(stream_locks);
 

@@ -1,7 +1,7 @@
 /* Naming the task that ends the process, by overflowing its stack or with an exception. */
-#include "sched/overflow.h"
+#include "inspect/overflow.h"
 
-#include "sched/executor.h"
+#include "sched/operations.h"
 #include "sched/shared_stack.h"
 #include <unwind.h>
 
@@ -39,7 +39,7 @@ static bool report_overflow(const siginfo_t *info, const ucontext_t *interrupted
     cogo_log_add_number(&line, size >> 10);
     if (task->nested)
         cogo_log_add(&line, " KiB in a generator; raise the stack_size of its co_generator_new");
-    else if (executor->local)
+    else if (in_libco_coroutine())
         cogo_log_add(&line, shared ? " KiB; raise the size given to co_alloc_sharestack"
                                    : " KiB; raise stCoRoutineAttr_t.stack_size");
     else if (shared)

@@ -1,10 +1,10 @@
-#include "sched/signal_router.h"
+#include "signals/signal_router.h"
 
 #include "base/futex.h"
 #include "base/internal_fd.h"
 #include "base/thread.h"
 #include "sched/operations.h"
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

@@ -1,6 +1,6 @@
-#include "sched/signal_queue.h"
+#include "signals/signal_queue.h"
 
-#include "sched/signal_mask.h"
+#include "signals/signal_mask.h"
 
 #include <sys/mman.h>
 

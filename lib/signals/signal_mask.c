@@ -1,10 +1,10 @@
-#include "sched/signal_mask.h"
+#include "signals/signal_mask.h"
 
 #include "base/memory.h"
 #include "base/sys.h"
-#include "sched/own_signals.h"
-#include "sched/signal_router.h"
 #include "sched/task_identity.h"
+#include "signals/own_signals.h"
+#include "signals/signal_router.h"
 
 struct pending_signal {
     struct pending_signal *next;
@@ -20,11 +20,11 @@ void cogo_signals_collect(void)
 {
     struct executor *executor = current_executor();
     /* Seq_cst: see cogo_identity_signal. */
-    uint64_t pending = atomic_exchange(&executor->identities.in_use->pending_signals, 0);
+    uint64_t pending = atomic_exchange(&executor_identity(executor)->pending_signals, 0);
     if (pending)
         task_knows_its_thread(executor);
     for (; pending; pending &= pending - 1)
-        send_to(load_relaxed(&executor->thread_id), __builtin_ctzll(pending) + 1);
+        send_to(executor_thread_id(executor), __builtin_ctzll(pending) + 1);
 }
 
 /* The kernel thread that is to take the signal now, or 0 if it has to wait in the identity. */
@@ -34,7 +34,7 @@ static int taker(struct identity *identity, int number)
     if (waiter || (workers_mask() ^ atomic_load(&identity->mask_difference)) & signal_bit(number))
         return waiter;
     struct executor *executor = cogo_identity_executor(identity);
-    return executor ? load_relaxed(&executor->thread_id) : 0;
+    return executor ? executor_thread_id(executor) : 0;
 }
 
 int cogo_identity_signal(struct identity *identity, int number, const union sigval *value)
@@ -60,29 +60,30 @@ int cogo_identity_signal(struct identity *identity, int number, const union sigv
 static void note_mask(struct executor *executor, co_task *self, uint64_t mask)
 {
     bool own = mask != workers_mask();
-    struct identity *identity = executor->identities.in_use;
-    if (own && !executor->signals.task_has_mask)
+    struct identity *identity = executor_identity(executor);
+    if (own && !signals_of(executor)->task_has_mask)
         task_hold_identity(self);
-    else if (!own && executor->signals.task_has_mask)
+    else if (!own && signals_of(executor)->task_has_mask)
         task_release_identity(self);
-    executor->signals.task_has_mask = own;
-    executor->signals.task_mask = mask;
+    signals_of(executor)->task_has_mask = own;
+    signals_of(executor)->task_mask = mask;
     if (!identity->is_home)
         atomic_store(&identity->mask_difference, mask ^ workers_mask());
 }
 
 /* The kernel's mask, less what is blocked only for other tasks that wait. */
-static uint64_t as_task_sees(const struct executor *executor, uint64_t mask)
+static uint64_t as_task_sees(struct executor *executor, uint64_t mask)
 {
-    uint64_t known = executor->signals.task_has_mask ? executor->signals.task_mask : workers_mask();
-    return mask & ~(executor->signals.awaited & ~known);
+    uint64_t known =
+        signals_of(executor)->task_has_mask ? signals_of(executor)->task_mask : workers_mask();
+    return mask & ~(signals_of(executor)->awaited & ~known);
 }
 
 uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 {
     struct executor *executor = current_executor();
     uint64_t given = set ? blockable(*set) : 0;
-    uint64_t awaited = executor->signals.awaited;
+    uint64_t awaited = signals_of(executor)->awaited;
     how = set ? how : SIG_BLOCK;
     uint64_t before = as_task_sees(
         executor, kernel_mask(how, how == SIG_UNBLOCK ? given & ~awaited : given | awaited));
@@ -92,10 +93,10 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
               how == SIG_BLOCK     ? before | given
               : how == SIG_UNBLOCK ? before & ~given
                                    : given);
-    if (workers_mask() & ~executor->signals.task_mask)
+    if (workers_mask() & ~signals_of(executor)->task_mask)
         cogo_router_need();
-    if (how != SIG_BLOCK &&
-        atomic_load(&executor->identities.in_use->pending_signals) & ~executor->signals.task_mask)
+    if (how != SIG_BLOCK && atomic_load(&executor_identity(executor)->pending_signals) &
+                                ~signals_of(executor)->task_mask)
         cogo_signals_collect();
     return before;
 }
@@ -104,7 +105,7 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 void cogo_task_sigmask_changed(co_task *self)
 {
     struct executor *executor = current_executor();
-    if (!executor->signals.task_has_mask)
+    if (!signals_of(executor)->task_has_mask)
         note_mask(executor, self, workers_mask() ^ signal_bit(SIGKILL));
 }
 
@@ -112,7 +113,7 @@ static void make_pending(struct executor *executor, struct pending_signal *list)
 {
     for (struct pending_signal *next; list; list = next) {
         next = list->next;
-        sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), load_relaxed(&executor->thread_id),
+        sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), executor_thread_id(executor),
             list->info.si_signo, &list->info);
         cogo_free(list);
     }
@@ -122,7 +123,7 @@ static void make_pending(struct executor *executor, struct pending_signal *list)
  * for the whole process are left for the next task that admits them. */
 static struct pending_signal *take_pending(struct executor *executor)
 {
-    uint64_t set = kernel_pending() & ~(workers_mask() | executor->signals.awaited);
+    uint64_t set = kernel_pending() & ~(workers_mask() | signals_of(executor)->awaited);
     struct pending_signal *lists[2] = {0};
     struct pending_signal **ends[2] = {&lists[0], &lists[1]};
     for (struct pending_signal *signal; set && (signal = cogo_alloc(sizeof *signal));) {
@@ -139,62 +140,67 @@ static struct pending_signal *take_pending(struct executor *executor)
     return lists[true];
 }
 
-void cogo_signals_suspend(struct executor *executor, struct suspended_signals *saved,
-                          const co_task *next)
+static void suspend(struct executor *executor, struct suspended_signals *saved, const co_task *next)
 {
-    saved->own = executor->signals.own;
+    saved->own = signals_of(executor)->own;
     if (saved->own) {
         cogo_own_signals_suspend(executor, saved->own, next);
         return;
     }
     saved->pending = take_pending(executor);
     saved->mask = as_task_sees(
-        executor, kernel_mask(SIG_SETMASK, workers_mask() | executor->signals.awaited));
-    if (!executor->identities.in_use->is_home)
-        atomic_store(&executor->identities.in_use->mask_difference, saved->mask ^ workers_mask());
-    executor->signals.task_has_mask = false;
+        executor, kernel_mask(SIG_SETMASK, workers_mask() | signals_of(executor)->awaited));
+    if (!executor_identity(executor)->is_home)
+        atomic_store(&executor_identity(executor)->mask_difference, saved->mask ^ workers_mask());
+    signals_of(executor)->task_has_mask = false;
     cogo_router_count(workers_mask() & ~saved->mask, 1);
 }
 
-void cogo_signals_resume(struct executor *executor, struct suspended_signals *saved)
+static void resume(struct executor *executor, struct suspended_signals *saved)
 {
     if (saved->own) {
         cogo_own_signals_resume(executor, saved->own);
         return;
     }
     cogo_router_count(workers_mask() & ~saved->mask, -1);
-    executor->signals.task_has_mask = true;
-    kernel_mask(SIG_SETMASK, saved->mask | executor->signals.awaited);
+    signals_of(executor)->task_has_mask = true;
+    kernel_mask(SIG_SETMASK, saved->mask | signals_of(executor)->awaited);
     make_pending(executor, saved->pending);
     note_mask(executor, running_task(executor), saved->mask);
 }
 
-void cogo_signals_discard(struct executor *executor, co_task *self)
+static void discard(struct executor *executor, co_task *self)
 {
     for (struct pending_signal *next, *each = take_pending(executor); each; each = next) {
         next = each->next;
         cogo_free(each);
     }
-    store_relaxed(&executor->identities.in_use->pending_signals, 0);
-    kernel_mask(SIG_SETMASK, workers_mask() | executor->signals.awaited);
+    store_relaxed(&executor_identity(executor)->pending_signals, 0);
+    kernel_mask(SIG_SETMASK, workers_mask() | signals_of(executor)->awaited);
     note_mask(executor, self, workers_mask());
 }
 
+const struct signal_keeper cogo_signal_keeper = {.suspend = suspend,
+                                                 .resume = resume,
+                                                 .discard = discard,
+                                                 .create = cogo_own_signals_new,
+                                                 .grant = cogo_own_signals_grant};
+
 uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set)
 {
-    self->pins++;
+    task_pin(self);
     struct executor *executor = current_executor();
-    if (!executor || executor->local)
+    if (!executor || on_local_executor())
         return 0;
     task_hold_identity(self);
-    struct executor_signals *signals = &executor->signals;
+    struct executor_signals *signals = signals_of(executor);
     uint64_t kept = signals->task_has_mask ? set & signals->task_mask & ~workers_mask() : 0;
     signals->awaited |= kept;
     for (uint64_t each = kept; each; each &= each - 1)
         signals->waiters[__builtin_ctzll(each)]++;
     if (!self->identity->is_home) {
         /* Seq_cst: see cogo_identity_signal. */
-        atomic_store(&self->identity->signal_waiter, load_relaxed(&executor->thread_id));
+        atomic_store(&self->identity->signal_waiter, executor_thread_id(executor));
         cogo_signals_collect();
     }
     return kept;
@@ -202,18 +208,16 @@ uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set)
 
 void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked)
 {
-    self->pins--;
+    task_unpin(self);
     struct executor *executor = current_executor();
-    if (!executor || executor->local)
+    if (!executor || on_local_executor())
         return;
     store_relaxed(&self->identity->signal_waiter, 0);
     /* More signals may be pending on this thread, where the task's next wait has to look. */
-    if (!self->pinned_in_hook && task_is_in_hook(self)) {
-        self->pinned_in_hook = true;
-        self->pins++;
-    }
+    if (task_is_in_hook(self))
+        task_pin_for_hook(self);
     for (; kept_blocked; kept_blocked &= kept_blocked - 1)
-        if (!--executor->signals.waiters[__builtin_ctzll(kept_blocked)])
-            executor->signals.awaited &= ~(kept_blocked & -kept_blocked);
+        if (!--signals_of(executor)->waiters[__builtin_ctzll(kept_blocked)])
+            signals_of(executor)->awaited &= ~(kept_blocked & -kept_blocked);
     task_release_identity(self);
 }

@@ -1,4 +1,4 @@
-#include "sched/timer_heap.h"
+#include "base/timer_heap.h"
 
 #include "base/memory.h"
 
@@ -75,24 +75,24 @@ bool cogo_timer_heap_reserve(struct timer_heap *heap, uint32_t more)
     uint64_t capacity = 2 * ((uint64_t)heap->count + more) + FIRST_CAPACITY;
     void *slots = heap->slots;
     void *places = heap->places;
-    void *tasks = heap->tasks;
+    void *timers = heap->timers;
     bool grown = capacity <= UINT32_MAX && resize(&slots, capacity * sizeof *heap->slots) &&
                  resize(&places, capacity * sizeof *heap->places) &&
-                 resize(&tasks, capacity * sizeof *heap->tasks);
+                 resize(&timers, capacity * sizeof *heap->timers);
     heap->slots = slots;
     heap->places = places;
-    heap->tasks = tasks;
+    heap->timers = timers;
     for (; grown && heap->capacity < capacity; heap->capacity++)
         heap->slots[heap->capacity].ticket = heap->capacity;
     return grown;
 }
 
 /* Takes the first free ticket, which leaves a hole behind the last timer. */
-static struct timer_slot new_timer(struct timer_heap *heap, co_task *task, int64_t deadline)
+static struct timer_slot new_timer(struct timer_heap *heap, struct timer *timer, int64_t deadline)
 {
     struct timer_slot slot = {deadline, heap->slots[heap->count++].ticket};
-    task->timer_ticket = slot.ticket;
-    heap->tasks[slot.ticket] = task;
+    timer->ticket = slot.ticket;
+    heap->timers[slot.ticket] = timer;
     return slot;
 }
 
@@ -105,22 +105,23 @@ ALWAYS_INLINE void enter_heap(struct timer_heap *heap, struct timer_slot slot, u
     place(heap, sift_up(heap, last, slot.deadline), slot);
 }
 
-bool cogo_timer_heap_add(struct timer_heap *heap, co_task *task, int64_t deadline)
+bool cogo_timer_heap_add(struct timer_heap *heap, struct timer *timer, int64_t deadline)
 {
     if (heap->count == heap->capacity && !cogo_timer_heap_reserve(heap, 1))
         return false;
-    struct timer_slot slot = new_timer(heap, task, deadline);
+    struct timer_slot slot = new_timer(heap, timer, deadline);
     enter_heap(heap, slot, heap->count - 1);
     if (deadline < load_relaxed(&heap->earliest))
         store_relaxed(&heap->earliest, deadline);
     return true;
 }
 
-bool cogo_timer_heap_stage(struct timer_heap *heap, co_task *task, int64_t deadline, int64_t now)
+bool cogo_timer_heap_stage(struct timer_heap *heap, struct timer *timer, int64_t deadline,
+                           int64_t now)
 {
     if (deadline < now + NEAR || heap->staged == MOST_STAGED || heap->count == heap->capacity)
-        return cogo_timer_heap_add(heap, task, deadline);
-    struct timer_slot slot = new_timer(heap, task, deadline);
+        return cogo_timer_heap_add(heap, timer, deadline);
+    struct timer_slot slot = new_timer(heap, timer, deadline);
     place(heap, heap->count - 1, slot);
     if (!heap->staged++ || deadline < heap->staged_earliest) {
         heap->staged_earliest = deadline;
@@ -146,13 +147,13 @@ void cogo_timer_heap_sort_out(struct timer_heap *heap, int64_t now)
     publish_earliest(heap);
 }
 
-static co_task *free_ticket(struct timer_heap *heap, uint32_t ticket)
+static struct timer *free_ticket(struct timer_heap *heap, uint32_t ticket)
 {
     heap->slots[heap->count].ticket = ticket;
-    return heap->tasks[ticket];
+    return heap->timers[ticket];
 }
 
-static NOINLINE co_task *leave_heap(struct timer_heap *heap, uint32_t index)
+static NOINLINE struct timer *leave_heap(struct timer_heap *heap, uint32_t index)
 {
     uint32_t ticket = heap->slots[index].ticket;
     heap->count--;
@@ -166,7 +167,7 @@ static NOINLINE co_task *leave_heap(struct timer_heap *heap, uint32_t index)
     return free_ticket(heap, ticket);
 }
 
-co_task *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
+struct timer *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
 {
     if (index < heap_size(heap))
         return leave_heap(heap, index);
@@ -181,5 +182,5 @@ void cogo_timer_heap_destroy(struct timer_heap *heap)
 {
     cogo_free(heap->slots);
     cogo_free(heap->places);
-    cogo_free(heap->tasks);
+    cogo_free(heap->timers);
 }

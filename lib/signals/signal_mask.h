@@ -7,31 +7,20 @@
 #pragma once
 
 #include "base/kernel_signals.h"
-#include "sched/executor.h"
-
-/* What a suspended task keeps on its stack. */
-struct suspended_signals {
-    struct own_signals *own; /* if it has those; the rest is then not used */
-    uint64_t mask;
-    struct pending_signal *pending; /* those that were sent to it while it blocked them */
-};
+#include "sched/operations.h"
 
 static inline uint64_t workers_mask(void)
 {
     return blockable(kernel_set(&cogo_scheduler.signal_mask));
 }
 
+/* For cogo_scheduler.signals. */
+extern HIDDEN const struct signal_keeper cogo_signal_keeper;
+
 /* As pthread_sigmask, for the calling task. `set` is optional. Returns the old mask. */
 uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set);
 /* After libc may have changed the calling task's mask by some other call. */
 void cogo_task_sigmask_changed(co_task *self);
-
-/* Around a switch away from a marked task. */
-void cogo_signals_suspend(struct executor *executor, struct suspended_signals *saved,
-                          const co_task *next);
-void cogo_signals_resume(struct executor *executor, struct suspended_signals *saved);
-/* For a marked task that ends. */
-void cogo_signals_discard(struct executor *executor, co_task *self);
 
 /* Around a wait for the signals in `set`. The task stays on its worker meanwhile, which keeps those
  * blocked that the task has blocked. The second takes the result of the first. */

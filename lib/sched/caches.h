@@ -1,7 +1,11 @@
-/* Where task records come from: a cache per worker, over chunks that all workers share. */
+/* What a worker keeps at hand so that a spawn takes no lock, and when that memory goes back.
+ *
+ * Task records come from a cache for each worker, over chunks that all workers share. */
 #pragma once
 
 #include "sched/task.h"
+
+#include <stdint.h>
 
 enum { RECORD_BATCH = 128, RECORDS_CACHED = 16 * RECORD_BATCH };
 
@@ -50,3 +54,31 @@ void cogo_records_visit(void (*visit)(co_task *task, void *arg), void *arg);
 void cogo_records_trim(void);
 /* In a child of fork: abandons the parent's records. */
 void cogo_records_forget(void);
+
+/* A worker's cache of small freed blocks. A burst of spawns has more of them in use than malloc's
+ * own cache holds, and beyond that malloc costs as much as the spawn. */
+
+enum { BLOCK_CLASSES = 9 };
+
+/* Belongs to the worker's thread. Valid when zeroed. */
+struct block_cache {
+    struct block_list {
+        struct free_block *first;
+        uint32_t count;
+    } lists[BLOCK_CLASSES];
+};
+
+void cogo_block_cache_flush(struct block_cache *cache);
+
+/* When free stacks go back to the system: after a second or two without use, or all at once when
+ * the runtime falls idle, so that it need not wake again. */
+
+/* The monitor's. Valid when zeroed. */
+struct trimmer {
+    int64_t next_round;
+    int64_t active_at;
+    bool unfinished;
+};
+
+/* Does a bounded amount of work. Returns when an idle runtime needs the next call. */
+int64_t cogo_trim(struct trimmer *trimmer, int64_t now, bool active);

@@ -16,7 +16,7 @@
  * holds the gate, so the task neither leaves its thread nor begins another wait meanwhile. */
 #pragma once
 
-#include "sched/signal_mask.h"
+#include "signals/signal_mask.h"
 
 enum gate {
     GATE_AWAY,      /* not running, and in no wait that a signal ends */
@@ -86,7 +86,7 @@ extern HIDDEN _Atomic uint64_t cogo_runtime_signals;
 ALWAYS_INLINE struct own_signals *current_own_signals(void)
 {
     struct executor *executor = current_executor();
-    return executor ? executor->signals.own : NULL;
+    return executor ? signals_of(executor)->own : NULL;
 }
 
 /* A record with the caller's mask. NULL if memory or threads are short. It is freed with cogo_free
@@ -120,6 +120,16 @@ static inline bool cancellation_is_due(const struct own_signals *own, bool at_ca
     uint8_t state = atomic_load(&own->cancellation);
     return (state & (CANCEL_REQUESTED | CANCEL_DISABLED)) == CANCEL_REQUESTED &&
            (at_cancellation_point || state & CANCEL_ASYNCHRONOUS);
+}
+
+COLD void cogo_own_signals_catch_up(co_task *self);
+
+/* Ends task_enter_hook, and runs the handlers of the signals that were put off meanwhile. */
+ALWAYS_INLINE void task_leave_hook(co_task *self)
+{
+    task_step_out_of_hook(self);
+    if (unlikely(load_relaxed(&hooks_of(self)->diversions)))
+        cogo_own_signals_catch_up(self);
 }
 
 /* The rest is for any thread, and for handlers. */

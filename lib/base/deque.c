@@ -1,4 +1,4 @@
-#include "sched/deque.h"
+#include "base/deque.h"
 
 #include "base/memory.h"
 

@@ -1,12 +1,12 @@
-#include "sched/own_signals.h"
+#include "signals/own_signals.h"
 
 #include "base/futex.h"
 #include "base/memory.h"
 #include "identity/home.h"
-#include "sched/signal_queue.h"
-#include "sched/signal_router.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"
+#include "signals/signal_queue.h"
+#include "signals/signal_router.h"
 
 _Atomic bool cogo_own_signals_are_used, cogo_sigpipe_is_ignored;
 _Atomic uint64_t cogo_runtime_signals;
@@ -314,7 +314,7 @@ static void collect(struct own_signals *own, uint64_t also)
 
 static void use_workers_stack(const struct executor *executor)
 {
-    stack_t stack = {.ss_sp = executor->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    stack_t stack = {.ss_sp = executor_signal_stack(executor), .ss_size = SIGNAL_STACK_SIZE};
     sys(SYS_sigaltstack, &stack, NULL);
 }
 
@@ -371,12 +371,13 @@ void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own
         use_workers_stack(executor);
     /* Between two tasks with one mask, a signal that arrives can go to the second. */
     uint64_t mask = load_relaxed(&own->mask);
-    uint64_t between = workers_mask() | executor->signals.awaited;
-    executor->signals.mask_is_handed_on = !executor->signals.awaited && has_mask(next, mask);
-    if (!executor->signals.mask_is_handed_on && mask != between)
+    uint64_t between = workers_mask() | signals_of(executor)->awaited;
+    signals_of(executor)->mask_is_handed_on =
+        !signals_of(executor)->awaited && has_mask(next, mask);
+    if (!signals_of(executor)->mask_is_handed_on && mask != between)
         store_relaxed(&own->mask, kernel_mask(SIG_SETMASK, between));
-    executor->signals.own = NULL;
-    executor->signals.task_has_mask = false;
+    signals_of(executor)->own = NULL;
+    signals_of(executor)->task_has_mask = false;
     /* Release: tells the router that earlier handlers have queued their signals. */
     atomic_store_explicit(&own->thread_id, 0, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
@@ -397,16 +398,16 @@ void cogo_own_signals_resume(struct executor *executor, struct own_signals *own)
         own->interrupted_reason = load_relaxed(&self->reason);
     }
     set_gate(own, GATE_AWAY, false); /* or the router would compete with the kernel */
-    store_relaxed(&own->thread_id, load_relaxed(&executor->thread_id));
-    executor->signals.task_has_mask = true;
-    executor->signals.own = own;
+    store_relaxed(&own->thread_id, executor_thread_id(executor));
+    signals_of(executor)->task_has_mask = true;
+    signals_of(executor)->own = own;
     if (own->alternate_stack.ss_size)
         sys(SYS_sigaltstack, &own->alternate_stack, NULL);
     uint64_t mask = load_relaxed(&own->mask);
-    if (!executor->signals.mask_is_handed_on &&
-        mask != (workers_mask() | executor->signals.awaited))
+    if (!signals_of(executor)->mask_is_handed_on &&
+        mask != (workers_mask() | signals_of(executor)->awaited))
         kernel_mask(SIG_SETMASK, mask);
-    executor->signals.mask_is_handed_on = false;
+    signals_of(executor)->mask_is_handed_on = false;
     set_gate(own, GATE_RUNNING, false);
     if (own->operations)
         own->operations->turn(own->thread, true);
@@ -435,9 +436,9 @@ static void finish(co_task *self, struct attachment *attachment)
     task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL | DIVERT_MOVE);
     if (own->alternate_stack.ss_size)
         use_workers_stack(executor);
-    executor->signals.own = NULL;
-    executor->signals.task_has_mask = false;
-    unlock(workers_mask() | executor->signals.awaited);
+    signals_of(executor)->own = NULL;
+    signals_of(executor)->task_has_mask = false;
+    unlock(workers_mask() | signals_of(executor)->awaited);
     cogo_task_detach(self, attachment);
     cogo_free(own);
 }

@@ -26,8 +26,6 @@ struct inheritance {
     struct table *table;
 };
 
-_Atomic bool cogo_inheritance_in_use;
-
 static void retain(_Atomic size_t *references)
 {
     atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
@@ -68,7 +66,28 @@ static void finish(co_task *task, struct attachment *attachment)
     release_table(table);
 }
 
-static const struct attachment_kind inheritance_kind = {.finish = finish};
+static bool copy_for_child(const struct attachment *own, struct attachment **copy)
+{
+    const struct inheritance *inheritance = container_of(own, struct inheritance, attachment);
+    *copy = NULL;
+    if (!inheritance->table || !inheritance->table->count)
+        return true;
+    struct inheritance *childs = cogo_alloc(sizeof *childs);
+    if (!childs)
+        return false;
+    *childs = (struct inheritance){.attachment.kind = own->kind, .table = inheritance->table};
+    *copy = &childs->attachment;
+    return true;
+}
+
+static void grant(co_task *task, struct attachment *copy)
+{
+    retain(&container_of(copy, struct inheritance, attachment)->table->references);
+    cogo_task_attach(task, copy);
+}
+
+static const struct attachment_kind inheritance_kind = {
+    .finish = finish, .copy = copy_for_child, .grant = grant};
 
 static struct inheritance *inheritance_of(const co_task *task)
 {
@@ -76,30 +95,12 @@ static struct inheritance *inheritance_of(const co_task *task)
     return attachment ? container_of(attachment, struct inheritance, attachment) : NULL;
 }
 
-static struct inheritance *new_inheritance(struct table *table)
+static struct inheritance *new_inheritance(void)
 {
     struct inheritance *inheritance = cogo_alloc(sizeof *inheritance);
     if (inheritance)
-        *inheritance = (struct inheritance){.attachment.kind = &inheritance_kind, .table = table};
+        *inheritance = (struct inheritance){.attachment.kind = &inheritance_kind};
     return inheritance;
-}
-
-bool cogo_inheritance_prepare(struct attachment **inheritance)
-{
-    *inheritance = NULL;
-    const struct inheritance *own = inheritance_of(wait_self());
-    if (!own || !own->table || !own->table->count)
-        return true;
-    struct inheritance *copy = new_inheritance(own->table);
-    if (copy)
-        *inheritance = &copy->attachment;
-    return copy;
-}
-
-void cogo_inheritance_grant(co_task *task, struct attachment *inheritance)
-{
-    retain(&container_of(inheritance, struct inheritance, attachment)->table->references);
-    cogo_task_attach(task, inheritance);
 }
 
 void *co_inherited_get(const co_inherited *key)
@@ -145,7 +146,7 @@ int co_inherited_set(const co_inherited *key, void *value)
     co_task *self = wait_self();
     struct inheritance *own = inheritance_of(self);
     if (!own) {
-        own = attachments_will_finish(self) ? new_inheritance(NULL) : NULL;
+        own = attachments_will_finish(self) ? new_inheritance() : NULL;
         if (!own)
             return -ENOMEM;
         cogo_task_attach(self, &own->attachment);

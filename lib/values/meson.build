@@ -1,0 +1,4 @@
+core_sources += files(
+  'inherited.c',
+  'local.c',
+)
