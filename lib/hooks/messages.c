@@ -141,15 +141,46 @@ struct batch {
     bool is_stream; /* each message may then have a remainder, so they are received one by one */
     bool has_tried;
     bool is_shut_down;
+    int unreadable; /* bytes that FIONREAD counted when there was nothing to receive */
 };
+
+static int queued_bytes(struct io_call *call)
+{
+    int queued = 0;
+    sys(SYS_ioctl, io_fd(call), FIONREAD, &queued);
+    return queued;
+}
+
+/* A unix socket counts an urgent byte too, and some kernels go on counting one that they have
+ * dropped. */
+static bool has_data(struct io_call *call, const struct batch *batch, int events)
+{
+    bool counts_urgent = events & POLLPRI && load_relaxed(&call->watch.entry->kind) != KIND_TCP &&
+                         !cogo_socket_option(io_fd(call), SO_OOBINLINE);
+    return queued_bytes(call) > batch->unreadable + counts_urgent;
+}
 
 /* An error that comes after some messages is the next call's. A stream gives its data first. */
 static bool is_at_error(struct io_call *call, const struct batch *batch)
 {
-    int queued = 0;
-    return batch->done && !reads_error_queue(io_fd(call), batch->flags) &&
-           cogo_io_poll(call, 0) & POLLERR &&
-           !(batch->is_stream && !sys(SYS_ioctl, io_fd(call), FIONREAD, &queued) && queued);
+    if (!batch->done || reads_error_queue(io_fd(call), batch->flags))
+        return false;
+    int events = cogo_io_poll(call, POLLPRI);
+    return events & POLLERR && !(batch->is_stream && has_data(call, batch, events));
+}
+
+/* recvmmsg begins by looking for an error, which the program's call does only once. */
+static long receive_next_of_stream(struct io_call *call, struct batch *batch, int flags)
+{
+    struct mmsghdr *next = batch->messages + batch->done;
+    int before = batch->done ? queued_bytes(call) : 0;
+    long received = sys(SYS_recvmsg, io_fd(call), &next->msg_hdr, flags & ~MSG_WAITFORONE);
+    if (received == -EAGAIN)
+        batch->unreadable = before ? (int)earlier(before, queued_bytes(call)) : 0;
+    if (received < 0)
+        return received;
+    next->msg_len = (unsigned)received;
+    return 1;
 }
 
 static long attempt_receiving_batch(struct io_call *call, void *arg)
@@ -159,13 +190,8 @@ static long attempt_receiving_batch(struct io_call *call, void *arg)
         return 0;
     struct mmsghdr *next = batch->messages + batch->done;
     int flags = batch->flags | (batch->is_shut_down ? 0 : MSG_DONTWAIT);
-    /* recvmmsg begins by looking for an error, which the program's call does only once. */
-    if (batch->is_stream && batch->has_tried) {
-        long received = sys(SYS_recvmsg, io_fd(call), &next->msg_hdr, flags & ~MSG_WAITFORONE);
-        if (received >= 0)
-            next->msg_len = (unsigned)received;
-        return received < 0 ? received : 1;
-    }
+    if (batch->is_stream && batch->has_tried)
+        return receive_next_of_stream(call, batch, flags);
     batch->has_tried = true;
     struct timespec left =
         batch->deadline == NEVER ? (struct timespec){0} : time_until(batch->deadline);
@@ -211,6 +237,8 @@ static long receive_batch(int fd, struct batch batch, struct timespec *timeout)
             batch.flags |= MSG_DONTWAIT;
             cogo_call_never_wait(&call);
         }
+        if (!batch.is_stream && batch.done == (unsigned)received)
+            batch.is_stream = cogo_socket_option(fd, SO_TYPE) == SOCK_STREAM;
         call_restart_timeout(&call);
     }
     if (batch.done && timeout)

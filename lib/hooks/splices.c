@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "hooks/remainder.h"
+#include "io/device.h"
 #include "io/file.h"
 #include "offload/offload.h"
 
@@ -33,6 +34,7 @@ struct move {
     struct end from, to;
     size_t size;
     unsigned flags;
+    bool was_sendfile; /* and has been made a splice */
 };
 
 static long call_kernel(const struct move *move, off_t *from_offset, off_t *to_offset, size_t size,
@@ -45,6 +47,28 @@ static long call_kernel(const struct move *move, off_t *from_offset, off_t *to_o
     return sys(move->number, move->from.fd, from_offset, move->to.fd, to_offset, size, flags);
 }
 
+/* The kernel refuses RWF_NOWAIT on a pipe's descriptor once that has been given to splice, but not
+ * after sendfile. So a splice that stands for a sendfile uses a descriptor of its own. */
+static long splice_for_sendfile(const struct move *move, size_t size, unsigned flags)
+{
+    long ours = cogo_device_open_again(&move->to.call.io);
+    long moved =
+        sys(SYS_splice, move->from.fd, NULL, ours < 0 ? move->to.fd : ours, NULL, size, flags);
+    if (ours >= 0)
+        sys(SYS_close, ours);
+    return moved;
+}
+
+/* And a splice that may never reach the kernel is stood for by one that fails. */
+static void mark_as_spliced(const struct end *pipe)
+{
+    const struct watch *watch = &pipe->call.io.watch;
+    if (!descriptor_enter(watch->entry, watch->generation))
+        return;
+    sys(SYS_splice, pipe->fd, NULL, pipe->fd, NULL, 1, SPLICE_F_NONBLOCK);
+    descriptor_leave(watch->entry);
+}
+
 static long move_now(const struct move *move, off_t *from_offset, off_t *to_offset, size_t size,
                      unsigned flags)
 {
@@ -54,7 +78,8 @@ static long move_now(const struct move *move, off_t *from_offset, off_t *to_offs
         return -EBADF;
     long moved = -EBADF;
     if (descriptor_enter(to->entry, to->generation)) {
-        moved = call_kernel(move, from_offset, to_offset, size, flags);
+        moved = move->was_sendfile ? splice_for_sendfile(move, size, flags)
+                                   : call_kernel(move, from_offset, to_offset, size, flags);
         descriptor_leave(to->entry);
     }
     descriptor_leave(from->entry);
@@ -270,9 +295,14 @@ static long move_in_task(co_task *self, struct move *move)
         long unready = to->is_pipe ? await_end(to) : 0;
         return unready ? unready : move_now(move, from->offset, NULL, 0, 0);
     }
+    if (move->number == SYS_splice && !move->was_sendfile &&
+        ((from->blocks && !from->is_pipe) || (to->blocks && !to->is_pipe)))
+        mark_as_spliced(from->is_pipe ? from : to);
     /* It is the same call, but one that can be told not to wait. */
-    if (move->number == SYS_sendfile && call_kind(&from->call) <= KIND_TCP)
+    if (move->number == SYS_sendfile && call_kind(&from->call) <= KIND_TCP) {
         move->number = SYS_splice;
+        move->was_sendfile = true;
+    }
 
     /* One pipe in non-blocking mode makes the whole of a splice so, as the flag does. */
     if (move->flags & SPLICE_F_NONBLOCK || (from->is_pipe && !from->blocks) ||
@@ -294,7 +324,7 @@ HOOK ssize_t sendfile(int to, int from, off_t *offset, size_t size)
     co_task *self = hook_begin_interruptible();
     if (!self)
         return REAL(sendfile)(to, from, offset, size);
-    struct move move = {SYS_sendfile, {.fd = from, .offset = offset}, {.fd = to}, size, 0};
+    struct move move = {SYS_sendfile, {.fd = from, .offset = offset}, {.fd = to}, .size = size};
     return hook_end(self, move_in_task(self, &move));
 }
 HOOK_ALIAS(sendfile64, sendfile);
@@ -315,7 +345,7 @@ HOOK ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, 
                         {.fd = from, .offset = from_offset},
                         {.fd = to, .offset = to_offset},
                         size,
-                        flags};
+                        .flags = flags};
     return hook_end(self, move_in_task(self, &move));
 }
 
@@ -325,7 +355,8 @@ HOOK ssize_t tee(int from, int to, size_t size, unsigned flags)
     if (!self)
         return REAL(tee)(from, to, size, flags);
     return hook_end(
-        self, move_in_task(self, &(struct move){SYS_tee, {.fd = from}, {.fd = to}, size, flags}));
+        self, move_in_task(
+                  self, &(struct move){SYS_tee, {.fd = from}, {.fd = to}, size, .flags = flags}));
 }
 
 HOOK ssize_t copy_file_range(int from, off64_t *from_offset, int to, off64_t *to_offset,
@@ -338,7 +369,7 @@ HOOK ssize_t copy_file_range(int from, off64_t *from_offset, int to, off64_t *to
                         {.fd = from, .offset = from_offset},
                         {.fd = to, .offset = to_offset},
                         size,
-                        flags};
+                        .flags = flags};
     return hook_end(self, move_in_task(self, &move));
 }
 

@@ -57,7 +57,7 @@ static size_t safe_size(const struct io_call *call, enum device device)
     return queued > 0 ? (size_t)queued : SIZE_MAX;
 }
 
-static long open_again(const struct io_call *call)
+long cogo_device_open_again(const struct io_call *call)
 {
     char path[sizeof "/proc/thread-self/fd/2147483647"];
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", io_fd(call));
@@ -82,7 +82,7 @@ static long transfer_without_flag(struct io_call *call, const struct iovec *vect
     bool reopens = device == DEVICE_PIPE ? !(mode & O_DIRECT)
                                          : device == DEVICE_PTY_SLAVE && direction == WRITING &&
                                                cogo_io_poll(call, POLLOUT) == POLLOUT;
-    long ours = reopens ? open_again(call) : -1;
+    long ours = reopens ? cogo_device_open_again(call) : -1;
     long moved = -EAGAIN;
     if (ours >= 0) {
         moved = move(call, ours, vector, count);

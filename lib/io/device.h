@@ -16,3 +16,7 @@ struct terminal_timing {
 
 /* Returns false unless the descriptor is a terminal that is not read by lines. */
 bool cogo_terminal_timing(struct descriptor *entry, struct terminal_timing *timing);
+
+/* A new descriptor in non-blocking mode for the call's pipe or terminal, or a negative errno value.
+ */
+long cogo_device_open_again(const struct io_call *call);

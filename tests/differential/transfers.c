@@ -106,9 +106,8 @@ static void transfer(struct call *call, struct end end, bool writing)
         count = draw_vector(call, &data);
     off_t offset = form < 2 ? 0 : ONE_OF(call, -1, -1, -1, -2, 0, 5, 9003, 20000);
     int flags = form < 4 ? 0 : (int)ONE_OF(call, 0, 0, RWF_HIPRI, RWF_APPEND, RWF_NOWAIT, 1 << 30);
-    /* Whether a file can be used without waiting is up to the page cache. A pipe stops taking the
-     * flag once it has been in a splice, which cogo makes of a sendfile from a socket. */
-    if (end.pair->kind == REGULAR_FILE || end.pair->kind == PIPE)
+    /* Whether a file can be used without waiting is up to the page cache. */
+    if (end.pair->kind == REGULAR_FILE)
         flags &= ~RWF_NOWAIT;
     if (form >= 2)
         describe(call, "at %ld, flags %#x", offset, (unsigned)flags);

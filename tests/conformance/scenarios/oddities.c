@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
@@ -142,6 +143,80 @@ SCENARIO(a_batch_from_a_stream_fills_each_message)
     struct mmsghdr batch = {{.msg_iov = &(struct iovec){bytes, 2}, .msg_iovlen = 1}, 0};
     CHECK(recvmmsg(fd[0], &batch, 1, MSG_WAITALL, NULL) == 1 && batch.msg_len == 2);
     join(other);
+}
+
+static int queued_at(int fd)
+{
+    int queued = -1;
+    CHECK(ioctl(fd, FIONREAD, &queued) == 0);
+    return queued;
+}
+
+static struct {
+    int fd[2];
+    int queued;
+} resetting;
+
+/* The close resets the connection, as it leaves a byte unread. */
+static void reset_once_read(void *sends_first)
+{
+    while (queued_at(resetting.fd[0]) == resetting.queued)
+        nap();
+    if (sends_first)
+        send_x(AS_ARG(resetting.fd[1]));
+    close_fd(AS_ARG(resetting.fd[1]));
+}
+
+static void expect_reset_after_batch(int count)
+{
+    const int *fd = resetting.fd;
+    char bytes[8];
+    struct iovec part = {bytes, sizeof bytes};
+    struct mmsghdr batch[3];
+    for (int i = 0; i < 3; i++)
+        batch[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &part, .msg_iovlen = 1}};
+    send_x(AS_ARG(fd[0]));
+    resetting.queued = queued_at(fd[0]);
+    task *other = soon(reset_once_read, AS_ARG(count - 1));
+    CHECK(recvmmsg(fd[0], batch, 3, 0, NULL) == count);
+    join(other);
+    CHECK_FAILS(recv(fd[0], bytes, sizeof bytes, 0), ECONNRESET);
+}
+
+SCENARIO(a_batch_takes_a_streams_data_and_leaves_its_reset)
+{
+    skip_if_emulated();
+    int *fd = resetting.fd;
+    unix_pair(fd);
+    send_x(AS_ARG(fd[1]));
+    expect_reset_after_batch(2);
+    unix_pair(fd);
+    if (send(fd[1], "ab", 2, MSG_OOB) < 0)
+        skip();
+    expect_reset_after_batch(1);
+}
+
+static bool takes_nowait(int fd)
+{
+    return pwritev2(fd, &(struct iovec){"x", 1}, 1, -1, RWF_NOWAIT) == 1;
+}
+
+/* On some kernels a splice ends that for good. */
+SCENARIO(whether_a_pipe_takes_nowait_depends_on_splice_and_not_on_sendfile)
+{
+    skip_if_emulated();
+    int source[2], direct[2], fd[2];
+    unix_pair(source);
+    CHECK(pipe(direct) == 0 && pipe(fd) == 0);
+    bool at_first = takes_nowait(fd[1]);
+    send_x(AS_ARG(source[1]));
+    if (sendfile(fd[1], source[0], NULL, 1) != 1)
+        skip();
+    CHECK(takes_nowait(fd[1]) == at_first);
+    CHECK_FAILS(syscall(SYS_splice, source[0], NULL, direct[1], NULL, 1, SPLICE_F_NONBLOCK),
+                EAGAIN);
+    CHECK_FAILS(splice(source[0], NULL, fd[1], NULL, 1, SPLICE_F_NONBLOCK), EAGAIN);
+    CHECK(takes_nowait(fd[1]) == takes_nowait(direct[1]));
 }
 
 SCENARIO(a_splice_that_the_kernel_refuses_does_not_wait)
