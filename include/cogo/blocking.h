@@ -10,8 +10,8 @@
  *
  * The pool grows as needed, so calls may wait for each other. At co_config.pool_threads, or when
  * the system has no more threads, a call waits its turn. The pool's threads block all signals and
- * end after a second of idleness. A process that fn starts gets the caller's signal mask; with
- * cogo-core that holds only for fork.
+ * end after a second of idleness. A thread or a process that fn starts gets the caller's signal
+ * mask, with the changes that fn has made to its own. With cogo-core only fork gives the caller's.
  *
  * A caller that is already cancelled gets -ECANCELED, and fn does not run. Otherwise it is always
  * waited for, whatever cancellation and limits say, so `arg` may be the caller's local. Returns 0,

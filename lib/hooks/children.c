@@ -14,7 +14,6 @@
 #include "offload/inheritance.h"
 #include "offload/offload.h"
 
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -155,16 +154,6 @@ HOOK int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
     return (int)hook_end(self, await_state(self, type, id, info, options));
 }
 
-/* The value of a call of libc's that starts a child. */
-#define WITH_INHERITANCE(call)           \
-    (__extension__({                     \
-        struct inheritance before;       \
-        cogo_inheritance_begin(&before); \
-        __auto_type outcome = (call);    \
-        cogo_inheritance_end(&before);   \
-        outcome;                         \
-    }))
-
 static int run_shell(const char *command)
 {
     return command ? cogo_system_in_place(command) : !cogo_system_in_place("exit 0");
@@ -187,20 +176,4 @@ HOOK FILE *popen(const char *command, const char *mode)
     if (stream)
         note_created(fileno(stream));
     return stream;
-}
-
-HOOK int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                     const posix_spawnattr_t *attributes, char *const arguments[],
-                     char *const environment[])
-{
-    return WITH_INHERITANCE(
-        REAL(posix_spawn)(pid, path, actions, attributes, arguments, environment));
-}
-
-HOOK int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
-                      const posix_spawnattr_t *attributes, char *const arguments[],
-                      char *const environment[])
-{
-    return WITH_INHERITANCE(
-        REAL(posix_spawnp)(pid, file, actions, attributes, arguments, environment));
 }

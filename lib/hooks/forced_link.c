@@ -48,6 +48,7 @@
     X(sleeps)             \
     X(spinlock)           \
     X(splices)            \
+    X(starting)           \
     X(stream_calls)       \
     X(stream_closing)     \
     X(stream_locks)       \

@@ -27,6 +27,7 @@ hook_sources += files(
   'signals.c',
   'sleeps.c',
   'splices.c',
+  'starting.c',
   'transfers.c',
   'vfork.S',
 )

@@ -1,10 +1,17 @@
 #include "offload/inheritance.h"
 
+#include "base/kernel_signals.h"
 #include "base/sys.h"
 #include "base/thread.h"
 #include "sched/operations.h"
 
-static THREAD_LOCAL const sigset_t *callers_mask;
+/* On a pool thread, the mask that it would have if it had begun the call with its caller's. */
+static THREAD_LOCAL struct {
+    bool is_in_call;
+    uint64_t mask;
+    /* The thread's mask as a change gave it back for restoring, or 0, and what that stood for. */
+    uint64_t saved, mask_when_saved;
+} passed_on;
 
 int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
 {
@@ -22,22 +29,58 @@ void cogo_unbind_thread(void)
 
 void cogo_set_callers_mask(const sigset_t *mask)
 {
-    callers_mask = mask;
+    passed_on.is_in_call = mask;
+    passed_on.mask = mask ? blockable(kernel_set(mask)) : 0;
+    passed_on.saved = 0;
+}
+
+UNSANITIZED void cogo_note_mask_change(int how, uint64_t set, const sigset_t *old,
+                                       bool in_vfork_child)
+{
+    if (!passed_on.is_in_call)
+        return;
+    uint64_t before = passed_on.mask;
+    set = blockable(set);
+    bool restores = how == SIG_SETMASK && !old && set && set == passed_on.saved;
+    passed_on.mask = restores             ? passed_on.mask_when_saved
+                     : how == SIG_SETMASK ? set
+                     : how == SIG_BLOCK   ? before | set
+                                          : before & ~set;
+    if (old) {
+        passed_on.saved = blockable(kernel_set(old));
+        passed_on.mask_when_saved = before;
+    } else if (restores && !in_vfork_child) { /* whose parent is yet to restore its own */
+        passed_on.saved = 0;
+    }
 }
 
 void cogo_inherit_callers_mask(void)
 {
-    if (callers_mask)
-        pthread_sigmask(SIG_SETMASK, callers_mask, NULL);
+    if (passed_on.is_in_call)
+        kernel_mask(SIG_SETMASK, passed_on.mask);
+}
+
+/* Other cores than the worker's own are ones that the program has chosen. */
+static bool is_bound(cpu_set_t *cores)
+{
+    if (!on_executor() || on_local_executor() || !cogo_scheduler.config.bind_workers)
+        return false;
+    CPU_ZERO(cores);
+    if (sys(SYS_sched_getaffinity, 0, sizeof *cores, cores) <= 0 || CPU_COUNT(cores) != 1)
+        return false;
+    int place = 0;
+    size_t core = 0;
+    for (; !CPU_ISSET(core, cores); core++)
+        place += CPU_ISSET(core, &cogo_scheduler.cores) != 0;
+    return CPU_ISSET(core, &cogo_scheduler.cores) &&
+           place == current_executor()->index % CPU_COUNT(&cogo_scheduler.cores);
 }
 
 void cogo_inheritance_begin(struct inheritance *before)
 {
-    *before = (struct inheritance){.changed_mask = callers_mask};
-    if (callers_mask)
-        pthread_sigmask(SIG_SETMASK, callers_mask, &before->mask);
-    before->changed_cores = on_executor() && cogo_scheduler.config.bind_workers &&
-                            sys(SYS_sched_getaffinity, 0, sizeof before->cores, &before->cores) > 0;
+    before->changed_mask = passed_on.is_in_call;
+    before->mask = before->changed_mask ? kernel_mask(SIG_SETMASK, passed_on.mask) : 0;
+    before->changed_cores = is_bound(&before->cores);
     if (before->changed_cores)
         cogo_unbind_thread();
 }
@@ -45,7 +88,7 @@ void cogo_inheritance_begin(struct inheritance *before)
 void cogo_inheritance_end(const struct inheritance *before)
 {
     if (before->changed_mask)
-        pthread_sigmask(SIG_SETMASK, &before->mask, NULL);
+        kernel_mask(SIG_SETMASK, before->mask);
     if (before->changed_cores)
         sys(SYS_sched_setaffinity, 0, sizeof before->cores, &before->cores);
 }

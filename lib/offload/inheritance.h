@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* As cogo_thread_start, from a task too. The new thread calls cogo_unbind_thread. */
 int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
@@ -17,9 +18,13 @@ void cogo_unbind_thread(void);
 /* On a pool thread: the mask of the caller whose function it is running, or NULL between calls. */
 void cogo_set_callers_mask(const sigset_t *mask);
 
+/* For the hooks, after the program has changed a thread's mask. If that is a pool thread's, the
+ * same change is made to the mask that its children get. */
+void cogo_note_mask_change(int how, uint64_t set, const sigset_t *old, bool in_vfork_child);
+
 struct inheritance {
     bool changed_mask, changed_cores;
-    sigset_t mask;
+    uint64_t mask;
     cpu_set_t cores;
 };
 
@@ -27,6 +32,16 @@ struct inheritance {
  * fork only begins. Nobody switches tasks in between. Both leave errno alone. */
 void cogo_inheritance_begin(struct inheritance *before);
 void cogo_inheritance_end(const struct inheritance *before);
+
+/* The value of a call that starts a thread or a program. */
+#define WITH_INHERITANCE(call)           \
+    (__extension__({                     \
+        struct inheritance before;       \
+        cogo_inheritance_begin(&before); \
+        __auto_type outcome = (call);    \
+        cogo_inheritance_end(&before);   \
+        outcome;                         \
+    }))
 
 /* Before a vfork, which cannot be bracketed. The mask lasts until the blocking call returns. */
 void cogo_inherit_callers_mask(void);

@@ -7,6 +7,7 @@
 #include "hooks/pthread/exit.h"
 #include "hooks/pthread/lot.h"
 #include "identity/glibc.h"
+#include "offload/inheritance.h"
 #include "offload/offload.h"
 #include "sched/spawn.h"
 
@@ -273,7 +274,8 @@ static int start_kernel_thread(pthread_t *handle, const pthread_attr_t *attribut
     if (!copy)
         return EAGAIN;
     *copy = start;
-    int error = REAL(pthread_create)(handle, attributes, kernel_thread_main, copy);
+    int error =
+        WITH_INHERITANCE(REAL(pthread_create)(handle, attributes, kernel_thread_main, copy));
     if (error)
         cogo_free(copy);
     return error;
@@ -372,14 +374,14 @@ HOOK int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
                         void *(*function)(void *), void *argument)
 {
     if (!cogo_threads_are_tasks())
-        return REAL(pthread_create)(handle, attributes, function, argument);
+        return WITH_INHERITANCE(REAL(pthread_create)(handle, attributes, function, argument));
     return create(handle, attributes, (struct start){function, argument, false});
 }
 
 HOOK int thrd_create(thrd_t *handle, thrd_start_t function, void *argument)
 {
     if (!cogo_threads_are_tasks())
-        return REAL(thrd_create)(handle, function, argument);
+        return WITH_INHERITANCE(REAL(thrd_create)(handle, function, argument));
     struct start start = {(void *(*)(void *))(void (*)(void))function, argument, true};
     return create(handle, NULL, start) ? thrd_error : thrd_success;
 }

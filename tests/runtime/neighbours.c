@@ -3,12 +3,15 @@
  */
 #include "support.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <threads.h>
 #include <unistd.h>
 #include <urcu/urcu-bp.h>
 
@@ -17,6 +20,49 @@ static int reap(pid_t child)
     int status = -1;
     CHECK_EQUAL(waitpid(child, &status, 0), child);
     return status;
+}
+
+enum { EXEC_CALLS = 9 };
+
+static void execute(int call, char *const arguments[])
+{
+    static const char shell[] = "/bin/sh";
+    if (call == 0)
+        execl(shell, "sh", "-c", arguments[2], NULL);
+    else if (call == 1)
+        execle(shell, "sh", "-c", arguments[2], NULL, environ);
+    else if (call == 2)
+        execlp("sh", "sh", "-c", arguments[2], NULL);
+    else if (call == 3)
+        execv(shell, arguments);
+    else if (call == 4)
+        execve(shell, arguments, environ);
+    else if (call == 5)
+        execveat(AT_FDCWD, shell, arguments, environ, 0);
+    else if (call == 6)
+        execvp("sh", arguments);
+    else if (call == 7)
+        execvpe("sh", arguments, environ);
+    else
+        fexecve(open(shell, O_RDONLY), arguments, environ);
+    _exit(127);
+}
+
+/* Like most callers of vfork, this keeps handlers from running in the child. */
+static pid_t start_by_vfork(int call, char *const arguments[])
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    CHECK_EQUAL(pthread_sigmask(SIG_BLOCK, &all, &before), 0);
+    /* NOLINTBEGIN(clang-analyzer-*fork) */
+    pid_t child = vfork();
+    if (!child) {
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        execute(call, arguments);
+    }
+    /* NOLINTEND(clang-analyzer-*fork) */
+    CHECK_EQUAL(pthread_sigmask(SIG_SETMASK, &before, NULL), 0);
+    return child;
 }
 
 /* Runs the command by every means, and checks that it ends with that status. */
@@ -30,6 +76,8 @@ static void run_in_every_way(const char *command, int status)
     if (!child)
         _exit(execv("/bin/sh", arguments));
     CHECK_EQUAL(reap(child), status);
+    for (int call = 0; call < EXEC_CALLS; call++)
+        CHECK_EQUAL(reap(start_by_vfork(call, arguments)), status);
     CHECK_EQUAL(system(command), status);             // NOLINT(cert-env33-c)
     CHECK_EQUAL(pclose(popen(command, "r")), status); // NOLINT(cert-env33-c)
 }
@@ -46,8 +94,74 @@ TEST_ON_ONE_WORKER(children, of_a_blocking_call_get_the_callers_signal_mask)
     CHECK_EQUAL(co_blocking_call(expect_signals_to_arrive, NULL, NULL), 0);
 }
 
+static struct {
+    sigset_t mask;
+    cpu_set_t cores;
+} inherited;
+
+static void *note_inheritance(void *unused)
+{
+    CHECK_EQUAL(pthread_sigmask(SIG_BLOCK, NULL, &inherited.mask), 0);
+    CHECK_EQUAL(sched_getaffinity(0, sizeof inherited.cores, &inherited.cores), 0);
+    return unused;
+}
+
+static int note_inheritance_in_c11(void *unused)
+{
+    return note_inheritance(unused) != NULL;
+}
+
+static void start_and_join(bool in_c11)
+{
+    pthread_t thread;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    in_c11 = false; /* the sanitizers do not know of such threads */
+#endif
+    if (in_c11)
+        CHECK_EQUAL(thrd_create(&thread, note_inheritance_in_c11, NULL), thrd_success);
+    else
+        CHECK_EQUAL(pthread_create(&thread, NULL, note_inheritance, NULL), 0);
+    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+}
+
+static void expect_threads_to_block(bool hangups, bool terminations)
+{
+    for (int in_c11 = 0; in_c11 < 2; in_c11++) {
+        start_and_join(in_c11);
+        CHECK_EQUAL(sigismember(&inherited.mask, SIGHUP), hangups);
+        CHECK_EQUAL(sigismember(&inherited.mask, SIGTERM), terminations);
+    }
+}
+
+static void *start_threads(void *unused)
+{
+    sigset_t set, before;
+    expect_threads_to_block(false, false);
+    sigfillset(&set);
+    CHECK_EQUAL(pthread_sigmask(SIG_SETMASK, &set, &before), 0);
+    expect_threads_to_block(true, true);
+    CHECK_EQUAL(pthread_sigmask(SIG_SETMASK, &before, NULL), 0);
+    expect_threads_to_block(false, false);
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    CHECK_EQUAL(sigprocmask(SIG_BLOCK, &set, NULL), 0);
+    expect_threads_to_block(true, false);
+    CHECK_EQUAL(pthread_sigmask(SIG_BLOCK, NULL, &set), 0);
+    CHECK(sigismember(&set, SIGTERM));
+    return unused;
+}
+
+TEST_ON_ONE_WORKER(threads, of_a_blocking_call_get_the_callers_mask_and_its_own_changes)
+{
+    CHECK_EQUAL(co_blocking_call(start_threads, NULL, NULL), 0);
+}
+
 static void *expect_cores(void *count)
 {
+    for (int in_c11 = 0; in_c11 < 2; in_c11++) {
+        start_and_join(in_c11);
+        CHECK_EQUAL(CPU_COUNT(&inherited.cores), AS_NUMBER(count));
+    }
     char command[80];
     CHECK(snprintf(command, sizeof command, "test $(env -i nproc) = %d", (int)AS_NUMBER(count)) >
           0);
@@ -58,7 +172,10 @@ static void *expect_cores(void *count)
 static void *expect_cores_here_and_on_the_pool(void *count)
 {
     CHECK_EQUAL(co_blocking_call(expect_cores, count, NULL), 0);
-    return expect_cores(count);
+    expect_cores(count);
+    note_inheritance(NULL);
+    CHECK_EQUAL(CPU_COUNT(&inherited.cores), 1);
+    return NULL;
 }
 
 Test(children, of_a_bound_worker_get_all_the_cores)
