@@ -124,7 +124,8 @@ void cogo_scope_follow_owner(co_scope *scope)
 {
     /* Acquire: pairs with the canceller's write of the mark. */
     uint8_t cancelled = atomic_load_explicit(&scope->owner->cancelled, memory_order_acquire);
-    if (likely(!cancelled))
+    /* A pending jump ends only the owner's own waits, and only until it has been made. */
+    if (likely(!(cancelled & ~CANCELLED_BY_JUMP)))
         return;
     happens_after(cancellation_token(scope->owner));
     co_scope *work = NULL;

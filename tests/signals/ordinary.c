@@ -104,6 +104,13 @@ SIGNAL_TEST(ordinary, a_jump_out_of_stdio_leaves_the_stream_usable, false)
     CHECK(!fclose(stream) && !close(ends[1]));
 }
 
+static void raise_here(void)
+{
+    change_mask(SIG_UNBLOCK, SIGUSR1);
+    CHECK(!raise(SIGUSR1));
+    change_mask(SIG_BLOCK, SIGUSR1);
+}
+
 static co_scope *scope;
 static co_mutex held_by_main;
 
@@ -132,13 +139,69 @@ SIGNAL_TEST(ordinary, a_pending_jump_and_a_failed_scope_leave_each_other_alone, 
         await_parked(task);
         if (fails_first)
             co_scope_cancel(scope);
-        change_mask(SIG_UNBLOCK, SIGUSR1);
-        CHECK(!raise(SIGUSR1));
-        change_mask(SIG_BLOCK, SIGUSR1);
+        raise_here();
         co_scope_cancel(scope);
         co_mutex_unlock(&held_by_main);
         CHECK_EQUAL(join(task), 0);
     }
+}
+
+static void *begin_scope_before_jump(void *unused)
+{
+    (void)unused;
+    if (!sigsetjmp(way_out, true)) {
+        co_mutex_lock(&held_by_main);
+        co_mutex_unlock(&held_by_main);
+        scope = co_scope_begin(0);
+        usleep(1);
+        return "there was no jump";
+    }
+    CHECK_EQUAL(co_scope_end(scope), 0);
+    return NULL;
+}
+
+SIGNAL_TEST(ordinary, a_pending_jump_does_not_cancel_a_new_scope, false)
+{
+    handle(SIGUSR1, jump, 0);
+    co_mutex_lock(&held_by_main);
+    co_task *task = spawn(begin_scope_before_jump, NULL);
+    await_parked(task);
+    raise_here();
+    co_mutex_unlock(&held_by_main);
+    CHECK_EQUAL(join(task), 0);
+}
+
+static pthread_rwlock_t writers_first = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static void *write_until_jump(void *unused)
+{
+    (void)unused;
+    if (sigsetjmp(way_out, true))
+        return NULL;
+    pthread_rwlock_wrlock(&writers_first);
+    return "there was no jump";
+}
+
+static void *read_behind_writer(void *unused)
+{
+    CHECK(!pthread_rwlock_rdlock(&writers_first) && !pthread_rwlock_unlock(&writers_first));
+    return unused;
+}
+
+/* The first unlock wakes the writer, and leaves the lock taken. */
+SIGNAL_TEST(ordinary, a_writer_that_jumps_out_of_its_wait_lets_readers_in, false)
+{
+    handle(SIGUSR1, jump, 0);
+    CHECK(!pthread_rwlock_rdlock(&writers_first) && !pthread_rwlock_tryrdlock(&writers_first));
+    co_task *writer = spawn(write_until_jump, NULL);
+    await_parked(writer);
+    co_task *reader = spawn(read_behind_writer, NULL);
+    await_parked(reader);
+    raise_here();
+    CHECK(!pthread_rwlock_unlock(&writers_first));
+    CHECK_EQUAL(join(writer), 0);
+    CHECK_EQUAL(join(reader), 0);
+    CHECK(!pthread_rwlock_unlock(&writers_first));
 }
 
 static void jump_within(int number)

@@ -1,6 +1,29 @@
 #include "hooks/pthread/holder.h"
 
 #include "base/memory.h"
+#include "signals/own_signals.h"
+
+int cogo_await_holders(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *lock),
+                       void (*announce)(void *lock, enum lock_wait_step step), void *lock)
+{
+    wait.flags |= LOT_GIVES_EINTR;
+    wait.began = clock_now();
+    task_enter_hook(self);
+    for (;; wait.flags |= LOT_HAS_TRIED) {
+        if (announce)
+            announce(lock, LOCK_WAIT_BEGINS);
+        bool counted = lock_wait_begin(self);
+        int result = cogo_lot_await(self, wait, polls, attempt, lock);
+        lock_wait_end(self, counted);
+        if (announce)
+            announce(lock, result ? LOCK_WAIT_CEASES : LOCK_WAIT_SUCCEEDS);
+        if (result != EINTR) {
+            task_leave_hook(self);
+            return result;
+        }
+        cogo_hook_divert(self, false);
+    }
+}
 
 struct deed {
     void *lock;

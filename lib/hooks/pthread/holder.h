@@ -29,14 +29,18 @@ static inline void holder_loses(co_task *self)
     }
 }
 
-/* As cogo_lot_await, for a lock that has holders, which then rank with the caller's class. */
+enum lock_wait_step { LOCK_WAIT_BEGINS, LOCK_WAIT_SUCCEEDS, LOCK_WAIT_CEASES };
+
+/* As cogo_lot_await, for a lock that has holders, which then rank with the caller's class.
+ * `announce` is optional. The wait ceases while signal handlers run, since they may never return.
+ */
+int cogo_await_holders(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *lock),
+                       void (*announce)(void *lock, enum lock_wait_step step), void *lock);
+
 static inline int await_holders(co_task *self, struct lot_wait wait, bool polls,
-                                int (*attempt)(void *object), void *lock)
+                                int (*attempt)(void *lock), void *lock)
 {
-    bool counted = lock_wait_begin(self);
-    int result = cogo_lot_await(self, wait, polls, attempt, lock);
-    lock_wait_end(self, counted);
-    return result;
+    return cogo_await_holders(self, wait, polls, attempt, NULL, lock);
 }
 
 /* Counts the lock if `result` says that a task has taken it, and returns `result`. */

@@ -462,7 +462,7 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
                    void *object)
 {
     int flags = wait.flags | LOT_RETRIES | LOT_COMPETES | (polls ? LOT_POLLS : 0);
-    int64_t began = clock_now();
+    int64_t began = wait.began ? wait.began : clock_now();
     wait.bits = (uint32_t)(began / MICROSECOND);
     task_enter_hook(self);
     for (enum lot_outcome outcome = LOT_WOKEN;;) {
@@ -485,7 +485,7 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
             wait.flags |= flags;
             pass_on(bucket, &wait, result, &claimed);
             leave(bucket, claimed);
-            if (wait.reason == WAIT_SEMAPHORE) {
+            if (flags & LOT_GIVES_EINTR) {
                 task_step_out_of_hook(self);
                 return EINTR;
             }

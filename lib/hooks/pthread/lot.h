@@ -32,7 +32,8 @@ enum {
     LOT_COMPETES = 16,  /* it is in cogo_lot_await, which also sets the next two */
     LOT_HAS_TRIED = 32, /* it has been in the queue before, and goes back to its place */
     LOT_STARVING = 64,
-    LOT_IS_POLLING = 128, /* set as it queues up */
+    LOT_IS_POLLING = 128,  /* set as it queues up */
+    LOT_GIVES_EINTR = 256, /* its caller, which is in a hook, sees to signals and jumps */
 };
 
 struct bucket {
@@ -144,6 +145,7 @@ struct lot_wait {
     struct moment until;
     int flags;
     uint32_t bits; /* of a futex wait; cogo_lot_await keeps the time of its arrival here */
+    int64_t began; /* for cogo_lot_await: when the caller began to wait, or 0 for now */
 
     /* The lot's. Above 0 if the wait ends after so many nanoseconds without a wake-up. */
     int64_t look_again;
@@ -178,6 +180,6 @@ enum { LOT_BUSY_UNSEEN = -EBUSY };
 
 /* Repeats `attempt`, under the bucket's lock, while it gives EBUSY. Returns what else it gives, or
  * ETIMEDOUT. With `polls`, the oldest waiter tries again at intervals, on behalf of the others.
- * A signal makes a wait for a semaphore give EINTR. Any other goes on after the handlers. */
+ * Without LOT_GIVES_EINTR, the wait goes on after a signal's handlers. */
 int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attempt)(void *object),
                    void *object);

@@ -76,25 +76,36 @@ static bool is_writer(pthread_rwlock_t *lock, co_task *self)
                IN_LIBC(lock, cogo_identity_owner_id());
 }
 
+/* Where writers go first, they count themselves in order to keep readers out. */
+static bool prefers_writers(const pthread_rwlock_t *lock)
+{
+    return !lock->__data.__shared &&
+           lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+}
+
+static void announce_writer(void *object, enum lock_wait_step step)
+{
+    pthread_rwlock_t *lock = object;
+    if (prefers_writers(lock) && step == LOCK_WAIT_BEGINS)
+        atomic_fetch_add(WAITING_WRITERS(lock), 1);
+    else if (prefers_writers(lock))
+        atomic_fetch_sub(WAITING_WRITERS(lock), 1);
+    if (step == LOCK_WAIT_CEASES)
+        wake_waiters(lock);
+}
+
 static NOINLINE int await(co_task *self, pthread_rwlock_t *lock, bool writing, struct moment until)
 {
     if (is_writer(lock, self))
         return EDEADLK;
     bool shared = lock->__data.__shared;
-    bool writers_first =
-        !shared && lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
     if (!writing) {
         struct lot_wait wait = {lock, WAIT_THREAD_LOCK, until,
-                                .flags = LOT_SHARES | (writers_first ? 0 : LOT_RESERVES)};
+                                .flags = LOT_SHARES | (prefers_writers(lock) ? 0 : LOT_RESERVES)};
         return await_holders(self, wait, shared, read_in_turn, lock);
     }
-    if (writers_first)
-        atomic_fetch_add(WAITING_WRITERS(lock), 1);
     struct lot_wait wait = {writers_address(lock), WAIT_THREAD_LOCK, until, .flags = LOT_RESERVES};
-    int result = await_holders(self, wait, shared, write_in_turn, lock);
-    if (writers_first)
-        atomic_fetch_sub(WAITING_WRITERS(lock), 1);
-    return after_timed_write(lock, result);
+    return cogo_await_holders(self, wait, shared, write_in_turn, announce_writer, lock);
 }
 
 /* Inlined, for the return address. */

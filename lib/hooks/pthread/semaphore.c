@@ -1,8 +1,11 @@
-/* Semaphores. One that other processes may post is waited for in libc, on the blocking pool. */
+/* Semaphores. One that other processes may post is waited for in libc, on the blocking pool. Only
+ * its oldest waiter does that, and the others wait their turn. */
 #include "hooks/pthread/lot.h"
 
+#include "base/sys.h"
 #include "hooks/pthread/layouts.h"
 #include "offload/offload.h"
+#include "offload/turns.h"
 #include "signals/own_signals.h"
 
 #include <semaphore.h>
@@ -42,6 +45,30 @@ static long try_in_libc(void *request)
     return cogo_moment_has_passed(wait->until) ? -ETIMEDOUT : JOB_PENDING;
 }
 
+/* Returns as the job does. A wall clock is read again each second, as it may have been set. */
+static long wait_in_turn(co_task *self, const struct job *job, struct shared_wait *wait)
+{
+    struct job queued = *job;
+    queued.key = &(struct job_key){{SYS_futex, (uintptr_t)wait->semaphore}};
+    for (;;) {
+        int64_t deadline = wait->until.ns;
+        if (wait->until.clock != CLOCK_MONOTONIC && deadline != NEVER)
+            deadline = co_after(earlier(time_to_moment(wait->until), SECOND)).ns;
+        struct turn *turn;
+        bool waited;
+        int error = cogo_turn_take(self, &queued, deadline, &turn, &waited);
+        if (error && error != -ETIMEDOUT && error != -ENOMEM)
+            return error;
+        long result = waited ? try_in_libc(wait) : JOB_PENDING;
+        /* With no memory for a timer it goes out of turn. */
+        if (result == JOB_PENDING && error != -ETIMEDOUT)
+            result = cogo_offload_run(self, job);
+        cogo_turn_pass(turn);
+        if (result != JOB_PENDING)
+            return result;
+    }
+}
+
 static int await_shared(co_task *self, sem_t *semaphore, struct moment until)
 {
     check_object_wait(semaphore, "a semaphore");
@@ -53,7 +80,7 @@ static int await_shared(co_task *self, sem_t *semaphore, struct moment until)
         job.reason = WAIT_SEMAPHORE;
     }
     co_shield_begin();
-    int error = (int)-cogo_offload_run(self, &job);
+    int error = (int)-wait_in_turn(self, &job, &wait);
     co_shield_end();
     if (!error)
         happens_after(semaphore);
@@ -70,7 +97,7 @@ static int await_count(co_task *self, sem_t *semaphore, struct moment until)
     if (error == EBUSY && has_attribute(semaphore, cogo_attribute_bits()->shared_semaphore)) {
         error = await_shared(self, semaphore, until);
     } else if (error == EBUSY) {
-        struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, .until = until};
+        struct lot_wait wait = {semaphore, WAIT_SEMAPHORE, until, .flags = LOT_GIVES_EINTR};
         error = cogo_lot_await(self, wait, false, attempt, semaphore);
     }
     task_step_out_of_hook(self);

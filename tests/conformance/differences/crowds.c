@@ -3,9 +3,11 @@
 #include <cogo.h>
 
 #include <dirent.h>
+#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 enum { CROWD = 200, EVENTS = 50 };
@@ -304,6 +306,37 @@ SCENARIO(waits_for_one_file_lock_need_few_threads)
     gather_on_few_threads(lock_file);
     CHECK(flock(shared_fd, LOCK_UN) == 0);
     disperse(WAITERS);
+}
+
+static sem_t *semaphore;
+
+static void take_post(void *index)
+{
+    struct timespec tomorrow = {.tv_sec = time(NULL) + 86400};
+    CHECK((AS_INT(index) % 2 ? sem_wait(semaphore) : sem_timedwait(semaphore, &tomorrow)) == 0);
+}
+
+SCENARIO(waits_for_a_shared_semaphore_need_few_threads)
+{
+    semaphore =
+        mmap(NULL, sizeof *semaphore, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(semaphore != MAP_FAILED && sem_init(semaphore, 1, 0) == 0);
+    gather_on_few_threads(take_post);
+    /* One that waits its turn keeps its own timeout. */
+    for (clockid_t clock = CLOCK_REALTIME; clock <= CLOCK_MONOTONIC; clock++) {
+        struct timespec until;
+        CHECK(clock_gettime(clock, &until) == 0);
+        until.tv_nsec = until.tv_nsec < 990000000 ? until.tv_nsec + 5000000 : until.tv_nsec;
+        CHECK_FAILS(sem_clockwait(semaphore, clock, &until), ETIMEDOUT);
+    }
+    pid_t poster = fork();
+    for (int i = 0; !poster && i < WAITERS; i++)
+        sem_post(semaphore);
+    if (!poster)
+        _exit(0);
+    disperse(WAITERS);
+    expect_exit(poster, 0);
+    CHECK_FAILS(sem_trywait(semaphore), EAGAIN);
 }
 
 static void sleep_until_tomorrow(void *unused)
