@@ -3,7 +3,8 @@
  * Waiters that want the same thing form a group, and an event wakes only the group's oldest. That
  * one then owes the group a wake-up: unless it finds nothing to do and waits again, it wakes the
  * next. Tasks that are pinned to different workers are in different groups, so a worker that is
- * held up delays only its own.
+ * held up delays only its own. So are tasks of different priorities, so that none waits for one of
+ * a lower class to get its turn.
  *
  * The queue holds the first waiter of each group, whose `data` is the queue of the others. All of
  * it is under the lock of the object that owns the queue. */
@@ -12,9 +13,10 @@
 #include "sched/operations.h"
 #include "sched/wait.h"
 
-/* A waiter's flags. Those below GROUP_MARK are the owner's, and say what the waiter wants. */
+/* A waiter's flags. Those below GROUP_CLASS are the owner's, and say what the waiter wants. */
 enum {
-    GROUP_MARK = 1 << 14, /* also the owner's, but makes no difference to the group */
+    GROUP_CLASS = 1 << 11, /* times the task's priority class */
+    GROUP_MARK = 1 << 14,  /* also the owner's, but makes no difference to the group */
     GROUP_FIRST = 1 << 15,
     GROUP_PLACE = 1 << 16, /* times 0 for any worker, or a worker's index plus 1 */
     GROUP_ALONE = 1 << 30,
@@ -26,7 +28,8 @@ static inline int group_of(const co_task *self, int wanted)
 {
     if (unlikely(self->kind == TASK_THREAD || on_local_executor()))
         return wanted | GROUP_ALONE;
-    return wanted + (task_is_pinned(self) ? (current_executor()->index + 1) * GROUP_PLACE : 0);
+    return wanted + self->priority * GROUP_CLASS +
+           (task_is_pinned(self) ? (current_executor()->index + 1) * GROUP_PLACE : 0);
 }
 
 static inline struct cogo_waiter *groupq_first(struct cogo_waiter *queue, int group)

@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum { CROWD = 200, ROUNDS = 15, FEW_TURNS = 20 };
 
@@ -210,4 +211,37 @@ TEST_EVERYWHERE(priorities, are_inherited_through_spawns_and_scopes)
     CHECK_EQUAL(co_priority_set(CO_PRIORITY_INHERIT), -EINVAL);
     CHECK_EQUAL(co_priority_set(CO_PRIORITY_URGENT + 1), -EINVAL);
     CHECK_EQUAL(co_spawn(NULL, &(co_attr){.priority = -1}, own_class, NULL), -EINVAL);
+}
+
+static int ends[2];
+
+static void *read_byte(void *unused)
+{
+    (void)unused;
+    char byte = 0;
+    CHECK_EQUAL(co_read(ends[0], &byte, 1, CO_FOREVER), 1);
+    return AS_POINTER(byte);
+}
+
+static void *write_two_bytes(void *unused)
+{
+    CHECK_EQUAL(write(ends[1], "12", 2), 2);
+    return unused;
+}
+
+Test(priorities, an_urgent_reader_does_not_wait_for_an_older_one_in_the_background)
+{
+    unix_pair(ends);
+    start_runtime(1, CO_NO_SPARES);
+    int firsts = 0;
+    for (int i = 0; i < ROUNDS; i++) {
+        co_task *older = spawn_in(CO_PRIORITY_BACKGROUND, read_byte, NULL);
+        await_parked(older);
+        co_task *urgent = spawn_in(CO_PRIORITY_URGENT, read_byte, NULL);
+        await_parked(urgent);
+        join(spawn(write_two_bytes, NULL));
+        firsts += join(urgent) == '1';
+        join(older);
+    }
+    cr_assert_gt(firsts, ROUNDS / 2);
 }
