@@ -1,7 +1,9 @@
 /* A token bucket with a queue. Only the first waiter sets a timer, for the moment at which its
  * tokens will be there. Whoever then holds the lock serves all that can be served, and wakes the
  * new first waiter so that it sets its own. A pinned waiter may be kept from that by a hog, so
- * each one behind it also sets a timer, for the latest moment at which its own turn can come.
+ * each one behind it also sets a timer, for the latest moment at which its own turn can come. That
+ * moment draws nearer when others give up. To tell everybody each time would cost too much, so they
+ * are told once an eighth as many tokens have been given up as are still wanted.
  *
  * While anybody waits, the bucket fills beyond its burst: those tokens are owed to the waiters, and
  * a late timer must not lower the rate.
@@ -26,7 +28,11 @@ struct co_rate {
     struct cogo_waiter *timing;  /* the waiter that knows that it is first */
     int64_t granted, owed;       /* the tokens that waiters have had, and those that they want */
     int64_t pinned_through;      /* no waiter is pinned once so many have been granted */
+    int64_t given_up;            /* tokens, since the waiters were last told their places */
+    int64_t counted_from;        /* a waiter's data, unless 0, is its place beyond this */
 };
+
+enum { GIVEN_UP_SHARE = 8 };
 
 static bool is_valid(double per_second, int burst)
 {
@@ -88,12 +94,41 @@ static bool may_have_pinned_waiters(const co_rate *rate)
     return rate->pinned_through > rate->granted;
 }
 
+/* Tells the waiters their places, and wakes them to set their timers anew. */
+static void claim_all(co_rate *rate, struct task_list *claimed)
+{
+    uint64_t place = 0;
+    for (struct cogo_waiter *waiter = rate->waiters; waiter;) {
+        place += (uint64_t)waiter->flags;
+        waiter->data = place == (uintptr_t)place ? (void *)(uintptr_t)place : NULL;
+        if (wait_claim(waiter->task, 0))
+            task_list_push(claimed, waiter->task);
+        waiter = waiter->next == rate->waiters ? NULL : waiter->next;
+    }
+    rate->counted_from = rate->granted;
+    rate->given_up = 0;
+}
+
+static void give_up(co_rate *rate, struct cogo_waiter *waiter, struct task_list *claimed)
+{
+    waitq_remove(&rate->waiters, waiter);
+    rate->owed -= waiter->flags;
+    rate->given_up += waiter->flags;
+    rate->pinned_through = earlier(rate->pinned_through, rate->granted + rate->owed);
+    if (rate->timing == waiter)
+        rate->timing = NULL;
+    serve(rate, claimed);
+    if (may_have_pinned_waiters(rate) && rate->given_up >= rate->owed / GIVEN_UP_SHARE)
+        claim_all(rate, claimed);
+}
+
 /* Called with the lock, which it drops. */
 static int await_tokens(co_rate *rate, co_task *self, int count, int64_t deadline,
                         struct task_list claimed)
 {
     struct cogo_waiter *waiter = wait_enqueue(self, &rate->waiters, WAIT_SEMAPHORE, rate, true);
     waiter->flags = count;
+    waiter->data = NULL;
     bool is_behind_pinned = may_have_pinned_waiters(rate);
     rate->owed += count;
     int64_t through = rate->granted + rate->owed;
@@ -121,14 +156,12 @@ static int await_tokens(co_rate *rate, co_task *self, int count, int64_t deadlin
             return 0;
         }
         if (error) {
-            waitq_remove(&rate->waiters, waiter);
-            rate->owed -= count;
-            if (rate->timing == waiter)
-                rate->timing = NULL;
-            serve(rate, &claimed);
+            give_up(rate, waiter, &claimed);
             unlock_and_wake(rate, claimed);
             return error;
         }
+        if (waiter->data)
+            through = rate->counted_from + (int64_t)(uintptr_t)waiter->data;
         wait_begin(self, WAIT_SEMAPHORE, rate, true);
     }
 }
@@ -159,16 +192,6 @@ int co_rate_tryacquire(co_rate *rate, int count)
     int error = try_take(rate, count, &claimed);
     unlock_and_wake(rate, claimed);
     return error;
-}
-
-/* They keep their places, and set their timers anew. */
-static void claim_all(co_rate *rate, struct task_list *claimed)
-{
-    for (struct cogo_waiter *waiter = rate->waiters; waiter;) {
-        if (wait_claim(waiter->task, 0))
-            task_list_push(claimed, waiter->task);
-        waiter = waiter->next == rate->waiters ? NULL : waiter->next;
-    }
 }
 
 int co_rate_set(co_rate *rate, double per_second, int burst)

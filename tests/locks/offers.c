@@ -216,6 +216,39 @@ static void stop_tokens(void)
 GATE(the_timer_of_a_rate, false, stop_tokens(), CHECK(!co_rate_acquire(rate, 1, CO_FOREVER)),
      co_rate_set(rate, 100, 1))
 
+enum { MANY_TOKENS = 1000000 };
+
+static void *take_tokens(void *count)
+{
+    return AS_POINTER(co_rate_acquire(rate, (int)AS_NUMBER(count), CO_FOREVER));
+}
+
+/* The one who gives up had put the last waiter's turn hours away. */
+Test(offers, a_rate_serves_sooner_when_a_waiter_ahead_gives_up)
+{
+    start_runtime(2, 4);
+    cr_assert_eq(co_rate_new(&rate, 0, MANY_TOKENS), 0);
+    cr_assert_eq(co_rate_tryacquire(rate, MANY_TOKENS), 0);
+    co_task *tasks[3];
+    for (int i = 0; i < 3; i++) {
+        co_attr attr = {.worker = CO_WORKER(i ? 1 : 0)};
+        tasks[i] = spawn_with(&attr, take_tokens, AS_POINTER(i == 1 ? MANY_TOKENS : 1));
+        await_parked(tasks[i]);
+    }
+    co_task *hogger = spawn_with(&(co_attr){.worker = CO_WORKER(0)}, hog, NULL);
+    while (!hogging)
+        co_sleep(CO_US(100));
+    co_rate_set(rate, 10, MANY_TOKENS);
+    await_parked(tasks[1]);
+    await_parked(tasks[2]);
+    co_cancel(tasks[1]);
+    cr_assert_eq(join(tasks[1]), -ECANCELED);
+    cr_assert_eq(join(tasks[2]), 0);
+    may_end = true;
+    cr_assert_eq(join(tasks[0]), 0);
+    join(hogger);
+}
+
 static pthread_mutex_t libc_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t libc_rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t libc_cond = PTHREAD_COND_INITIALIZER;
