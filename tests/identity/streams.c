@@ -136,6 +136,9 @@ static void wait_for_commands(void)
         await_parked(closers[i]);
     }
     CHECK(count_entries("/proc/self/task") < MOST_THREADS);
+    /* A waiter wakes once, to check its registration. */
+    for (co_stats stats = {0}; stats.waiting_for[CO_WAIT_CHILD] < COMMANDS; co_sleep(CO_US(100)))
+        CHECK_EQUAL(co_stats_read(CO_ALL_WORKERS, &stats), 0);
     CHECK(!close(gate[1]) && !close(gate[0]));
     for (int i = 0; i < COMMANDS; i++)
         CHECK_EQUAL(join(closers[i]), 3);

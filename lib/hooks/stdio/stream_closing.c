@@ -3,11 +3,12 @@
 
 #include "base/sys.h"
 #include "hooks/tracking.h"
+#include "io/temporary.h"
 #include "offload/offload.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio_ext.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 HOOK_FILE(stream_closing);
@@ -72,11 +73,22 @@ static long look_for_end(idtype_t type, pid_t id, siginfo_t *ended)
     return sys(SYS_waitid, type, id, ended, WEXITED | WNOHANG | WNOWAIT);
 }
 
-/* Shows the command the end of its pipe, and leaves the stream `other` to close. */
-static void replace_pipe(FILE *stream, long other)
+/* Shows the command the end of its pipe, and leaves the stream another file to close. */
+static bool replace_pipe(FILE *stream)
 {
+    long other = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
+    if (other < 0)
+        return false;
     sys(SYS_dup3, other, fileno(stream), O_CLOEXEC);
     sys(SYS_close, other);
+    return true;
+}
+
+static long attempt_look(struct io_call *call, void *command)
+{
+    (void)call;
+    siginfo_t ended;
+    return look_for_end(P_PID, *(pid_t *)command, &ended) || ended.si_pid ? 0 : -EAGAIN;
 }
 
 /* Returns false if that cannot be done without a thread. */
@@ -85,18 +97,13 @@ static bool await_command(FILE *stream)
     pid_t command = command_of(stream);
     siginfo_t ended;
     /* Only a child of ours can be the command. */
-    long pidfd = command > 0 && !__fpending(stream) && !look_for_end(P_PID, command, &ended)
-                     ? sys(SYS_pidfd_open, command, 0)
-                     : -ESRCH;
-    if (pidfd < 0)
+    if (command <= 0 || __fpending(stream) || look_for_end(P_PID, command, &ended) ||
+        !replace_pipe(stream))
         return false;
-    replace_pipe(stream, pidfd);
-    struct pollfd end = {.fd = note_created(fileno(stream)), .events = POLLIN};
     co_shield_begin();
-    bool has_ended = poll(&end, 1, -1) == 1;
+    long error = cogo_await_child(command, attempt_look, &command, CO_FOREVER);
     co_shield_end();
-    forget_descriptor(stream);
-    return has_ended;
+    return !error;
 }
 
 static long close_command(void *stream)
@@ -109,9 +116,7 @@ static long poll_command(void *request)
 {
     FILE *stream = *(FILE **)request;
     (void)REAL(fflush)(stream);
-    long nothing = sys(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR | O_CLOEXEC);
-    if (nothing >= 0)
-        replace_pipe(stream, nothing);
+    replace_pipe(stream);
     siginfo_t ended;
     return look_for_end(P_ALL, 0, &ended) || ended.si_pid ? close_command(request) : JOB_PENDING;
 }
