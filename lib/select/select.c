@@ -131,25 +131,36 @@ ALWAYS_INLINE int try_each(struct selection *selection)
     return -EAGAIN;
 }
 
-/* Shell's method, which for a few is plain insertion. */
-static void sort_by_address(struct spinlock **locks, size_t count)
+ALWAYS_INLINE void insertion_sort(struct spinlock **locks, size_t count, size_t gap)
+{
+    for (size_t next = gap; next < count; next++) {
+        struct spinlock *lock = locks[next];
+        size_t place = next;
+        for (; place >= gap && (uintptr_t)locks[place - gap] > (uintptr_t)lock; place -= gap)
+            locks[place] = locks[place - gap];
+        locks[place] = lock;
+    }
+}
+
+/* Shell's method, but for its last pass. */
+static NOINLINE void sort_roughly(struct spinlock **locks, size_t count)
 {
     size_t gap = 1;
     while (gap < count / 9)
         gap = 3 * gap + 1;
-    for (; gap; gap /= 3) {
-        for (size_t next = gap; next < count; next++) {
-            struct spinlock *lock = locks[next];
-            size_t place = next;
-            for (; place >= gap && (uintptr_t)locks[place - gap] > (uintptr_t)lock; place -= gap)
-                locks[place] = locks[place - gap];
-            locks[place] = lock;
-        }
-    }
+    for (; gap > 1; gap /= 3)
+        insertion_sort(locks, count, gap);
+}
+
+static void sort_by_address(struct spinlock **locks, size_t count)
+{
+    if (unlikely(count > FEW))
+        sort_roughly(locks, count);
+    insertion_sort(locks, count, 1);
 }
 
 /* Also lists the cases on objects in the waiters' outcomes. Returns the number of locks. */
-static size_t lock_all(const struct selection *selection, const struct room *room)
+ALWAYS_INLINE size_t lock_all(const struct selection *selection, const struct room *room)
 {
     size_t count = 0;
     for (size_t i = 0; i < selection->live; i++) {
@@ -183,7 +194,7 @@ static size_t copy_size(const co_case *each)
 }
 
 /* Under all the locks. Returns the moment up to which to park. */
-static int64_t enqueue_all(const struct selection *selection, const struct room *room)
+ALWAYS_INLINE int64_t enqueue_all(const struct selection *selection, const struct room *room)
 {
     int64_t until = selection->deadline;
     char *copy = room->copies;
@@ -212,7 +223,7 @@ static int64_t enqueue_all(const struct selection *selection, const struct room 
 }
 
 /* A channel that has carried its case out is left alone, as it may have been freed. */
-static int withdraw_all(struct selection *selection, const struct room *room, int outcome)
+ALWAYS_INLINE int withdraw_all(struct selection *selection, const struct room *room, int outcome)
 {
     int result = outcome >= 0 || outcome == -ETIMEDOUT ? -EAGAIN : outcome;
     for (size_t i = 0; i < selection->objects; i++) {
@@ -258,10 +269,10 @@ ALWAYS_INLINE int try_all_or_park(struct selection *selection, const struct room
     }
     int64_t until = enqueue_all(selection, room);
     unlock_all(room, locks);
-    if (likely(!set))
-        return withdraw_all(selection, room, cogo_wait_park(self, until));
     selection->descriptors.polled = false;
-    return withdraw_all(selection, room, watch_set_park(self, set, until));
+    return withdraw_all(selection, room,
+                        likely(!set) ? cogo_wait_park(self, until)
+                                     : watch_set_park(self, set, until));
 }
 
 static NOINLINE int second_step_on_stack(struct selection *selection, bool late)

@@ -18,9 +18,10 @@ static _Atomic uint64_t *word_of(co_mutex *mutex)
     return (_Atomic uint64_t *)&mutex->word;
 }
 
+/* `state` is that of a free mutex, so the three parts do not overlap. */
 static uint64_t held_by(uint64_t state, const co_task *task)
 {
-    return state | MUTEX_LOCKED | (uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS;
+    return state + MUTEX_LOCKED + ((uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS);
 }
 
 static uint64_t freed(uint64_t state)
@@ -47,10 +48,10 @@ ALWAYS_INLINE bool try_lock_from(_Atomic uint64_t *word, uint64_t state, const c
                                                    memory_order_acquire, memory_order_relaxed);
 }
 
-ALWAYS_INLINE bool try_unlock_from(_Atomic uint64_t *word, uint64_t state)
+ALWAYS_INLINE bool try_unlock_from(_Atomic uint64_t *word, uint64_t state, uint64_t unlocked)
 {
     /* Release: pairs with the acquires in try_lock_from and cogo_word_lock. */
-    return atomic_compare_exchange_strong_explicit(word, &state, freed(state), memory_order_release,
+    return atomic_compare_exchange_strong_explicit(word, &state, unlocked, memory_order_release,
                                                    memory_order_relaxed);
 }
 
@@ -123,12 +124,15 @@ void co_mutex_lock(co_mutex *mutex)
 {
     struct executor *executor = current_executor();
     if (unlikely(!executor || !mutex || sanitizer_active() || may_be_in_shared_stack(mutex) ||
-                 call_budget_is_spent(executor) ||
-                 !try_lock_from((_Atomic uint64_t *)&mutex->word, executor->mutex_guess,
-                                running_task(executor))))
+                 call_budget_is_spent(executor))) {
         lock_in_general(mutex);
+        return;
+    }
+    co_task *self = running_task(executor);
+    if (likely(try_lock_from((_Atomic uint64_t *)&mutex->word, executor->mutex_guess, self)))
+        task_gains_lock(self);
     else
-        task_gains_lock(running_task(executor));
+        lock_in_general(mutex);
 }
 
 int co_mutex_timedlock(co_mutex *mutex, co_deadline deadline)
@@ -207,7 +211,7 @@ void cogo_mutex_unlock_uncounted(co_mutex *mutex)
     if (executor)
         executor_expect_mutex(executor, state & MUTEX_WOKEN ? freed(state) : 0);
     if ((state & (MUTEX_LOCKED | WORD_GUARD)) != MUTEX_LOCKED || freed(state) == MUTEX_QUEUED ||
-        !try_unlock_from(word, state))
+        !try_unlock_from(word, state, freed(state)))
         unlock_slowly(mutex);
 }
 
@@ -220,10 +224,14 @@ static NOINLINE void unlock_in_general(co_mutex *mutex)
 void co_mutex_unlock(co_mutex *mutex)
 {
     struct executor *executor = current_executor();
-    if (unlikely(!executor || !mutex || sanitizer_active() ||
-                 !try_unlock_from((_Atomic uint64_t *)&mutex->word,
-                                  held_by(executor->mutex_guess, running_task(executor)))))
+    if (unlikely(!executor || !mutex || sanitizer_active())) {
         unlock_in_general(mutex);
+        return;
+    }
+    co_task *self = running_task(executor);
+    uint64_t guess = executor->mutex_guess;
+    if (likely(try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(guess, self), guess)))
+        task_loses_own_lock(self);
     else
-        task_loses_own_lock(running_task(executor));
+        unlock_in_general(mutex);
 }
