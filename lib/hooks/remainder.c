@@ -42,6 +42,13 @@ static void aim(struct step *step, const struct msghdr *whole, size_t done)
     step->parts[0] = (struct iovec){(char *)next->iov_base + done, next->iov_len - done};
 }
 
+/* Whether urgent data is the next thing in the stream. */
+static bool is_at_mark(struct io_call *call)
+{
+    int at_mark = 0;
+    return !sys(SYS_ioctl, io_fd(call), SIOCATMARK, &at_mark) && at_mark;
+}
+
 /* A call takes the socket's error with it, and the program's next call is the one to get it. Only a
  * unix socket drops the error. */
 static long attempt_step(struct io_call *call, void *arg)
@@ -58,8 +65,7 @@ static long attempt_step(struct io_call *call, void *arg)
     if (writing && !events && load_relaxed(&call->watch.entry->kind) != KIND_SOCKET)
         return -EAGAIN;
     /* A read that has got something stops at urgent data. */
-    int at_mark = 0;
-    if (!writing && !sys(SYS_ioctl, io_fd(call), SIOCATMARK, &at_mark) && at_mark)
+    if (!writing && is_at_mark(call))
         return 0;
     return sys(writing ? SYS_sendmsg : SYS_recvmsg, io_fd(call), &step->message,
                step->flags | MSG_DONTWAIT);
@@ -110,7 +116,9 @@ struct peek {
 static long attempt_peek(struct io_call *call, void *arg)
 {
     struct peek *peek = arg;
-    bool ended = cogo_io_poll(call, POLLRDHUP | POLLPRI) & (POLLRDHUP | POLLPRI | POLLHUP);
+    int events = cogo_io_poll(call, POLLRDHUP | POLLPRI);
+    /* Urgent data ends a read only if other data comes before it. */
+    bool ended = events & (POLLRDHUP | POLLHUP) || (events & POLLPRI && !is_at_mark(call));
     long seen = sys(SYS_recvmsg, io_fd(call), &peek->message, peek->flags | MSG_DONTWAIT);
     if (seen > 0)
         peek->seen = seen;

@@ -145,6 +145,19 @@ SCENARIO(a_batch_from_a_stream_fills_each_message)
     join(other);
 }
 
+SCENARIO(a_peek_that_begins_at_urgent_data_waits_for_all)
+{
+    int fd[2];
+    char bytes[2];
+    tcp_pair(fd);
+    CHECK(send(fd[1], "!", 1, MSG_OOB) == 1);
+    send_x(AS_ARG(fd[1]));
+    CHECK(poll(&(struct pollfd){fd[0], POLLIN, 0}, 1, -1) == 1);
+    task *other = soon(send_x, AS_ARG(fd[1]));
+    CHECK(recv(fd[0], bytes, 2, MSG_PEEK | MSG_WAITALL) == 2 && !memcmp(bytes, "xx", 2));
+    join(other);
+}
+
 static int queued_at(int fd)
 {
     int queued = -1;
