@@ -34,17 +34,21 @@ def crowds() -> Iterator[Line]:
 
 
 NATIVE_WAITS = ("co_mutex co_rdlock co_wrlock co_semaphore deadline co_cond co_waitgroup co_once "
-                "co_join co_recv co_send co_select co_timer co_read co_accept").split()
-HOOKED_WAITS = ("mutex shared_mutex rdlock wrlock spinlock cond sem barrier once futex latch "
-                "flockfile read poll accept").split()
-DESCRIPTOR_WAITS = "co_read co_accept read poll accept".split()
+                "co_join co_recv co_send co_select co_timer co_pool co_rate co_scope_go co_read "
+                "co_write co_wait_ready co_accept").split()
+HOOKED_WAITS = ("mutex shared_mutex rdlock wrlock spinlock cond sem timed_sem shared_sem barrier "
+                "once futex latch flockfile read write recv poll select epoll_wait accept").split()
+# The most objects, where that is not 100,000. Few systems allow a process so many descriptors or
+# threads without a limit being raised, and select takes no descriptor above 1,023.
+MOST_OBJECTS = {**dict.fromkeys("co_read co_wait_ready co_accept read poll accept".split(), 15000),
+                **dict.fromkeys("co_write write recv epoll_wait".split(), 9000),
+                "select": 1000, "shared_sem": 1000}
 
 
 def waits(kinds: list[str]) -> Iterator[Line]:
     for kind in kinds:
         for shape, objects in ("one", "one object"), ("each", "one each"):
-            # Few systems allow a process 100,000 descriptors without a limit being raised.
-            many = 15000 if shape == "each" and kind in DESCRIPTOR_WAITS else 100000
+            many = MOST_OBJECTS.get(kind, 100000) if shape == "each" else 100000
             for metric in "wait", "release":
                 yield Line(kind, f"{kind}, {many:,} on {objects}: {metric}", 1, "CPU ns",
                            {name: Figure(Run("bench-waits", (kind, shape, str(count))), metric)

@@ -5,7 +5,9 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -75,22 +77,39 @@ static void pass_spinlock(struct object *object)
     unlock_spinlock(object);
 }
 
+static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+
 static void await_signal(struct object *object)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    OK(pthread_mutex_lock(&mutex));
-    OK(pthread_cond_wait(&object->libc_cond, &mutex));
-    OK(pthread_mutex_unlock(&mutex));
+    OK(pthread_mutex_lock(&guard));
+    while (!object->signals)
+        OK(pthread_cond_wait(&object->libc_cond, &guard));
+    object->signals--;
+    OK(pthread_mutex_unlock(&guard));
 }
 
 static void signal_one(struct object *object)
 {
+    OK(pthread_mutex_lock(&guard));
+    object->signals++;
+    OK(pthread_mutex_unlock(&guard));
     OK(pthread_cond_signal(&object->libc_cond));
 }
 
 static void open_semaphore(struct object *object)
 {
     sys(sem_init(&object->libc_semaphore, 0, 0), "sem_init");
+}
+
+static void open_shared_semaphore(struct object *object)
+{
+    sys(sem_init(&object->libc_semaphore, 1, 0), "sem_init");
+}
+
+static void take_post_in_time(struct object *object)
+{
+    struct timespec until = {.tv_sec = co_now() / CO_SEC(1) + 600};
+    sys(sem_clockwait(&object->libc_semaphore, CLOCK_MONOTONIC, &until), "sem_clockwait");
 }
 
 static void take_post(struct object *object)
@@ -134,9 +153,11 @@ static void await_wake(struct object *object)
     sys(syscall(SYS_futex, &object->word, FUTEX_WAIT_PRIVATE, 0, NULL), "syscall");
 }
 
+/* The waiter may not have parked yet. */
 static void wake_one(struct object *object)
 {
-    check((uint64_t)syscall(SYS_futex, &object->word, FUTEX_WAKE_PRIVATE, 1), 1);
+    while (!sys(syscall(SYS_futex, &object->word, FUTEX_WAKE_PRIVATE, 1), "syscall"))
+        co_gosched();
 }
 
 /* The calls that libstdc++ makes for std::latch, which are not marked private. */
@@ -182,6 +203,50 @@ static void poll_counter(struct object *object)
     check((uint64_t)poll(&(struct pollfd){.fd = object->fd, .events = POLLIN}, 1, -1), 1);
 }
 
+static void write_page(struct object *object)
+{
+    check((uint64_t)write(object->ends[1], page, PAGE), PAGE);
+}
+
+static void open_datagrams(struct object *object)
+{
+    sys(socketpair(AF_UNIX, SOCK_DGRAM, 0, object->ends), "socketpair");
+}
+
+static void receive_datagram(struct object *object)
+{
+    char byte;
+    check((uint64_t)recv(object->ends[0], &byte, 1, 0), 1);
+}
+
+static void send_datagram(struct object *object)
+{
+    check((uint64_t)send(object->ends[1], "x", 1, 0), 1);
+}
+
+static void open_epoll(struct object *object)
+{
+    open_counter(object);
+    object->ends[1] = (int)sys(epoll_create1(0), "epoll_create1");
+    struct epoll_event event = {.events = EPOLLIN};
+    sys(epoll_ctl(object->ends[1], EPOLL_CTL_ADD, object->fd, &event), "epoll_ctl");
+}
+
+static void collect_event(struct object *object)
+{
+    check((uint64_t)epoll_wait(object->ends[1], &(struct epoll_event){0}, 1, -1), 1);
+}
+
+static void select_counter(struct object *object)
+{
+    fd_set set;
+    if (object->fd >= FD_SETSIZE)
+        die("select takes no descriptor as high as %d", object->fd);
+    FD_ZERO(&set);
+    FD_SET(object->fd, &set);
+    check((uint64_t)select(object->fd + 1, &set, NULL, NULL, NULL), 1);
+}
+
 static void accept_one(struct object *object)
 {
     close((int)sys(accept(object->fd, NULL, NULL), "accept"));
@@ -189,20 +254,26 @@ static void accept_one(struct object *object)
 
 /* The streams stay open, since libc searches a list of all streams to close one. */
 const struct kind hooked_kinds[] = {
-    {"mutex", lock, pass_mutex, unlock, false, NULL},
-    {"shared_mutex", lock_shared, pass_mutex, unlock, false, NULL},
-    {"rdlock", write_lock, pass_reading, unlock_rwlock, false, NULL},
-    {"wrlock", write_lock, pass_writing, unlock_rwlock, false, NULL},
-    {"spinlock", begin_spinlock, pass_spinlock, unlock_spinlock, false, NULL},
-    {"cond", NULL, await_signal, signal_one, true, NULL},
-    {"sem", open_semaphore, take_post, post, true, NULL},
-    {"barrier", open_barrier, meet, meet, false, NULL},
-    {"once", begin_once, call_once, end_initialiser, false, NULL},
-    {"futex", NULL, await_wake, wake_one, true, NULL},
-    {"latch", NULL, await_latch, open_latch, false, NULL},
-    {"flockfile", lock_stream, pass_stream, unlock_stream, false, NULL},
-    {"read", open_counter, read_counter, count_up, true, close_descriptor},
-    {"poll", open_counter, poll_counter, count_up, false, close_descriptor},
-    {"accept", open_listener, accept_one, connect_to, true, close_descriptor},
+    {"mutex", lock, pass_mutex, unlock, false, NULL, 0},
+    {"shared_mutex", lock_shared, pass_mutex, unlock, false, NULL, 0},
+    {"rdlock", write_lock, pass_reading, unlock_rwlock, false, NULL, 0},
+    {"wrlock", write_lock, pass_writing, unlock_rwlock, false, NULL, 0},
+    {"spinlock", begin_spinlock, pass_spinlock, unlock_spinlock, false, NULL, 0},
+    {"cond", NULL, await_signal, signal_one, true, NULL, 0},
+    {"sem", open_semaphore, take_post, post, true, NULL, 0},
+    {"timed_sem", open_semaphore, take_post_in_time, post, true, NULL, 0},
+    {"shared_sem", open_shared_semaphore, take_post, post, true, NULL, 0},
+    {"barrier", open_barrier, meet, meet, false, NULL, 0},
+    {"once", begin_once, call_once, end_initialiser, false, NULL, 0},
+    {"futex", NULL, await_wake, wake_one, true, NULL, 0},
+    {"latch", NULL, await_latch, open_latch, false, NULL, 0},
+    {"flockfile", lock_stream, pass_stream, unlock_stream, false, NULL, 0},
+    {"read", open_counter, read_counter, count_up, true, close_descriptor, 1},
+    {"write", open_full_pipe, write_page, read_page, true, close_ends, 2},
+    {"recv", open_datagrams, receive_datagram, send_datagram, true, close_ends, 2},
+    {"select", open_counter, select_counter, count_up, false, close_descriptor, 1},
+    {"epoll_wait", open_epoll, collect_event, count_up, false, close_ends, 2},
+    {"poll", open_counter, poll_counter, count_up, false, close_descriptor, 1},
+    {"accept", open_listener, accept_one, connect_to, true, close_descriptor, 1},
     {0},
 };

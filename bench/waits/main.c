@@ -53,8 +53,9 @@ static void run_round(int round, int64_t best[2])
     co_waitgroup_add(&arrived, waiter_count);
     co_waitgroup_done(&may_begin[round]);
     wait_for(&arrived);
-    /* For the waiters that lost their turn between arriving and parking. */
-    must(co_sleep(CO_MS(1)), "co_sleep");
+    /* Some have lost their turn between arriving and parking. A wait for a descriptor also checks
+     * its registration after about half a second, which must count however few the waiters are. */
+    must(co_sleep(kind->descriptors && round ? CO_MS(600) : CO_MS(1)), "co_sleep");
     times[1] = cpu_now();
     if (co_semaphore_tryacquire(&passed, 1) == 0)
         die("a wait ended before its release");
@@ -63,7 +64,9 @@ static void run_round(int round, int64_t best[2])
     wait_for(&arrived);
     times[2] = cpu_now();
 
-    for_each_object(kind->discard);
+    /* Scopes end in the reverse order. */
+    for (int i = object_count; kind->discard && i--;)
+        kind->discard(&objects[i]);
     for (int i = 0; round && i < 2; i++)
         if (times[i + 1] - times[i] < best[i])
             best[i] = times[i + 1] - times[i];
@@ -102,7 +105,7 @@ int main(int argc, char **argv)
     if (!(waiter_count = parse_count(argv[3], "WAITERS")))
         die("WAITERS must be above 0");
     object_count = strcmp(argv[2], "one") ? waiter_count : 1;
-    if (kind->discard == close_descriptor && allow_descriptors() < object_count + 100)
+    if (kind->descriptors && allow_descriptors() < kind->descriptors * object_count + 100)
         skip("the limit on descriptors is too low");
     objects = allocate((size_t)object_count, sizeof *objects);
     co_task *task;

@@ -1,6 +1,8 @@
 /* The waits of cogo's own interface. */
 #include "waits.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -59,16 +61,22 @@ static void add_permit(struct object *object)
     co_semaphore_release(&object->semaphore, 1);
 }
 
+static co_mutex guard;
+
 static void await_signal(struct object *object)
 {
-    static co_mutex mutex;
-    co_mutex_lock(&mutex);
-    must(co_cond_wait(&object->cond, &mutex, CO_FOREVER), "co_cond_wait");
-    co_mutex_unlock(&mutex);
+    co_mutex_lock(&guard);
+    while (!object->signals)
+        must(co_cond_wait(&object->cond, &guard, CO_FOREVER), "co_cond_wait");
+    object->signals--;
+    co_mutex_unlock(&guard);
 }
 
 static void signal_one(struct object *object)
 {
+    co_mutex_lock(&guard);
+    object->signals++;
+    co_mutex_unlock(&guard);
     co_cond_signal(&object->cond);
 }
 
@@ -202,6 +210,87 @@ static void free_timer(struct object *object)
     co_timer_free(object->timer);
 }
 
+static int make_resource(void *context, void **resource)
+{
+    *resource = context;
+    return 0;
+}
+
+static void borrow(struct object *object)
+{
+    void *resource;
+    must(co_pool_acquire(object->pool, &resource, CO_FOREVER), "co_pool_acquire");
+}
+
+static void exhaust_pool(struct object *object)
+{
+    co_pool_config config = {.create = make_resource, .context = object, .max_resources = 1};
+    must(co_pool_new(&object->pool, &config), "co_pool_new");
+    borrow(object);
+}
+
+static void give_back(struct object *object)
+{
+    co_pool_release(object->pool, object);
+}
+
+static void pass_pool(struct object *object)
+{
+    borrow(object);
+    give_back(object);
+}
+
+static void free_pool(struct object *object)
+{
+    co_pool_free(object->pool);
+}
+
+static void take_token(struct object *object)
+{
+    must(co_rate_acquire(object->rate, 1, CO_FOREVER), "co_rate_acquire");
+}
+
+static void stop_tokens(struct object *object)
+{
+    must(co_rate_new(&object->rate, 0, 1), "co_rate_new");
+    take_token(object);
+}
+
+static void start_tokens(struct object *object)
+{
+    must(co_rate_set(object->rate, 1e9, 1), "co_rate_set");
+}
+
+static void free_rate(struct object *object)
+{
+    co_rate_free(object->rate);
+}
+
+/* With one each, a single task nests all of these. */
+static void fill_scope(struct object *object)
+{
+    if (!(object->scope = co_scope_begin(1)))
+        die("co_scope_begin: out of memory");
+    must(co_scope_go(object->scope, initialise, NULL), "co_scope_go");
+    must(co_semaphore_acquire(&has_begun, 1, CO_FOREVER), "co_semaphore_acquire");
+}
+
+static int succeed(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+static void spawn_in_scope(struct object *object)
+{
+    must(co_scope_go(object->scope, succeed, NULL), "co_scope_go");
+}
+
+static void end_scope(struct object *object)
+{
+    must(co_scope_end(object->scope), "co_scope_end");
+}
+
 void open_counter(struct object *object)
 {
     object->fd = (int)sys(eventfd(0, EFD_SEMAPHORE), "eventfd");
@@ -216,6 +305,37 @@ static void read_counter(struct object *object)
 {
     eventfd_t value;
     must(co_read(object->fd, &value, sizeof value, CO_FOREVER), "co_read");
+}
+
+static void await_counter(struct object *object)
+{
+    must(co_wait_ready(object->fd, POLLIN, CO_FOREVER), "co_wait_ready");
+}
+
+char page[PAGE];
+
+void open_full_pipe(struct object *object)
+{
+    sys(pipe(object->ends), "pipe");
+    if (sys(fcntl(object->ends[1], F_SETPIPE_SZ, PAGE), "fcntl") != PAGE)
+        skip("a pipe cannot be made as small as 4 KiB");
+    sys(write(object->ends[1], page, PAGE), "write");
+}
+
+void read_page(struct object *object)
+{
+    check((uint64_t)read(object->ends[0], page, PAGE), PAGE);
+}
+
+static void write_page(struct object *object)
+{
+    must(co_write(object->ends[1], page, PAGE, NULL, CO_FOREVER), "co_write");
+}
+
+void close_ends(struct object *object)
+{
+    close(object->ends[0]);
+    close(object->ends[1]);
 }
 
 /* The kernel gives it an abstract name. */
@@ -247,20 +367,25 @@ void close_descriptor(struct object *object)
 }
 
 const struct kind native_kinds[] = {
-    {"co_mutex", lock, pass_mutex, unlock, false, NULL},
-    {"co_rdlock", write_lock, pass_reading, write_unlock, false, NULL},
-    {"co_wrlock", write_lock, pass_writing, write_unlock, false, NULL},
-    {"co_semaphore", NULL, acquire, add_permit, true, NULL},
-    {"deadline", NULL, acquire_by_deadline, add_permit, true, NULL},
-    {"co_cond", NULL, await_signal, signal_one, true, NULL},
-    {"co_waitgroup", add_to_group, await_group, finish_group, false, NULL},
-    {"co_once", begin_once, call_once, end_initialiser, false, NULL},
-    {"co_join", start_task, join, end_initialiser, false, detach},
-    {"co_recv", open_channel, receive_item, send_item, true, release_channel},
-    {"co_send", open_channel, send_item, receive_item, true, release_channel},
-    {"co_select", open_channel, select_item, send_item, true, release_channel},
-    {"co_timer", open_timer, await_tick, tick, true, free_timer},
-    {"co_read", open_counter, read_counter, count_up, true, close_descriptor},
-    {"co_accept", open_listener, accept_one, connect_to, true, close_descriptor},
+    {"co_mutex", lock, pass_mutex, unlock, false, NULL, 0},
+    {"co_rdlock", write_lock, pass_reading, write_unlock, false, NULL, 0},
+    {"co_wrlock", write_lock, pass_writing, write_unlock, false, NULL, 0},
+    {"co_semaphore", NULL, acquire, add_permit, true, NULL, 0},
+    {"deadline", NULL, acquire_by_deadline, add_permit, true, NULL, 0},
+    {"co_cond", NULL, await_signal, signal_one, true, NULL, 0},
+    {"co_waitgroup", add_to_group, await_group, finish_group, false, NULL, 0},
+    {"co_once", begin_once, call_once, end_initialiser, false, NULL, 0},
+    {"co_join", start_task, join, end_initialiser, false, detach, 0},
+    {"co_recv", open_channel, receive_item, send_item, true, release_channel, 0},
+    {"co_send", open_channel, send_item, receive_item, true, release_channel, 0},
+    {"co_select", open_channel, select_item, send_item, true, release_channel, 0},
+    {"co_timer", open_timer, await_tick, tick, true, free_timer, 0},
+    {"co_pool", exhaust_pool, pass_pool, give_back, false, free_pool, 0},
+    {"co_rate", stop_tokens, take_token, start_tokens, false, free_rate, 0},
+    {"co_scope_go", fill_scope, spawn_in_scope, end_initialiser, false, end_scope, 0},
+    {"co_write", open_full_pipe, write_page, read_page, true, close_ends, 2},
+    {"co_wait_ready", open_counter, await_counter, count_up, false, close_descriptor, 1},
+    {"co_read", open_counter, read_counter, count_up, true, close_descriptor, 1},
+    {"co_accept", open_listener, accept_one, connect_to, true, close_descriptor, 1},
     {0},
 };

@@ -11,6 +11,7 @@
 
 struct object {
     int waiters;
+    int signals; /* for a condition: those that no waiter has taken yet */
 
     union {
         co_mutex mutex;
@@ -22,6 +23,9 @@ struct object {
         co_timer *timer;
         co_task *task;
         co_cond cond;
+        co_pool *pool;
+        co_rate *rate;
+        co_scope *scope;
         pthread_mutex_t libc_mutex;
         pthread_rwlock_t libc_rwlock;
         pthread_cond_t libc_cond;
@@ -31,7 +35,7 @@ struct object {
         sem_t libc_semaphore;
         atomic_int word;
         FILE *stream;
-        int fd;
+        int fd, ends[2];
     };
 };
 
@@ -43,7 +47,8 @@ struct kind {
     step *wait;
     step *release; /* ends one wait, or leads to the end of all */
     bool ends_one;
-    step *discard; /* or NULL */
+    step *discard;   /* or NULL */
+    int descriptors; /* for each object */
 };
 
 /* Both end with a zeroed entry. */
@@ -58,5 +63,10 @@ void start_initialiser(co_fn fn, struct object *object);
 void end_initialiser(struct object *object);
 
 step open_counter, count_up, open_listener, connect_to, close_descriptor;
+
+/* A pipe that is full with one page. */
+enum { PAGE = 4096 };
+extern char page[PAGE];
+step open_full_pipe, read_page, close_ends;
 
 #endif
