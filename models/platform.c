@@ -53,6 +53,11 @@ void *cogo_alloc(size_t size)
     return memory;
 }
 
+void *cogo_alloc_apart(size_t size)
+{
+    return cogo_alloc(size);
+}
+
 void cogo_fatal(const co_task *task, const char *cause)
 {
     (void)task;

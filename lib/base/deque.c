@@ -4,7 +4,8 @@
 
 static struct deque_ring *new_ring(int64_t capacity)
 {
-    struct deque_ring *ring = cogo_alloc(sizeof *ring + (size_t)capacity * sizeof ring->slots[0]);
+    struct deque_ring *ring =
+        cogo_alloc_apart(sizeof *ring + (size_t)capacity * sizeof ring->slots[0]);
     if (ring) {
         ring->larger = NULL;
         ring->mask = capacity - 1;
@@ -25,7 +26,7 @@ void cogo_deque_destroy(struct deque *deque)
 {
     for (struct deque_ring *ring = deque->first, *next; ring; ring = next) {
         next = ring->larger;
-        cogo_free(ring);
+        cogo_free_apart(ring);
     }
 }
 

@@ -149,3 +149,28 @@ void cogo_unmap(void *start, size_t size)
         sys(SYS_madvise, start, size, MADV_DONTNEED);
     leave_libc(saved);
 }
+
+struct apart {
+    size_t mapped; /* 0 if it is from malloc */
+    max_align_t block[];
+};
+
+void *cogo_alloc_apart(size_t size)
+{
+    size += sizeof(struct apart);
+    struct apart *apart = cogo_map_data(size);
+    size_t mapped = apart ? size : 0;
+    if (!apart && !(apart = cogo_alloc(size)))
+        return NULL;
+    apart->mapped = mapped;
+    return apart->block;
+}
+
+void cogo_free_apart(void *block)
+{
+    struct apart *apart = block ? container_of(block, struct apart, block) : NULL;
+    if (apart && apart->mapped)
+        cogo_unmap(apart, apart->mapped);
+    else
+        cogo_free(apart);
+}

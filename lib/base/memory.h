@@ -12,6 +12,12 @@ void *cogo_alloc_aligned(size_t size);
 void *cogo_alloc_at_multiple(size_t alignment, size_t size);
 void cogo_free(void *block);
 
+/* For whatever grows in a park or a wake-up. An allocator that is linked into the program may wait
+ * and wake through the hooks, and must not be called back from there. So each block is a mapping,
+ * and comes from malloc only if the process can have no more of those. */
+void *cogo_alloc_apart(size_t size);
+void cogo_free_apart(void *block);
+
 /* Gives the whole pages in part of a block back to the system. Their contents are lost. */
 void cogo_discard(void *start, size_t size);
 

@@ -59,32 +59,30 @@ static uint32_t sift_down(struct timer_heap *heap, uint32_t index, int64_t deadl
     return index;
 }
 
-/* Leaves *array as it was if there is no memory. */
-static bool resize(void **array, uint64_t size)
-{
-    void *resized = cogo_realloc(*array, size);
-    if (resized)
-        *array = resized;
-    return resized != NULL;
-}
-
+/* The three arrays share one block, which begins with the slots. */
 bool cogo_timer_heap_reserve(struct timer_heap *heap, uint32_t more)
 {
     if (likely(more <= heap->capacity - heap->count))
         return true;
     uint64_t capacity = 2 * ((uint64_t)heap->count + more) + FIRST_CAPACITY;
-    void *slots = heap->slots;
-    void *places = heap->places;
-    void *timers = heap->timers;
-    bool grown = capacity <= UINT32_MAX && resize(&slots, capacity * sizeof *heap->slots) &&
-                 resize(&places, capacity * sizeof *heap->places) &&
-                 resize(&timers, capacity * sizeof *heap->timers);
+    size_t each = sizeof(struct timer_slot) + sizeof(struct timer *) + sizeof(uint32_t);
+    struct timer_slot *slots = capacity <= UINT32_MAX ? cogo_alloc_apart(capacity * each) : NULL;
+    if (!slots)
+        return false;
+    struct timer **timers = (struct timer **)(slots + capacity);
+    uint32_t *places = (uint32_t *)(timers + capacity);
+    for (uint32_t i = 0; i < heap->capacity; i++) {
+        slots[i] = heap->slots[i];
+        timers[i] = heap->timers[i];
+        places[i] = heap->places[i];
+    }
+    cogo_timer_heap_destroy(heap);
     heap->slots = slots;
-    heap->places = places;
     heap->timers = timers;
-    for (; grown && heap->capacity < capacity; heap->capacity++)
-        heap->slots[heap->capacity].ticket = heap->capacity;
-    return grown;
+    heap->places = places;
+    for (; heap->capacity < capacity; heap->capacity++)
+        slots[heap->capacity].ticket = heap->capacity;
+    return true;
 }
 
 /* Takes the first free ticket, which leaves a hole behind the last timer. */
@@ -180,7 +178,5 @@ struct timer *cogo_timer_heap_remove(struct timer_heap *heap, uint32_t index)
 
 void cogo_timer_heap_destroy(struct timer_heap *heap)
 {
-    cogo_free(heap->slots);
-    cogo_free(heap->places);
-    cogo_free(heap->timers);
+    cogo_free_apart(heap->slots);
 }

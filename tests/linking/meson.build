@@ -39,6 +39,12 @@ yielding_malloc = shared_library('yielding_malloc', 'yielding_malloc.c')
 program = executable('yielding-malloc', 'program.c', include_directories: test_includes,
                      link_with: yielding_malloc, dependencies: cogo_dep)
 test('yielding-malloc', program, args: [guest, 'malloc_yields'], suite: 'linking')
+if context != 'ucontext'
+  test('waiting-malloc',
+       executable('waiting-malloc', 'waiting_malloc.c', include_directories: test_includes,
+                  dependencies: cogo_dep),
+       env: {'COGO_THREAD_IDENTITY': 'task'}, suite: 'linking')
+endif
 
 user = shared_library('user', 'unhooked.c', include_directories: test_includes,
                       dependencies: cogo_dep)
