@@ -269,8 +269,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     struct executor *own = current_executor();
-    cogo_inheritance_begin(&(struct inheritance){0});
-    cogo_set_callers_mask(NULL);
+    cogo_inherit_in_child_of_fork();
     cogo_abandon_freed_memory(true);
     cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
     cogo_internal_fd_forget();

@@ -5,8 +5,8 @@
 #include <cogo/task.h>
 
 /** Runs fn(arg) on a thread of the blocking pool, parks until it returns, and stores its value in
- * `result`, which may be NULL. On a plain thread, fn runs in place. `arg` must not lie in a shared
- * stack.
+ * `result`, which may be NULL. fn begins with the caller's floating-point modes. On a plain thread,
+ * fn runs in place. `arg` must not lie in a shared stack.
  *
  * The pool grows as needed, so calls may wait for each other. At co_config.pool_threads, or when
  * the system has no more threads, a call waits its turn. The pool's threads block all signals and

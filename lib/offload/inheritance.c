@@ -5,6 +5,9 @@
 #include "base/thread.h"
 #include "sched/operations.h"
 
+#include <string.h>
+#include <sys/prctl.h>
+
 /* On a pool thread, the mask that it would have if it had begun the call with its caller's. */
 static THREAD_LOCAL struct {
     bool is_in_call;
@@ -91,4 +94,23 @@ void cogo_inheritance_end(const struct inheritance *before)
         kernel_mask(SIG_SETMASK, before->mask);
     if (before->changed_cores)
         sys(SYS_sched_setaffinity, 0, sizeof before->cores, &before->cores);
+}
+
+static char programs_name[16];
+
+__attribute__((constructor)) static void note_name(void)
+{
+    sys(SYS_prctl, PR_GET_NAME, programs_name);
+}
+
+void cogo_inherit_in_child_of_fork(void)
+{
+    static const char prefix[] = "cogo-";
+    char name[sizeof programs_name] = "";
+    sys(SYS_prctl, PR_GET_NAME, name);
+    if (*programs_name && (on_executor() || passed_on.is_in_call) &&
+        strncmp(name, prefix, sizeof prefix - 1) == 0)
+        cogo_thread_name(programs_name);
+    cogo_inheritance_begin(&(struct inheritance){0});
+    cogo_set_callers_mask(NULL);
 }

@@ -28,8 +28,8 @@ struct inheritance {
     cpu_set_t cores;
 };
 
-/* Around a call that starts a child: gives the thread what the child is to inherit. The child of a
- * fork only begins. Nobody switches tasks in between. Both leave errno alone. */
+/* Around a call that starts a child: gives the thread what the child is to inherit.
+ * Nobody switches tasks in between. Both leave errno alone. */
 void cogo_inheritance_begin(struct inheritance *before);
 void cogo_inheritance_end(const struct inheritance *before);
 
@@ -45,3 +45,6 @@ void cogo_inheritance_end(const struct inheritance *before);
 
 /* Before a vfork, which cannot be bracketed. The mask lasts until the blocking call returns. */
 void cogo_inherit_callers_mask(void);
+
+/* Such a child also takes the program's name in place of that of a thread of the runtime's. */
+void cogo_inherit_in_child_of_fork(void);

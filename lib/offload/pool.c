@@ -23,7 +23,9 @@ enum { THREADS_FOR_BOUNDED_JOBS = 64 };
 
 struct submission {
     struct job job;
-    sigset_t mask; /* the caller's, for a JOB_CALL */
+    /* The caller's, for a JOB_CALL. */
+    sigset_t mask;
+    struct float_modes float_modes;
     long result;
 
     /* Under the pool's lock. */
@@ -112,6 +114,8 @@ static void run_job(struct submission *it)
     happens_after(it);
     bool foreign = it->job.kind == JOB_CALL;
     cogo_set_callers_mask(foreign ? &it->mask : NULL);
+    if (foreign)
+        cpu_load_float_modes(&it->float_modes);
     /* pool_main hides a look-up only while the runtime's own accesses go unchecked. */
     bool hidden = LIBRARY_IS_RACE_CHECKED && it->job.kind == JOB_LOOKUP;
     if (hidden)
@@ -312,8 +316,10 @@ int cogo_pool_run(co_task *self, const struct job *job, int64_t deadline, long *
     bool abandoned = false;
     if (it) {
         *it = (struct submission){.job = *job, .task = self};
-        if (job->kind == JOB_CALL)
+        if (job->kind == JOB_CALL) {
             pthread_sigmask(SIG_BLOCK, NULL, &it->mask);
+            cpu_save_float_modes(&it->float_modes);
+        }
         happens_before(it);
         error = await_done(self, it, deadline, &abandoned);
     }

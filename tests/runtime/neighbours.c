@@ -4,10 +4,12 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -184,6 +186,48 @@ Test(children, of_a_bound_worker_get_all_the_cores)
     cr_assert_eq(sched_getaffinity(0, sizeof cores, &cores), 0);
     cr_assert_eq(co_start(&(co_config){.workers = 1, .bind_workers = true}), 0);
     join(spawn(expect_cores_here_and_on_the_pool, AS_POINTER(CPU_COUNT(&cores))));
+}
+
+static void *expect_child_to_be_named(void *expected)
+{
+    char name[16] = "";
+    pid_t child = fork();
+    if (!child)
+        _exit(prctl(PR_GET_NAME, name) || strcmp(name, expected) != 0);
+    CHECK_EQUAL(reap(child), 0);
+    return NULL;
+}
+
+static void *expect_name_here_and_on_the_pool(void *name)
+{
+    CHECK_EQUAL(co_blocking_call(expect_child_to_be_named, name, NULL), 0);
+    return expect_child_to_be_named(name);
+}
+
+Test(children, have_the_programs_name)
+{
+    static char name[16];
+    cr_assert_eq(prctl(PR_GET_NAME, name), 0);
+    start_runtime(1, CO_NO_SPARES);
+    join(spawn(expect_name_here_and_on_the_pool, name));
+}
+
+static void *exchange_rounding(void *mode)
+{
+    int before = fegetround();
+    CHECK_EQUAL(fesetround((int)AS_NUMBER(mode)), 0);
+    return AS_POINTER(before);
+}
+
+TEST_ON_ONE_WORKER(threads, of_the_pool_round_as_each_caller_does)
+{
+    static const int modes[] = {FE_UPWARD, FE_TONEAREST, FE_DOWNWARD, FE_TONEAREST};
+    for (int i = 0; i < 4; i++) {
+        void *found;
+        CHECK_EQUAL(fesetround(modes[i]), 0);
+        CHECK_EQUAL(co_blocking_call(exchange_rounding, AS_POINTER(FE_TOWARDZERO), &found), 0);
+        CHECK_EQUAL(AS_NUMBER(found), modes[i]);
+    }
 }
 
 static int line[2];
