@@ -11,6 +11,7 @@
 #include "sched/operations.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sys/stat.h>
 
 _Atomic bool cogo_low_water_is_used, cogo_default_timeouts_are_off;
@@ -50,6 +51,17 @@ static bool has_negative_timeout(int fd, enum direction direction)
         return false;
     struct statx_timestamp stamp = direction == READING ? status.stx_atime : status.stx_mtime;
     return (uint64_t)stamp.tv_sec == status.stx_ino && !stamp.tv_nsec;
+}
+
+long cogo_inherit_timeouts(int listener, long accepted)
+{
+    if (likely(!load_relaxed(&any_timeout_was_negative)) || accepted < 0 ||
+        cogo_socket_option(listener, SO_PROTOCOL) != IPPROTO_TCP)
+        return accepted;
+    for (enum direction direction = READING; direction <= WRITING; direction++)
+        if (has_negative_timeout(listener, direction))
+            cogo_timeout_changed((int)accepted, direction, true);
+    return accepted;
 }
 
 static int64_t socket_timeout(struct descriptor *entry, enum direction direction)

@@ -71,6 +71,10 @@ void cogo_mode_changed(int fd, bool duplicated);
 /* After SO_RCVTIMEO or SO_SNDTIMEO has been set. */
 void cogo_timeout_changed(int fd, enum direction direction, bool is_negative);
 
+/* A TCP connection begins with its listener's timeouts. Returns `accepted`, which may be an error.
+ */
+long cogo_inherit_timeouts(int listener, long accepted);
+
 /* Whether it is a character device or a pipe. An eventfd, a timerfd and the like are neither. */
 bool cogo_is_device_or_pipe(int fd);
 

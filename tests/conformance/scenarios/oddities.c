@@ -61,6 +61,19 @@ SCENARIO(a_negative_timeout_means_not_to_wait)
     wait_once(fd);
 }
 
+SCENARIO(a_connection_inherits_a_negative_timeout)
+{
+    skip_if_emulated();
+    struct sockaddr_in address;
+    int listener = tcp_listener(&address), client = socket(AF_INET, SOCK_STREAM, 0);
+    struct timeval past = {-1, 999000};
+    CHECK(setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &past, sizeof past) == 0);
+    CHECK(connect(client, (struct sockaddr *)&address, sizeof address) == 0);
+    CHECK(poll(&(struct pollfd){listener, POLLIN, 0}, 1, -1) == 1);
+    char byte;
+    CHECK_FAILS(read(accept(listener, NULL, NULL), &byte, 1), EAGAIN);
+}
+
 SCENARIO(shutting_a_unix_listener_down_ends_accept)
 {
     struct sockaddr_un address;
