@@ -31,6 +31,7 @@ typedef void (*task_fn)(void *arg);
 typedef struct task task;
 task *spawn(task_fn fn, void *arg);
 void join(task *t);
+extern const bool tasks_are_threads;
 
 /* For the back ends: run_action runs fn(arg), and frees the action. */
 struct action *new_action(task_fn fn, void *arg);

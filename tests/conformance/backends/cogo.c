@@ -2,6 +2,8 @@
 #include "../harness.h"
 #include <cogo.h>
 
+const bool tasks_are_threads = false;
+
 task *spawn(task_fn fn, void *arg)
 {
     const char *shared = getenv("SHARED_STACKS");

@@ -1,6 +1,8 @@
 /* The reference: one kernel thread per task. */
 #include "../harness.h"
 
+const bool tasks_are_threads = true;
+
 struct task {
     pthread_t thread;
 };

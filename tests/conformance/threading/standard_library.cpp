@@ -97,6 +97,9 @@ SCENARIO(a_condition_variable_waits_and_times_out)
 
 SCENARIO(a_static_initialiser_may_wait_and_throw)
 {
+    /* gcc 12's sanitizer has guards of its own, which wake nobody after a throw. */
+    if (tasks_are_threads)
+        skip_under_thread_sanitizer();
     static std::atomic<int> failures;
     run_with_threads([](void *) {
         try {
