@@ -1,11 +1,14 @@
 /* Usage: bench-waits KIND one|each WAITERS. That many tasks wait on one object, or on one each, and
  * are then released. It reports the CPU time of each half, for each waiter, on one worker. The
- * first round makes the stacks and the thread identities, and the best of the later ones counts. */
+ * first round makes the stacks and the thread identities, and the best of the later ones counts.
+ *
+ * Each half begins with cold caches. Otherwise a small crowd would fit in them and a large one not,
+ * and the two would differ by that rather than by the work that is done. */
 #include "waits.h"
 
 #include <stdlib.h>
 
-enum { ROUNDS = 3 };
+enum { ROUNDS = 3, CACHE_LINE = 64, MORE_THAN_CACHES = 128 << 20 };
 
 static const struct kind *kind;
 static struct object *objects;
@@ -43,33 +46,43 @@ static void release(struct object *object)
     }
 }
 
+/* Returns the CPU time afterwards. */
+static int64_t empty_caches(void)
+{
+    static volatile char ballast[MORE_THAN_CACHES];
+    for (size_t i = 0; i < sizeof ballast; i += CACHE_LINE)
+        ballast[i]++;
+    return cpu_now();
+}
+
 static void run_round(int round, int64_t best[2])
 {
     for (int i = 0; i < object_count; i++)
         objects[i] = (struct object){.waiters = waiter_count / object_count};
     for_each_object(kind->prepare);
 
-    int64_t times[3] = {cpu_now()};
+    int64_t times[2], began = empty_caches();
     co_waitgroup_add(&arrived, waiter_count);
     co_waitgroup_done(&may_begin[round]);
     wait_for(&arrived);
     /* Some have lost their turn between arriving and parking. A wait for a descriptor also checks
      * its registration after about half a second, which must count however few the waiters are. */
     must(co_sleep(kind->descriptors && round ? CO_MS(600) : CO_MS(1)), "co_sleep");
-    times[1] = cpu_now();
+    times[0] = cpu_now() - began;
     if (co_semaphore_tryacquire(&passed, 1) == 0)
         die("a wait ended before its release");
+    began = empty_caches();
     co_waitgroup_add(&arrived, waiter_count);
     for_each_object(release);
     wait_for(&arrived);
-    times[2] = cpu_now();
+    times[1] = cpu_now() - began;
 
     /* Scopes end in the reverse order. */
     for (int i = object_count; kind->discard && i--;)
         kind->discard(&objects[i]);
     for (int i = 0; round && i < 2; i++)
-        if (times[i + 1] - times[i] < best[i])
-            best[i] = times[i + 1] - times[i];
+        if (times[i] < best[i])
+            best[i] = times[i];
 }
 
 static void *run(void *unused)

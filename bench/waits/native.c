@@ -202,7 +202,7 @@ static void await_tick(struct object *object)
 
 static void tick(struct object *object)
 {
-    must(co_timer_reset(object->timer, co_after(CO_US(2))), "co_timer_reset");
+    must(co_timer_reset(object->timer, co_after(0)), "co_timer_reset");
 }
 
 static void free_timer(struct object *object)
