@@ -1,7 +1,6 @@
 /* Starting and stopping, and the child's side of fork.
  *
- *   STOPPED -> RUNNING -> STOPPING (no spawns; all tasks cancelled) -> EXITING (no tasks) ->
- * STOPPED
+ *   STOPPED -> RUNNING -> STOPPING (no spawns; tasks cancelled) -> EXITING (no tasks) -> STOPPED
  *
  * Every store to the phase is seq_cst, and pairs with external_enter. */
 #include "base/futex.h"
@@ -16,12 +15,9 @@
 #include "offload/inheritance.h"
 #include "offload/pool.h"
 #include "sched/executor.h"
+#include "sched/lifecycle.h"
 #include "sched/local_executor.h"
-#include "sched/monitor.h"
 #include "sched/observer.h"
-#include "sched/priority.h"
-#include "sched/run_queue.h"
-#include "sched/staffing.h"
 #include "sched/task_identity.h"
 #include "sched/thread_wait.h"
 #include "settings.h"
@@ -123,7 +119,7 @@ int co_start(const co_config *config)
 
 static void cancel_record(co_task *task, void *forced)
 {
-    if (task_may_be_local(task))
+    if (cogo_task_may_be_local(task))
         return;
     if (*(bool *)forced)
         cogo_wait_force_cancel(task);
@@ -138,32 +134,11 @@ static void cancel_all(bool forced)
     cogo_executors_go_on(false);
 }
 
-static void wait_out_queue_locks(void)
-{
-    cogo_fence_all_threads();
-    FOR_EACH_WORKER (worker)
-        cogo_wait_for_owner(&worker->executor.queue_lock);
-}
-
 static void begin_stopping(void)
 {
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
     external_wait_out();
-    wait_out_queue_locks();
-}
-
-/* The ends are counted first. Tasks may still be spawning, and the counts then agree only if there
- * was a moment at which none was left. */
-static bool all_tasks_have_ended(void)
-{
-    uint64_t ended = 0;
-    /* Acquire: pairs with the release that counts a task as finished. */
-    FOR_EACH_WORKER (worker)
-        ended += atomic_load_explicit(&worker->executor.finishes, memory_order_acquire);
-    uint64_t spawned = load_relaxed(&cogo_external.caches.spawns);
-    FOR_EACH_WORKER (worker)
-        spawned += load_relaxed(&worker->executor.caches.spawns);
-    return ended == spawned;
+    cogo_wait_out_queue_locks();
 }
 
 /* Under the lock, which it drops to wait. Another caller may complete the stop meanwhile. */
@@ -174,7 +149,7 @@ static int finish_stopping(int64_t deadline)
     for (bool in_time = true; stops == completed_stops;) {
         /* Acquire: pairs with the increment of a worker that has run dry. */
         uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
-        if (all_tasks_have_ended()) {
+        if (cogo_all_tasks_have_ended()) {
             tear_down();
             completed_stops++;
             count_up(progress, 1);
@@ -237,10 +212,10 @@ int co_drain(co_deadline deadline)
         bool running = phase_has_workers(phase());
         /* A worker that runs dry now sees the count, or else we see what it has finished. */
         if (running && !fenced)
-            wait_out_queue_locks();
+            cogo_wait_out_queue_locks();
         /* Acquire: pairs with the increment of a worker that has run dry. */
         uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
-        drained = !running || all_tasks_have_ended();
+        drained = !running || cogo_all_tasks_have_ended();
         thread_unlock(&transitions);
         if (drained || deadline_has_passed(until))
             break;
@@ -271,24 +246,12 @@ static void after_fork_in_child(void)
     struct executor *own = current_executor();
     cogo_inherit_in_child_of_fork();
     cogo_abandon_freed_memory(true);
-    cogo_identities_forget(own ? own->identities.home.thread_pointer : NULL);
+    cogo_identities_forget(own ? executor_home_identity(own)->thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_own_signals_forget();
     cogo_poll_threads_forget();
     cogo_descriptors_forget();
-    FOR_EACH_WORKER (worker)
-        cogo_reactor_forget(worker->executor.reactor);
-    cogo_executors_forget(cogo_reactor_forget);
-    cogo_monitor_free();
-    cogo_thread_executor = NULL;
-    cogo_fork_epoch++;
-    cogo_scheduler = (struct scheduler){0};
-    cogo_external = (struct external_threads){0};
-    cogo_idle = (struct idle_workers){0};
-    store_relaxed(&cogo_shared_region.size, 0);
-    cogo_ranked = (struct ranked_tasks){0};
-    cogo_global_forget();
-    cogo_records_forget();
+    cogo_scheduler_forget(cogo_reactor_forget);
     cogo_stacks_forget();
     cogo_pool_forget();
     cogo_inspect_forget();

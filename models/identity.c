@@ -3,10 +3,9 @@
  * workers ever use one identity, a task that holds one is resumed on it, and no other task runs on
  * it.
  *
- * The switch and the run queue are stand-ins, as in wait.c. So is the thread pointer. */
-#include "explorer.h"
+ * The switch and the run queue are stand-ins, as two_workers.h says. So is the thread pointer. */
+#include "two_workers.h"
 
-#include "arch/jump.h"
 #include "identity/slab.h"
 #include "sched/run_queue.h"
 #include "sched/switch.h"
@@ -24,13 +23,9 @@ static int made;
 /* Atomic, so that each change of a thread pointer is a step of its own. */
 static _Atomic(const char *) in_use[2];
 
-static struct worker workers[2];
-static struct exception_state no_exceptions;
-static int error_number;
-static co_task task, successor;
+static co_task successor;
 static const char *held; /* by `task` */
 static co_chan *chan;
-static _Atomic int resumed; /* on which worker, from 1 */
 static int waits_ended, sent;
 
 char *thread_pointer_get(void)
@@ -76,20 +71,13 @@ __attribute__((constructor(101))) static void answer_constructors(void)
 static void set_up(void)
 {
     model_kernel = NULL;
-    cogo_scheduler.workers = workers;
+    set_up_workers();
     cogo_task_identities_start(true);
     for (int i = 0; i < 2; i++) {
         struct executor *executor = &workers[i].executor;
-        executor->index = i;
-        executor->errno_location = &error_number;
-        executor->exceptions = &no_exceptions;
-        executor->switches.left = executor->calls.left = 100;
         cogo_executor_identities_open(executor);
         in_use[i] = executor->identities.home.thread_pointer = (char *)&blocks[IDENTITIES + i];
     }
-    task = (co_task){
-        .executor = &workers->executor, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
-    workers[0].executor.current = &task;
     chan = co_chan_new(sizeof(int), 0);
 }
 
@@ -124,31 +112,6 @@ int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_s
     atomic_store_explicit(on_stack, false, memory_order_release);
     model_become(&workers[model_take(&resumed) - 1].executor);
     return 0;
-}
-
-int cogo_context_start(context *save, void *top, void *arg, void *(*entry)(void *),
-                       struct context_exit (*finish)(void *))
-{
-    (void)save, (void)top, (void)arg, (void)entry, (void)finish;
-    model_fail("the task is started again");
-}
-
-int cogo_jump(context *save, context to, int value)
-{
-    (void)save, (void)to, (void)value;
-    model_give_up("a sanitizer's switch has no stand-in");
-}
-
-void cogo_global_push(co_task *woken)
-{
-    /* Stands for the release of the queue's lock and the acquire of whoever takes the task. */
-    static _Atomic int pushes;
-    atomic_fetch_add_explicit(&pushes, 1, memory_order_acq_rel);
-    struct executor *other =
-        &workers[load_relaxed(&woken->executor) == &workers->executor].executor;
-    model_become(other);
-    cogo_switch_from_scheduler(other, woken);
-    model_become(NULL);
 }
 
 static void wait_in_a_hook(void)

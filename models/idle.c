@@ -21,9 +21,11 @@ struct reactor {
     bool held;
 };
 
+#include "worker_loop.h"
+
 /* The last is in a task from the start. */
 static struct worker workers[WORKERS + 1];
-static struct reactor reactors[WORKERS];
+static struct reactor reactors[WORKERS + 1];
 static co_task tasks[2];
 
 void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
@@ -56,16 +58,6 @@ bool cogo_standby_take_over(struct worker *worker, struct poll_set *watched)
     return false;
 }
 
-static void dispatch(const struct poll_batch *batch)
-{
-    (void)batch;
-}
-
-void cogo_poller_interrupt(struct reactor *reactor)
-{
-    atomic_exchange_explicit(&reactor->doorbell, 1, memory_order_release);
-}
-
 struct theft cogo_steal(struct worker *thief)
 {
     (void)thief;
@@ -82,23 +74,8 @@ void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 
 static void set_up(void)
 {
-    static const struct event_handler events = {.dispatch = dispatch};
-    cogo_scheduler.events = &events;
-    cogo_scheduler.workers = workers;
-    cogo_scheduler.worker_count = cogo_scheduler.regular = cogo_scheduler.staffed =
-        ARRAY_LENGTH(workers);
-    cogo_scheduler.phase = PHASE_RUNNING;
-    for (int i = 0; i < WORKERS; i++) {
-        workers[i].executor.reactor = &reactors[i];
-        workers[i].executor.timers.earliest = NEVER;
-    }
+    set_up_runtime(workers, reactors, ARRAY_LENGTH(workers));
     cogo_deque_init(&workers[BUSY].deque, 2);
-}
-
-static void work(struct worker *worker)
-{
-    model_become(&worker->executor);
-    cogo_scheduler_run(worker);
 }
 
 static void first(void)

@@ -105,6 +105,7 @@ static co_task *begin_task(void)
     tasks[index].executor = &workers[index].executor;
     workers[index].executor.current = &tasks[index];
     workers[index].executor.index = index;
+    workers[index].executor.kind = &cogo_worker_kind;
     workers[index].executor.calls.left = 100;
     model_become(&workers[index].executor);
     return &tasks[index];

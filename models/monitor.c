@@ -5,6 +5,7 @@
  * them it ends. Starting a thread, and what the kernel says of one, are stand-ins. */
 #include "explorer.h"
 
+#include "sched/lifecycle.h"
 #include "sched/monitor.h"
 #include "sched/run_queue.h"
 #include "sched/steal.h"
@@ -14,6 +15,8 @@
 struct reactor {
     _Atomic int doorbell;
 };
+
+#include "worker_loop.h"
 
 static struct worker workers[2];
 static struct reactor reactors[3];
@@ -47,11 +50,6 @@ bool cogo_poller_has_alarm(struct reactor *reactor)
 bool cogo_poller_is_used(struct reactor *reactor)
 {
     return !reactor;
-}
-
-void cogo_poller_interrupt(struct reactor *reactor)
-{
-    atomic_exchange_explicit(&reactor->doorbell, 1, memory_order_release);
 }
 
 void cogo_poller_wait(struct reactor *reactor, int64_t deadline, struct poll_batch *batch)
@@ -120,25 +118,12 @@ void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
     model_give_up("the spare has found a task");
 }
 
-static void dispatch(const struct poll_batch *batch)
-{
-    (void)batch;
-}
-
 static void set_up(void)
 {
-    static const struct event_handler events = {.dispatch = dispatch};
-    cogo_scheduler.events = &events;
-    cogo_scheduler.workers = workers;
-    cogo_scheduler.worker_count = cogo_scheduler.places = 2;
+    set_up_runtime(workers, reactors, 2);
+    cogo_scheduler.places = 2;
     cogo_scheduler.staffed = cogo_scheduler.regular = cogo_scheduler.most_spares = 1;
-    cogo_scheduler.phase = PHASE_RUNNING;
-    for (int i = 0; i < 2; i++) {
-        workers[i].executor.index = i;
-        workers[i].executor.reactor = &reactors[i];
-        workers[i].executor.timers.earliest = NEVER;
-        workers[i].resting = true;
-    }
+    workers[0].resting = workers[1].resting = true;
     workers[0].role = ROLE_HIRED;
     cogo_monitor_start();
 }
@@ -211,8 +196,7 @@ static void set_up_dismissed(void)
 
 static void spare(void)
 {
-    model_become(&workers[1].executor);
-    cogo_scheduler_run(&workers[1]);
+    work(&workers[1]);
     spare_has_thread = false;
     atomic_store_explicit(&workers[1].role, ROLE_ABSENT, memory_order_release);
 }

@@ -18,6 +18,8 @@ struct reactor {
     bool asleep, looks_soon, in_task;
 };
 
+#include "worker_loop.h"
+
 static struct worker workers[WORKERS];
 static struct reactor reactors[WORKERS];
 static co_task long_task, short_task;
@@ -51,11 +53,6 @@ void cogo_poller_steal(struct reactor *reactor, struct poll_batch *batch)
     batch->interrupted = atomic_exchange(&reactor->doorbell, 0);
 }
 
-void cogo_poller_interrupt(struct reactor *reactor)
-{
-    atomic_exchange_explicit(&reactor->doorbell, 1, memory_order_release);
-}
-
 void cogo_poller_set_alarm(struct reactor *reactor, int64_t delay)
 {
     atomic_exchange_explicit(&reactor->alarm, delay != 0, memory_order_relaxed);
@@ -69,11 +66,6 @@ bool cogo_poller_has_alarm(struct reactor *reactor)
 bool cogo_poller_is_used(struct reactor *reactor)
 {
     return reactor == reactors;
-}
-
-static void dispatch(const struct poll_batch *batch)
-{
-    (void)batch;
 }
 
 /* The idle check covers these. */
@@ -100,24 +92,11 @@ void cogo_switch_from_scheduler(struct executor *executor, co_task *task)
 /* No worker has a thread, or counts as awake, until a scenario gives it one. */
 static void set_up(void)
 {
-    static const struct event_handler events = {.dispatch = dispatch};
-    cogo_scheduler.events = &events;
-    cogo_scheduler.workers = workers;
-    cogo_scheduler.worker_count = cogo_scheduler.staffed = cogo_scheduler.regular = WORKERS;
-    cogo_scheduler.phase = PHASE_RUNNING;
+    set_up_runtime(workers, reactors, WORKERS);
     for (int i = 0; i < WORKERS; i++) {
-        workers[i].executor.index = i;
-        workers[i].executor.reactor = &reactors[i];
-        workers[i].executor.timers.earliest = NEVER;
         workers[i].resting = true;
         workers[i].executor.now = clock_now();
     }
-}
-
-static void work(struct worker *worker)
-{
-    model_become(&worker->executor);
-    cogo_scheduler_run(worker);
 }
 
 static void first(void)

@@ -2,11 +2,9 @@
  * wait. Exactly one does, the task is resumed only once it is off its stack, and nothing that is
  * left of one wait ends the next.
  *
- * The switch is a stand-in, and so is the run queue: a waker resumes the task on the other worker
- * itself. The task's thread plays the task wherever it runs. */
-#include "explorer.h"
+ * The switch is a stand-in, and so is the run queue: see two_workers.h. */
+#include "two_workers.h"
 
-#include "arch/jump.h"
 #include "base/memory.h"
 #include "sched/executor.h"
 #include "sched/run_queue.h"
@@ -19,13 +17,8 @@
 
 enum { ITEM = 7, PENDING = 1 };
 
-static struct worker workers[2];
-static struct exception_state no_exceptions;
-static int error_number;
-static co_task task;
 static co_chan *chan, *silent;
 
-static _Atomic int resumed; /* on which worker, from 1 */
 static _Atomic int has_parked;
 static int resumed_with;
 static bool is_off_stack;
@@ -33,13 +26,9 @@ static int result = PENDING, sent;
 
 static void set_up(void)
 {
-    cogo_scheduler.workers = workers;
+    set_up_workers();
     for (int i = 0; i < 2; i++) {
         struct executor *executor = &workers[i].executor;
-        executor->index = i;
-        executor->errno_location = &error_number;
-        executor->exceptions = &no_exceptions;
-        executor->switches.left = executor->calls.left = 100;
         /* Room for one timer: the heap's own first size would swell every state. */
         executor->timers.slots = cogo_alloc(sizeof *executor->timers.slots);
         executor->timers.places = cogo_alloc(sizeof *executor->timers.places);
@@ -47,9 +36,6 @@ static void set_up(void)
         executor->timers.capacity = 1;
         executor->timers.earliest = NEVER;
     }
-    task = (co_task){
-        .executor = &workers->executor, .state = TASK_RUNNING, .on_stack = true, .limit = NEVER};
-    workers[0].executor.current = &task;
     chan = co_chan_new(sizeof(int), 0);
     silent = co_chan_new(sizeof(int), 0);
 }
@@ -69,31 +55,6 @@ int cogo_context_switch(context *save, context to, int value, _Atomic bool *on_s
     atomic_store_explicit(&has_parked, 1, memory_order_release);
     model_become(&workers[model_take(&resumed) - 1].executor);
     return resumed_with;
-}
-
-int cogo_context_start(context *save, void *top, void *arg, void *(*entry)(void *),
-                       struct context_exit (*finish)(void *))
-{
-    (void)save, (void)top, (void)arg, (void)entry, (void)finish;
-    model_fail("the task is started again");
-}
-
-int cogo_jump(context *save, context to, int value)
-{
-    (void)save, (void)to, (void)value;
-    model_give_up("a sanitizer's switch has no stand-in");
-}
-
-void cogo_global_push(co_task *woken)
-{
-    /* Stands for the release of the queue's lock and the acquire of whoever takes the task. */
-    static _Atomic int pushes;
-    atomic_fetch_add_explicit(&pushes, 1, memory_order_acq_rel);
-    struct executor *other =
-        &workers[load_relaxed(&woken->executor) == &workers->executor].executor;
-    model_become(other);
-    cogo_switch_from_scheduler(other, woken);
-    model_become(NULL);
 }
 
 static void receive_until(int64_t deadline)

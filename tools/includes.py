@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 # A folder may include its own headers and those of the earlier lines. The files at the top of lib/
-# wire the folders together, and may include anything.
+# wire the folders together, and may include anything that is not private.
 LAYERS = [
     ["arch"],
     ["base"],
@@ -26,13 +26,63 @@ LAYER_OF = {folder: number for number, folders in enumerate(LAYERS) for folder i
 
 PRIVATE = "sched/worker.h"
 COMMENT_OR_STRING = re.compile(r'/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-WRITE = (r"(?:store_relaxed|count_up|budget_tick|atomic_store\w*)\(&[\w>.()-]*?{0}"
-         r"|{0}\s*(?:[-+|&]?=[^=]|\+\+|--)")
-WRITES = [
-    (re.compile(WRITE.format(r"executor(?:\(\))?->[\w.]+")), "writes to an executor"),
-    (re.compile(WRITE.format(r"\b(?:task|self)->(?:state|pins|rank|priority|executor)\b")),
-     "writes to a task's scheduling state"),
-]
+# A wait lends these parts of a task to its object, and the lock is for anyone.
+LENT = {"waiter", "value", "lock"}
+# Members of these names point to other types too.
+LINKS = {"first", "last", "next", "waiter"}
+LOAD = re.compile(r"(?:load_relaxed|atomic_load\w*)\($")
+CHANGE = re.compile(r"(?:\.\w+|\[[^]]*\])*\s*(?:(?:[-+*/%|&^]|<<|>>)?=(?!=)|\+\+|--)")
+
+
+@cache
+def code_of(path: Path) -> str:
+    return COMMENT_OR_STRING.sub("", path.read_text())
+
+
+@cache
+def declared_as(kind: str, ending: str) -> str:
+    """A pattern for the names that lib/ declares as pointers to that type, before `ending`."""
+    declaration = re.compile(rf"\b{kind} \*\)? ?(\w+){re.escape(ending)}")
+    names = {name for path in Path("lib").rglob("*.[ch]")
+             for name in declaration.findall(code_of(path))}
+    return "|".join(sorted(names - LINKS))
+
+
+def accesses(code: str, kind: str) -> list[re.Match[str]]:
+    """Each `x->field` in which x is a variable, a member or a call that gives that type."""
+    variables = "|".join(re.findall(rf"\b{kind} \*(\w+)", code)) or "(?!)"
+    member = rf"(?:\w+(?:->|\.))+(?:{declared_as(kind, ';')})"
+    call = rf"(?:{declared_as(kind, '(')})\([^()]*\)"
+    access = rf"(?<![\w>.])(?:{variables}|{member}|{call}|load_relaxed\(&{member}\))->(\w+)"
+    return [found for found in re.finditer(access, code) if found[1] in fields_of(kind)]
+
+
+@cache
+def fields_of(kind: str) -> frozenset[str]:
+    tag = kind.removeprefix("struct ")
+    text = code_of(Path("lib/sched", f"{tag.removeprefix('co_')}.h"))
+    body = text.partition(f"struct {tag} {{")[2].partition("\n};")[0]
+    return frozenset(re.findall(r"(\w+)(?: : \d+)?[,;]", body))
+
+
+def is_write(code: str, access: re.Match[str]) -> bool:
+    """Taking a field's address counts, unless it is for a load."""
+    before = code[max(access.start() - 40, 0):access.start()]
+    if code.startswith("->", access.end()):
+        return False
+    if before.endswith("&"):
+        return not LOAD.search(before[:-1])
+    return before.endswith(("++", "--")) or bool(CHANGE.match(code, access.end()))
+
+
+def trespasses(code: str) -> list[str]:
+    faults = [f"it touches an executor: {found[0]}"
+              for found in accesses(code, "struct executor")]
+    faults += [f"it touches an executor: {found}"
+               for found in re.findall(r"\w+(?:->|\.)executor\.\w+", code)]
+    faults += [f"it writes to a task: {found[0]}" for found in accesses(code, "co_task")
+               if found[1] not in LENT and is_write(code, found)]
+    return [f"{fault}; use or add an operation in sched/operations.h" for fault in faults]
 
 
 @cache
@@ -47,24 +97,18 @@ def leads_to_private(name: str) -> bool:
 
 
 def faults_of(name: str) -> list[str]:
-    folder, _, rest = name.partition("/")
-    if not rest:
-        return []
-    if folder not in LAYER_OF:
+    folder = name.partition("/")[0] if "/" in name else ""
+    if folder and folder not in LAYER_OF:
         return [f"its folder has no place in {Path(__file__).name}"]
-    layer = LAYER_OF[PLACED_APART.get(name, folder)]
     faults = []
     for header in includes_of(name):
         other = header.partition("/")[0]
-        if other != folder and LAYER_OF.get(other, len(LAYERS)) >= layer:
+        if (folder and other != folder
+                and LAYER_OF.get(other, len(LAYERS)) >= LAYER_OF[PLACED_APART.get(name, folder)]):
             faults.append(f"{header} is not in a lower layer")
         elif folder != "sched" and other == "sched" and leads_to_private(header):
             faults.append(f"{header} is private to lib/sched; see sched/operations.h")
-    if folder != "sched":
-        code = COMMENT_OR_STRING.sub("", Path("lib", name).read_text())
-        faults += [f"it {what}; name an operation in lib/sched: {found[0].strip()}"
-                   for pattern, what in WRITES for found in pattern.finditer(code)]
-    return faults
+    return faults if folder == "sched" else faults + trespasses(code_of(Path("lib", name)))
 
 
 def main(paths: list[str]) -> int:

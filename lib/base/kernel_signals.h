@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/compiler.h"
+#include "base/futex.h"
 #include "base/sys.h"
 
 #include <time.h>
@@ -43,6 +44,21 @@ ALWAYS_INLINE uint64_t kernel_mask(int how, uint64_t set)
     uint64_t old = 0;
     sys(SYS_rt_sigprocmask, how, &set, &old, sizeof set);
     return old;
+}
+
+/* For a lock that handlers take too, and that is therefore held only with all signals blocked.
+ * Returns the thread's mask, which the unlock puts back. */
+static inline uint64_t masked_lock(struct thread_lock *lock)
+{
+    uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
+    thread_lock(lock);
+    return mask;
+}
+
+static inline void masked_unlock(struct thread_lock *lock, uint64_t mask)
+{
+    thread_unlock(lock);
+    kernel_mask(SIG_SETMASK, mask);
 }
 
 /* The blocked signals that are pending for the calling thread or for the process. */

@@ -14,7 +14,7 @@
 #include <netinet/in.h>
 #include <sys/stat.h>
 
-_Atomic bool cogo_low_water_is_used, cogo_default_timeouts_are_off;
+_Atomic bool cogo_low_water_is_used;
 
 /* A timeout is how long a call may wait, in nanoseconds, or one of these. */
 enum { TIMEOUT_UNKNOWN = 0, NON_BLOCKING = -1 };
@@ -39,7 +39,7 @@ void cogo_timeout_changed(int fd, enum direction direction, bool is_negative)
     }
     struct descriptor *entry = tracked_entry(fd);
     if (entry)
-        store_relaxed(&entry->has_default_timeout[direction], false);
+        cogo_drop_default_timeout(entry, direction);
     cogo_mode_changed(fd, false);
 }
 
@@ -178,7 +178,7 @@ ALWAYS_INLINE int open_call(struct libc_call *call, int fd, enum direction direc
         return -ECONNRESET;
     if (direction == WRITING)
         store_relaxed(&entry->written, true);
-    else if (unlikely(load_relaxed(&entry->adopted)))
+    else if (is_libco_socket(entry))
         return give_way_if_due(call);
     return 0;
 }
@@ -275,18 +275,6 @@ long cogo_attempt_plainly(struct io_call *call, void *plain_attempt)
     const struct plain_attempt *attempt = plain_attempt;
     const long *given = attempt->arguments;
     return sys(attempt->number, io_fd(call), given[0], given[1], given[2], given[3], given[4]);
-}
-
-int cogo_socket_adopt(int fd)
-{
-    struct descriptor *entry;
-    if (cogo_descriptor_get(fd, &entry))
-        return fd;
-    bool is_on = !load_relaxed(&cogo_default_timeouts_are_off);
-    store_relaxed(&entry->adopted, true);
-    store_relaxed(&entry->has_default_timeout[READING], is_on);
-    store_relaxed(&entry->has_default_timeout[WRITING], is_on);
-    return fd;
 }
 
 void cogo_mode_changed(int fd, bool duplicated)

@@ -6,6 +6,7 @@
 
 #include "hooks/breaking.h"
 #include "hooks/interruption.h"
+#include "hooks/libco_sockets.h"
 #include "io/retry.h"
 
 #include <sys/socket.h>
@@ -78,14 +79,9 @@ long cogo_inherit_timeouts(int listener, long accepted);
 /* Whether it is a character device or a pipe. An eventfd, a timerfd and the like are neither. */
 bool cogo_is_device_or_pipe(int fd);
 
-/* Gives a socket that a libco coroutine has made its default timeouts. Returns `fd`. */
-int cogo_socket_adopt(int fd);
-extern HIDDEN _Atomic bool cogo_default_timeouts_are_off;
-
 static inline bool call_has_default_timeout(const struct libc_call *call)
 {
-    return load_relaxed(&call->io.watch.entry->has_default_timeout[io_direction(&call->io)]) &&
-           !call->connects;
+    return has_default_timeout(call->io.watch.entry, io_direction(&call->io)) && !call->connects;
 }
 
 /* A system call that takes the descriptor and then these arguments, and does not block. */

@@ -251,7 +251,8 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *old)
     bool had_one = own->alternate_stack.ss_size;
     stack_t given = stack ? *stack : (stack_t){0};
     bool disables = given.ss_flags == SS_DISABLE;
-    stack_t workers = {.ss_sp = current_executor()->signal_stack, .ss_size = SIGNAL_STACK_SIZE};
+    stack_t workers = {.ss_sp = executor_signal_stack(current_executor()),
+                       .ss_size = SIGNAL_STACK_SIZE};
     if (REAL(sigaltstack)(!stack ? NULL : disables ? &workers : &given, old))
         return -1;
     if (stack)

@@ -19,7 +19,7 @@ co_task *cogo_hooked_task(const void *caller)
     if (!self || self->hooks_off || cogo_hook_thread.exiting || !hook_may_enter_runtime() ||
         cogo_allocation_depth || cogo_is_allocator_code(caller))
         return NULL;
-    self->uses_hooks = true;
+    task_note_hooked_call(self);
     return self;
 }
 

@@ -47,7 +47,7 @@ static NORETURN void hand_over(co_task *task, struct __jmp_buf_tag *target, void
     if (!(atomic_load(&hooks_of(task)->diversions) & DIVERT_JUMP)) {
         leave_with(task, target, value);
         /* Seq_cst, all: see wait_begin. */
-        atomic_fetch_or(&task->cancelled, CANCELLED_BY_JUMP);
+        task_mark_cancelled(task, CANCELLED_BY_JUMP);
         task_divert(task, DIVERT_JUMP);
         uint8_t state = atomic_load(&task->state);
         uint8_t reason = load_relaxed(&task->reason);
@@ -69,7 +69,7 @@ void cogo_make_pending_jump(co_task *self)
     void *value = jump->value;
     jump->task_id = UINT64_MAX;
     atomic_store(&jump->task, NULL);
-    atomic_fetch_and(&self->cancelled, (uint8_t)~CANCELLED_BY_JUMP);
+    task_unmark_cancelled(self, CANCELLED_BY_JUMP);
     task_undivert(self, DIVERT_JUMP);
     if (target)
         siglongjmp(target, (int)(intptr_t)value);
@@ -88,7 +88,7 @@ static bool has_begun(const co_task *task)
 {
     uint8_t state = load_relaxed(&task->state);
     return state != TASK_FREE && state != TASK_NEW && state != TASK_DONE &&
-           !task_may_be_local(task);
+           !cogo_task_may_be_local(task);
 }
 
 static void count_match(struct search *search, co_task *task)

@@ -15,6 +15,7 @@ hook_sources += files(
   'files.c',
   'hook.c',
   'interruption.c',
+  'libco_sockets.c',
   'messages.c',
   'modes.c',
   'names.c',

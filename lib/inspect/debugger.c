@@ -40,8 +40,8 @@ DEBUGGER_FACTS cogo_debugger_facts[] = {
     FIELD_FACT(co_task, state),
     FIELD_FACT(co_task, executor),
 
-    FIELD_FACT(executor, local),
     FIELD_FACT(executor, identities.in_use),
+    FIELD_FACT(executor, index),
     FIELD_FACT(executor, shared_occupant),
     FIELD_FACT(executor, thread_id),
 

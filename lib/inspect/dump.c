@@ -63,7 +63,7 @@ static void take_look(const co_task *record, struct look *look)
         look->worker >= 0 && state == TASK_RUNNING ? cogo_worker_view(look->worker).turn : 0;
     if (look->worker >= 0 && look->task.kind == TASK_SHARED) {
         const co_task *occupant;
-        GLANCE(&occupant, &cogo_worker_executor(look->worker)->shared_occupant);
+        GLANCE(&occupant, cogo_worker_shared_occupant(look->worker));
         look->copied_out = occupant != record;
     } else if (look->task.kind == TASK_SHARED && look->task.saved) {
         /* A local executor's: see cogo_executor_run. */
@@ -182,7 +182,7 @@ static void add_task(co_task *record, void *arg)
         .id = look.task.id, .worker = look.worker, .stuck = holds_up_worker(&look)};
     if (sighting.stuck) {
         int64_t last_seen;
-        GLANCE(&last_seen, &cogo_worker_executor(look.worker)->now);
+        GLANCE(&last_seen, cogo_worker_recent_time(look.worker));
         sighting.age = age_of(dump, to_stamp(last_seen));
     }
     char name[LONGEST_NAME + 1];

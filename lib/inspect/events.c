@@ -78,10 +78,10 @@ static void resuming(struct executor *executor, co_task *task)
     if (is_on(LISTENER_TRACE))
         cogo_trace_add(load_relaxed(&task->state) == TASK_NEW ? TRACE_START : TRACE_RESUME, task,
                        reason_of(task));
-    store_relaxed(&task->since, 0);
+    task_forget_wait(task);
     call_back(ON_RESUME, task, CO_WAIT_NONE);
     if (is_on(LISTENER_CPU_TIME))
-        cogo_cpu_time_begin_turn(task, load_relaxed(&executor->thread_id));
+        cogo_cpu_time_begin_turn(task, executor_thread_id(executor));
 }
 
 static void suspending(struct executor *executor, co_task *task)

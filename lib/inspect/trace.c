@@ -11,7 +11,6 @@
 #include "inspect/report.h"
 #include "inspect/watcher.h"
 #include "offload/offload.h"
-#include "sched/executor.h"
 #include "sched/operations.h"
 
 #include <cogo/trace.h>
@@ -52,7 +51,7 @@ static struct trace_event *reserve(void)
         return NULL;
     struct trace_event *event = &trace.events[trace.capacity - ticket];
     struct executor *executor = current_executor();
-    event->track = (uint16_t)(executor ? executor->index + 1 : 0);
+    event->track = (uint16_t)(executor ? executor_index(executor) + 1 : 0);
     event->time = cogo_clock_real();
     return event;
 }

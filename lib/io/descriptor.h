@@ -51,8 +51,6 @@ struct descriptor {
     bool has_one_number; /* a TCP socket that was seen being made, and has not been duplicated */
     uint32_t mode_changes;
     _Atomic int64_t timeouts[2]; /* by direction; 0 if unknown; anyone may glance */
-    /* A socket that a libco coroutine made, and by direction whether it has the default timeout. */
-    _Atomic bool adopted, has_default_timeout[2];
     /* For hooks/breaking.c, and forgotten with each generation. */
     _Atomic bool written;          /* a hook has begun to write to it */
     _Atomic uint32_t broken_inode; /* stands for the file that has been broken, or is 0 */

@@ -14,9 +14,6 @@ void cogo_descriptor_forget_file(struct descriptor *entry, struct task_list *cla
     store_relaxed(&entry->lacks_nowait[WRITING], false);
     store_relaxed(&entry->eventful, false);
     store_relaxed(&entry->drained_at, 0);
-    store_relaxed(&entry->adopted, false);
-    store_relaxed(&entry->has_default_timeout[READING], false);
-    store_relaxed(&entry->has_default_timeout[WRITING], false);
     store_relaxed(&entry->written, false);
     store_relaxed(&entry->broken_inode, 0);
     store_relaxed(&entry->consumed_events, 0);

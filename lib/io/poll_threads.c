@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "io/reactor.h"
 #include "offload/inheritance.h"
+#include "sched/operations.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

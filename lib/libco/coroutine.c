@@ -55,7 +55,7 @@ static int make_task(stCoRoutine_t *co)
                        .attr = &attr, .fn = co->routine, .arg = co->arg, .site = co->site});
     if (!co->task)
         return -ENOMEM;
-    co->task->hooks_off = !co->hooked;
+    task_set_hooks(co->task, co->hooked);
     co->attachment.kind = &coroutine_kind;
     cogo_task_attach(co->task, &co->attachment);
     return 0;
@@ -208,10 +208,9 @@ void co_resume(stCoRoutine_t *co)
 
 void co_yield_ct(void)
 {
-    struct executor *executor = current_executor();
-    if (!executor || !executor->local)
+    if (!on_local_executor())
         cogo_fatal(wait_self(), "co_yield outside a coroutine");
-    suspend(running_task(executor));
+    suspend(current_task());
 }
 
 /* clang-format off */
@@ -242,7 +241,7 @@ static void end_task(stCoRoutine_t *co)
         }
         /* An event that came first must not make it read. */
         if (ends_early(co) && !co->resumable)
-            co->task->outcome = -ECANCELED;
+            wait_change_outcome(co->task, -ECANCELED);
         enter(co);
     }
 }

@@ -65,7 +65,7 @@ void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t callback, void *arg)
             cogo_fatal(wait_self(), error == -EPERM ? "co_eventloop in a task"
                                                     : "co_eventloop cannot start the runtime");
         cogo_executor_poll(loop->local, callback ? called + MILLISECOND : NEVER);
-        run_round(loop->local, loop->local->executor.now + MILLISECOND);
+        run_round(loop->local, local_executor_time(loop->local) + MILLISECOND);
         if (!callback)
             continue;
         called = clock_now();

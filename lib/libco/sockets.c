@@ -48,7 +48,7 @@ static long accept_at_once(int fd, struct sockaddr *peer, socklen_t *size)
 int libco_accept(int fd, struct sockaddr *peer, socklen_t *size)
 {
     struct descriptor *entry = tracked_entry(fd);
-    if (entry && load_relaxed(&entry->adopted))
+    if (entry && is_libco_socket(entry))
         return cogo_socket_adopt((int)libc_result(accept_at_once(fd, peer, size)));
     switching_disable();
     int connection = accept(fd, peer, size);

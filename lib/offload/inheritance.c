@@ -24,12 +24,6 @@ int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *ar
     return error;
 }
 
-void cogo_unbind_thread(void)
-{
-    if (cogo_scheduler.config.bind_workers)
-        sys(SYS_sched_setaffinity, 0, sizeof cogo_scheduler.cores, &cogo_scheduler.cores);
-}
-
 void cogo_set_callers_mask(const sigset_t *mask)
 {
     passed_on.is_in_call = mask;
@@ -76,7 +70,7 @@ static bool is_bound(cpu_set_t *cores)
     for (; !CPU_ISSET(core, cores); core++)
         place += CPU_ISSET(core, &cogo_scheduler.cores) != 0;
     return CPU_ISSET(core, &cogo_scheduler.cores) &&
-           place == current_executor()->index % CPU_COUNT(&cogo_scheduler.cores);
+           place == executor_index(current_executor()) % CPU_COUNT(&cogo_scheduler.cores);
 }
 
 void cogo_inheritance_begin(struct inheritance *before)

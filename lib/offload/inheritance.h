@@ -12,9 +12,6 @@
 /* As cogo_thread_start, from a task too. The new thread calls cogo_unbind_thread. */
 int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
 
-/* Lets the calling thread use all of the runtime's cores, if workers are bound. */
-void cogo_unbind_thread(void);
-
 /* On a pool thread: the mask of the caller whose function it is running, or NULL between calls. */
 void cogo_set_callers_mask(const sigset_t *mask);
 

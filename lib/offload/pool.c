@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "offload/inheritance.h"
 #include "offload/turns.h"
+#include "sched/operations.h"
 
 #include <limits.h>
 #include <sys/queue.h>

@@ -25,7 +25,7 @@ static struct threads {
     pid_t process;
     _Atomic int alive; /* with the kernel threads that pthread_create has started */
     _Atomic unsigned made;
-    struct thread_lock lock;
+    struct thread_lock lock; /* taken with signals blocked, as a handler may call tgkill */
     struct thread *first;
 } threads;
 
@@ -39,20 +39,6 @@ void cogo_threads_begin(void)
     threads = (struct threads){.process = (pid_t)sys(SYS_getpid), .alive = 1};
 }
 
-/* tgkill may be called in a handler. */
-static uint64_t lock_list(void)
-{
-    uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-    thread_lock(&threads.lock);
-    return mask;
-}
-
-static void unlock_list(uint64_t mask)
-{
-    thread_unlock(&threads.lock);
-    kernel_mask(SIG_SETMASK, mask);
-}
-
 struct thread *cogo_thread_with_id(int id)
 {
     struct thread *thread = current_thread();
@@ -60,10 +46,10 @@ struct thread *cogo_thread_with_id(int id)
         return thread;
     if ((id < FIRST_OWNER_ID && id != threads.process) || !cogo_threads_are_tasks())
         return NULL;
-    uint64_t mask = lock_list();
+    uint64_t mask = masked_lock(&threads.lock);
     for (thread = threads.first; thread && thread->id != id;)
         thread = thread->next;
-    unlock_list(mask);
+    masked_unlock(&threads.lock, mask);
     return thread;
 }
 
@@ -101,12 +87,12 @@ static void announce_end(co_task *self, struct attachment *attachment)
 {
     struct thread *thread = container_of(attachment, struct thread, attachment);
     cogo_task_detach(self, attachment);
-    self->nested = NULL;
-    uint64_t mask = lock_list();
+    task_set_nested_stack(self, NULL);
+    uint64_t mask = masked_lock(&threads.lock);
     *(thread->previous ? &thread->previous->next : &threads.first) = thread->next;
     if (thread->next)
         thread->next->previous = thread->previous;
-    unlock_list(mask);
+    masked_unlock(&threads.lock, mask);
     sem_post(&thread->ended);
     mark(thread, THREAD_ENDED);
 }
@@ -154,9 +140,9 @@ static void *thread_main(void *arg)
     struct thread *thread = arg;
     if (!thread->foreign_context)
         run_function(thread);
-    thread->task->nested = &thread->foreign;
+    task_set_nested_stack(thread->task, &thread->foreign);
     cogo_jump(&thread->foreign.resumer, thread->foreign_context, 0);
-    thread->task->nested = NULL;
+    task_set_nested_stack(thread->task, NULL);
     return NULL;
 }
 
@@ -208,12 +194,12 @@ static void equip(co_task *task, void *arg)
     cogo_cleanups_set(task, it->how->cleanups);
     strncpy(task->name, it->how->name, THREAD_NAME_SIZE - 1);
 
-    uint64_t mask = lock_list();
+    uint64_t mask = masked_lock(&threads.lock);
     thread->next = threads.first;
     if (threads.first)
         threads.first->previous = thread;
     threads.first = thread;
-    unlock_list(mask);
+    masked_unlock(&threads.lock, mask);
 
     struct own_signals *signals = it->signals;
     store_relaxed(&signals->mask, blockable(it->how->mask));

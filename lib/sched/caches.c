@@ -132,7 +132,7 @@ void cogo_records_forget(void)
 /* Small blocks. */
 
 /* The classes are the sizes that glibc's malloc rounds to: 8 more than a multiple of 16. */
-enum { STEP = 16, SLACK = 8, LARGEST = (BLOCK_CLASSES - 1) * STEP + SLACK, CACHED = 1024 };
+enum { STEP = 16, SLACK = 8, LARGEST = (BLOCK_CLASSES - 1) * STEP + SLACK };
 
 struct free_block {
     struct free_block *next;
@@ -160,9 +160,9 @@ void *co_block_new(size_t size)
 void co_block_free(void *block, size_t size)
 {
     struct executor *executor = current_executor();
-    /* A sanitizer must see each block's end, and nobody would flush a local executor's cache. */
-    if (unlikely(!executor || executor->local || !block || size > LARGEST) || sanitizer_active() ||
-        unlikely(executor->blocks.lists[class_of(size)].count == CACHED)) {
+    /* A sanitizer must see each block's end. */
+    if (unlikely(!executor || !block || size > LARGEST) || sanitizer_active() ||
+        unlikely(executor->blocks.lists[class_of(size)].count == executor->blocks.capacity)) {
         cogo_free(block);
         return;
     }

@@ -58,7 +58,7 @@ void cogo_records_forget(void);
 /* A worker's cache of small freed blocks. A burst of spawns has more of them in use than malloc's
  * own cache holds, and beyond that malloc costs as much as the spawn. */
 
-enum { BLOCK_CLASSES = 9 };
+enum { BLOCK_CLASSES = 9, BLOCKS_CACHED = 1024 };
 
 /* Belongs to the worker's thread. Valid when zeroed. */
 struct block_cache {
@@ -66,6 +66,7 @@ struct block_cache {
         struct free_block *first;
         uint32_t count;
     } lists[BLOCK_CLASSES];
+    uint32_t capacity; /* of each list; 0 where nobody would flush the cache */
 };
 
 void cogo_block_cache_flush(struct block_cache *cache);

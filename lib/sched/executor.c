@@ -14,17 +14,14 @@ __attribute__((used)) THREAD_LOCAL struct executor *cogo_thread_executor;
 /* Present when the program uses C++. */
 extern struct exception_state *__cxa_get_globals(void) __attribute__((weak)); // NOLINT
 
-int cogo_executor_init(struct executor *executor, int index)
+int cogo_executor_init(struct executor *executor, const struct executor_kind *kind, int index)
 {
     executor->index = index;
-    executor->local = index < 0;
+    executor->kind = kind;
     executor->random = (uint32_t)index * 2654435769U;
     store_relaxed(&executor->timers.earliest, NEVER);
-    if (!executor->local)
-        cogo_asymmetric_lock_init(&executor->queue_lock);
     executor->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);
-    return executor->signal_stack ? cogo_poller_create(&executor->reactor, executor->local)
-                                  : -ENOMEM;
+    return executor->signal_stack ? 0 : -ENOMEM;
 }
 
 void cogo_executor_meet_thread(struct executor *executor, struct exception_state *without_cxx)

@@ -84,6 +84,40 @@ struct signal_keeper {
     void (*grant)(co_task *task, struct own_signals *own);
 };
 
+/* All that a worker and a local executor do differently. The scheduler asks this table, and never
+ * which of the two it has. None of it lies on the usual path of a spawn, a wake-up or a switch.
+ * The executor is the caller's, unless the comment says "for anyone". */
+struct executor_kind {
+    /* Passes on a claimed task that is not to run here. */
+    void (*send)(struct executor *executor, co_task *task);
+    /* Queues a claimed task while `eager_wakes` is above 0, and drops the queue lock. */
+    void (*wake_eagerly)(struct executor *executor, co_task *task);
+    /* Whether to send on an unpinned task that an event has woken, and that last ran elsewhere.
+     * With `keeps_one`, a worker whose queue is empty would rather have the task. */
+    bool (*sends_back)(struct executor *executor, const co_task *task, bool keeps_one);
+    /* These queue a task by its priority, or return false where priorities do not count. The second
+     * is for a pinned task, under the queue lock. */
+    bool (*push_ranked)(struct executor *executor, co_task *task);
+    bool (*push_ranked_pinned)(struct executor *executor, co_task *task);
+    /* Whether the running task may be keeping one of a higher class waiting. */
+    bool (*is_outranked)(struct executor *executor);
+    /* Refills the budget of calls, and says whether the running task has to yield. */
+    bool (*preempts)(struct executor *executor);
+    /* Optional, under a sanitizer: tells it that this turn precedes the next. */
+    void (*order_turns)(struct executor *executor);
+
+    /* For anyone: whether an unpinned task that is sent there can expect to run soon. */
+    bool (*takes_tasks)(struct executor *executor);
+    /* For anyone: whether its thread may end once it has no residents. */
+    bool (*may_retire)(struct executor *executor);
+    /* For anyone: whether it will always run an unpinned task that is sent there. */
+    bool (*is_lasting)(struct executor *executor);
+
+    bool is_monitored;       /* so offers to its tasks can be recalled: see offer.h */
+    bool runs_stackless;     /* it can find a stack for a task that has given its own up */
+    bool keeps_signal_masks; /* it changes the thread's mask as it changes tasks */
+};
+
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
 
 /* Anyone may glance at an atomic field. The comments say who writes. */
@@ -125,8 +159,8 @@ struct executor {
     _Atomic int thread_id;        /* the kernel's; 0 without a thread */
 
     /* Fixed while the thread runs. */
-    int index;                        /* a worker's, or -1 */
-    bool local;                       /* see local_executor.h */
+    int index; /* a worker's, or -1 */
+    const struct executor_kind *kind;
     char *shared_bottom, *shared_end; /* a local one's are those of its running task */
     bool waits_in_place; /* these two are for a local one that is a task's own thread */
     _Atomic(co_task *) sole_task;
@@ -145,7 +179,10 @@ struct executor {
     struct executor_signals signals;
     struct block_cache blocks; /* the owner */
     struct packed_pool copies; /* the owner: see shared_stack.h */
+    size_t most_packed_units;  /* of a copy in that pool; 0 if the pool is not used */
 };
+
+enum { MOST_WORKERS = 4096 };
 
 enum runtime_phase { PHASE_STOPPED, PHASE_RUNNING, PHASE_STOPPING, PHASE_EXITING };
 
@@ -203,6 +240,12 @@ static inline co_task *switchable_task(void)
     return task && load_relaxed(&task->state) == TASK_RUNNING ? task : NULL;
 }
 
+/* Whether the caller can take task records from its executor, and give them back there. */
+static inline bool executor_caches_records(const struct executor *executor)
+{
+    return executor && !executor->caches.records.closed;
+}
+
 /* For the owner under the queue lock, when it is not on that stack. */
 static inline void executor_release_vacated(struct executor *executor)
 {
@@ -238,8 +281,8 @@ static inline void budget_refill(struct budget *budget, int64_t now)
     store_relaxed(&budget->left, budget->interval);
 }
 
-/* Sets a zeroed executor up, without a thread. Returns 0 or a negative errno value. */
-int cogo_executor_init(struct executor *executor, int index);
+/* Sets a zeroed executor up, without a thread or a reactor. Returns 0 or -ENOMEM. */
+int cogo_executor_init(struct executor *executor, const struct executor_kind *kind, int index);
 /* Points the executor at the calling thread's errno and exceptions. */
 void cogo_executor_meet_thread(struct executor *executor, struct exception_state *without_cxx);
 void cogo_executor_free(struct executor *executor);

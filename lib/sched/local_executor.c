@@ -19,6 +19,67 @@ static struct local_executors {
     struct caches caches;
 } locals;
 
+static void send_on(struct executor *executor, co_task *task)
+{
+    (void)executor;
+    cogo_send_from_outside(task);
+}
+
+/* Every wake-up here is eager, so that none reaches run_next, which no local executor looks at. */
+static void wake_eagerly(struct executor *executor, co_task *task)
+{
+    bool own = task->pins;
+    if (own)
+        queue_push(executor, task);
+    owner_unlock(&executor->queue_lock);
+    if (!own)
+        cogo_send_from_outside(task);
+}
+
+static bool keeps_nothing(struct executor *executor, const co_task *task, bool keeps_one)
+{
+    (void)executor, (void)task, (void)keeps_one;
+    return true;
+}
+
+static bool has_no_ranks(struct executor *executor, co_task *task)
+{
+    (void)executor, (void)task;
+    return false;
+}
+
+static bool has_no_time_slice(struct executor *executor)
+{
+    store_relaxed(&executor->calls.left, INT32_MAX);
+    return false;
+}
+
+/* For cogo_executor_run. */
+static void order_turns(struct executor *executor)
+{
+    happens_before(executor);
+}
+
+static bool never(struct executor *executor)
+{
+    (void)executor;
+    return false;
+}
+
+static const struct executor_kind local_kind = {
+    .send = send_on,
+    .wake_eagerly = wake_eagerly,
+    .sends_back = keeps_nothing,
+    .push_ranked = has_no_ranks,
+    .push_ranked_pinned = has_no_ranks,
+    .is_outranked = never,
+    .preempts = has_no_time_slice,
+    .order_turns = order_turns,
+    .takes_tasks = never,
+    .may_retire = never,
+    .is_lasting = never,
+};
+
 static int make_executor(struct local_executor **made)
 {
     struct local_executor *local = cogo_alloc_aligned(sizeof *local);
@@ -27,7 +88,9 @@ static int make_executor(struct local_executor **made)
     struct executor *executor = &local->executor;
     executor->caches.records.closed = true;
     store_relaxed(&executor->eager_wakes, 1);
-    int error = cogo_executor_init(executor, -1);
+    int error = cogo_executor_init(executor, &local_kind, -1);
+    if (!error)
+        error = cogo_poller_create(&executor->reactor, true);
     if (!error)
         error = cogo_poller_open(executor->reactor);
     if (error) {
@@ -269,6 +332,17 @@ void cogo_executors_go_on(bool trimmed)
     if (trimmed)
         locals.caches.records = (struct record_cache){0};
     thread_unlock(&locals.lock);
+}
+
+bool cogo_task_may_be_local(const co_task *task)
+{
+    /* The worker of a task that ended before a restart is gone. */
+    uint8_t state = load_relaxed(&task->state);
+    if (state == TASK_FREE || state == TASK_DONE)
+        return true;
+    /* Acquire: pairs with cogo_own_thread_launch. */
+    struct executor *host = atomic_load_explicit(&task->executor, memory_order_acquire);
+    return host && host->kind == &local_kind && load_relaxed(&host->sole_task) != task;
 }
 
 void cogo_executors_forget(void (*forget_reactor)(struct reactor *reactor))

@@ -57,13 +57,19 @@ void cogo_executor_run(struct local_executor *local, co_task *task, struct local
 /* Queues the tasks whose events and deadlines have come. If none is queued it first sleeps, at most
  * until `deadline`. */
 void cogo_executor_poll(struct local_executor *local, int64_t deadline);
+/* When the last poll ended, or later. */
+static inline int64_t local_executor_time(const struct local_executor *local)
+{
+    return local->executor.now;
+}
+
 /* The oldest queued task, or NULL. */
 co_task *cogo_executor_take(struct local_executor *local);
 /* Takes a READY task out of the queue, waiting for its waker to put it there. */
 void cogo_executor_extract(struct local_executor *local, co_task *task);
 
 /* For a local executor's task, in a call where it expects to wait: goes to the back of the queue.
- * Returns 0, or -ECANCELED if it has been doomed meanwhile. */
+ * Returns 0, or -ECANCELED if it has been told to end meanwhile. */
 int cogo_executor_give_way(co_task *self);
 
 /* For the stopper. Between these no local executor makes a task. `trimmed` says that the free
@@ -72,16 +78,7 @@ void cogo_executors_pause(void);
 void cogo_executors_go_on(bool trimmed);
 
 /* During a pause: false for each of the runtime's tasks that has not ended. */
-static inline bool task_may_be_local(const co_task *task)
-{
-    /* The worker of a task that ended before a restart is gone. */
-    uint8_t state = load_relaxed(&task->state);
-    if (state == TASK_FREE || state == TASK_DONE)
-        return true;
-    /* Acquire: pairs with cogo_own_thread_launch. */
-    struct executor *host = atomic_load_explicit(&task->executor, memory_order_acquire);
-    return host && host->local && load_relaxed(&host->sole_task) != task;
-}
+bool cogo_task_may_be_local(const co_task *task);
 
 /* In a child of fork: abandons the parent's local executors. */
 void cogo_executors_forget(void (*forget_reactor)(struct reactor *reactor));

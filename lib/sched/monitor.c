@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "sched/executor.h"
 #include "sched/idle.h"
+#include "sched/lifecycle.h"
 #include "sched/observer.h"
 #include "sched/offer.h"
 #include "sched/staffing.h"

@@ -5,12 +5,6 @@
 
 extern HIDDEN _Atomic bool cogo_monitor_asleep;
 
-/* Returns 0 or a negative errno value. */
-int cogo_monitor_start(void);
-/* The phase is PHASE_EXITING. Does nothing if there is no monitor. */
-void cogo_monitor_stop(void);
-/* Frees what it used: once the workers have ended, or in a child of fork. */
-void cogo_monitor_free(void);
 void cogo_monitor_rouse(void);
 
 /* A worker stops resting. */

@@ -23,7 +23,7 @@ static struct offers *offers_of(const struct executor *executor)
 void cogo_offer_make(co_task *task, offer_recall *recall)
 {
     /* Only workers get stuck, and only theirs are watched. */
-    if (task->kind == TASK_THREAD || load_relaxed(&task->executor)->local)
+    if (task->kind == TASK_THREAD || !load_relaxed(&task->executor)->kind->is_monitored)
         return;
     struct offers *offers = offers_of(load_relaxed(&task->executor));
     struct cogo_waiter *offer = &task->waiter;

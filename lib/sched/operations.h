@@ -1,5 +1,6 @@
 /* What the other rooms may ask of the scheduler, besides waiting (wait.h) and spawning (spawn.h).
- * They never write to an executor or to a task's scheduling state themselves. */
+ * They never touch an executor's fields. They may read a task's, but write only the parts that a
+ * wait lends to its object: `waiter` and `value`. tools/includes.py checks both rules. */
 #pragma once
 
 #include "sched/task_identity.h"
@@ -21,7 +22,7 @@ static inline bool on_executor(void)
 static inline bool on_local_executor(void)
 {
     struct executor *executor = current_executor();
-    return executor && executor->local;
+    return executor && executor->index < 0;
 }
 
 static inline bool on_own_thread(void)
@@ -50,6 +51,63 @@ static inline void task_unpin(co_task *self)
 static inline bool task_is_pinned(const co_task *task)
 {
     return task->pins != 0;
+}
+
+/* For the task itself, or for its spawner before it is launched. */
+static inline void task_set_hooks(co_task *task, bool enabled)
+{
+    task->hooks_off = !enabled;
+}
+
+/* The calling task has reached a hook that may switch. */
+static inline void task_note_hooked_call(co_task *self)
+{
+    self->uses_hooks = true;
+}
+
+/* For a spawner, before the launch: gives the task a limit from its start. */
+static inline void task_start_with_limit(co_task *task, int64_t limit)
+{
+    task->limit = limit;
+}
+
+/* For a spawner, before the launch: has the task run `wrapper` in place of its function. That can
+ * go on to what the task would have run, by calling task_run_wrapped with the result. */
+struct wrapped_start {
+    void *argument;
+    bool is_wrapper;
+};
+
+static inline struct wrapped_start task_wrap(co_task *task, struct task_wrapper *wrapper)
+{
+    struct wrapped_start inner = {task->value, task->wrapped};
+    task->value = wrapper;
+    task->wrapped = true;
+    return inner;
+}
+
+static inline void *task_run_wrapped(co_task *self, struct wrapped_start inner)
+{
+    struct task_wrapper *wrapper = inner.argument;
+    return inner.is_wrapper ? wrapper->run(wrapper) : self->fn(inner.argument);
+}
+
+/* The calling task is about to move to this stack, or for NULL back to its own. */
+ALWAYS_INLINE void task_set_nested_stack(co_task *self, struct nested_stack *nested)
+{
+    self->nested = nested;
+}
+
+/* Whether some stack of the calling task's borrows its guard: see stack/guard.h. */
+static inline void task_set_borrows_guard(co_task *self, bool borrows)
+{
+    self->borrows_guard = borrows;
+}
+
+/* For an observer, as the task resumes: it is in no wait any more. */
+static inline void task_forget_wait(co_task *task)
+{
+    store_relaxed(&task->since, 0);
 }
 
 /* Between these two calls the hooks are plain libc on this thread, so nothing switches tasks. They
@@ -88,6 +146,11 @@ ALWAYS_INLINE bool call_budget_is_spent(struct executor *executor)
 }
 
 /* The flags that the next mutex on this thread is likely to have. */
+ALWAYS_INLINE uint64_t executor_expected_mutex(const struct executor *executor)
+{
+    return executor->mutex_guess;
+}
+
 static inline void executor_expect_mutex(struct executor *executor, uint64_t flags)
 {
     executor->mutex_guess = flags;
@@ -111,10 +174,43 @@ static inline int executor_thread_id(const struct executor *executor)
     return load_relaxed(&executor->thread_id);
 }
 
-/* The next three are for the executor's own thread. */
+/* A worker's index, or -1. */
+static inline int executor_index(const struct executor *executor)
+{
+    return executor->index;
+}
+
+/* A glance from any thread at a number that changes whenever the executor picks a task, and at the
+ * task that it runs. Acquire, both: keeps the caller's later loads after them. */
+static inline uint64_t executor_observe_turn(struct executor *executor)
+{
+    return atomic_load_explicit(&executor->ticks, memory_order_acquire);
+}
+
+static inline co_task *executor_observe_task(struct executor *executor)
+{
+    return atomic_load_explicit(&executor->current, memory_order_acquire);
+}
+
+/* The next six are for the executor's own thread. */
+ALWAYS_INLINE struct exception_state *executor_exceptions(const struct executor *executor)
+{
+    return executor->exceptions;
+}
+
+static inline struct guard_holder *executor_guards(struct executor *executor)
+{
+    return &executor->guards;
+}
+
 static inline struct identity *executor_identity(const struct executor *executor)
 {
     return executor->identities.in_use;
+}
+
+static inline const struct identity *executor_home_identity(const struct executor *executor)
+{
+    return &executor->identities.home;
 }
 
 /* It has SIGNAL_STACK_SIZE bytes. */
@@ -142,6 +238,9 @@ static inline struct reactor *home_reactor(void)
 struct reactor *cogo_worker_reactor_hold(void);
 void cogo_worker_reactor_release(void);
 
+/* Lets the calling thread use all of the runtime's cores, if workers are bound. */
+void cogo_unbind_thread(void);
+
 /* A bit for each class but the normal one that has ever been asked for. */
 extern HIDDEN _Atomic unsigned cogo_priorities_in_use;
 
@@ -161,6 +260,25 @@ static inline void task_loses_lock(co_task *self)
 {
     if (self->locks_held)
         task_loses_own_lock(self);
+}
+
+/* The same for one of libc's locks, with which the task holds its thread identity. All of its locks
+ * share one hold. The count sticks at its limit, which only a task whose locks are unlocked by
+ * others can reach. */
+static inline void task_gains_thread_lock(co_task *self)
+{
+    if (self->thread_locks < UINT16_MAX && !self->thread_locks++) {
+        task_hold_identity(self);
+        task_gains_lock(self);
+    }
+}
+
+static inline void task_loses_thread_lock(co_task *self)
+{
+    if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks) {
+        task_release_identity(self);
+        task_loses_lock(self);
+    }
 }
 
 void cogo_lock_waiter_count(co_task *self, int change);

@@ -4,6 +4,7 @@
 #include "base/futex.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "sched/operations.h"
 #include "sched/run_queue.h"
 #include "sched/task_identity.h"
 #include "sched/wait.h"
@@ -38,8 +39,7 @@ static void give_order(struct own_thread *own, enum order order)
 static void become_like_the_programs_threads(void)
 {
     cogo_thread_name("cogo-task");
-    if (cogo_scheduler.config.bind_workers)
-        sys(SYS_sched_setaffinity, 0, sizeof cogo_scheduler.cores, &cogo_scheduler.cores);
+    cogo_unbind_thread();
     pthread_sigmask(SIG_SETMASK, &cogo_scheduler.signal_mask, NULL);
 }
 
@@ -121,14 +121,11 @@ int cogo_own_thread_start(struct own_thread **started)
     if (!own)
         return -ENOMEM;
     *own = (struct own_thread){.attachment.kind = &own_thread_kind};
-    struct executor *executor = current_executor();
-    if (executor)
-        executor->no_switch++;
+    switching_disable();
     int error = cogo_executor_reserve(&own->local);
     if (!error && (error = cogo_thread_start(&own->thread, thread_main, own)))
         cogo_executor_close(own->local);
-    if (executor)
-        executor->no_switch--;
+    switching_enable();
     if (error)
         cogo_free(own);
     else
@@ -141,12 +138,9 @@ void cogo_own_thread_abandon(struct own_thread *thread)
     if (!thread)
         return;
     give_order(thread, GIVE_UP);
-    struct executor *executor = current_executor();
-    if (executor)
-        executor->no_switch++;
+    switching_disable();
     join(thread);
-    if (executor)
-        executor->no_switch--;
+    switching_enable();
 }
 
 /* Makes the task the thread's, but for its `worker`. */
@@ -163,7 +157,7 @@ void cogo_own_thread_launch(struct own_thread *thread, co_task *task)
     assign(thread, task);
     task->pins = 1;
     task->fixed = true;
-    /* Release: pairs with task_may_be_local, which is to find `sole_task` set. */
+    /* Release: pairs with cogo_task_may_be_local, which is to find `sole_task` set. */
     atomic_store_explicit(&task->executor, &thread->local->executor, memory_order_release);
     give_order(thread, RUN_TASK);
 }

@@ -119,8 +119,7 @@ ALWAYS_INLINE void do_chores(struct executor *executor, co_task *self)
     }
     if (self->pins && !self->resident)
         resident_add(self);
-    else if (!self->pins && self->resident && !executor->local &&
-             worker_may_retire(worker_of(executor)))
+    else if (!self->pins && self->resident && executor->kind->may_retire(executor))
         cogo_resident_remove(self);
 }
 
@@ -179,9 +178,10 @@ void cogo_stackless_park(co_task *self, int64_t deadline, wait_conclusion *concl
 
 static NOINLINE void yield_with_chores(struct executor *executor, co_task *self)
 {
-    if (task_is_ranked(self) && !executor->local) {
-        cogo_priority_push(worker_of(executor), self);
-    } else if (!self->resident || self->pins || !cogo_place_elsewhere(worker_of(executor), self)) {
+    bool queued =
+        (task_is_ranked(self) && executor->kind->push_ranked(executor, self)) ||
+        (self->resident && !self->pins && cogo_place_elsewhere(worker_of(executor), self));
+    if (!queued) {
         owner_lock(&executor->queue_lock);
         queue_push(executor, self);
         owner_unlock(&executor->queue_lock);
@@ -230,25 +230,12 @@ bool cogo_slice_is_spent(struct executor *executor)
     int64_t lasted = now - executor->slice_began;
     if (lasted < SHORT_SLICE || self->thread_locks)
         return false;
-    return lasted >= TIME_SLICE ||
-           (unlikely(load_relaxed(&cogo_priorities_in_use)) && !executor->local &&
-            cogo_priority_is_outranked(worker_of(executor), self));
+    return lasted >= TIME_SLICE || (unlikely(load_relaxed(&cogo_priorities_in_use)) &&
+                                    executor->kind->is_outranked(executor));
 }
 
 void cogo_budget_spent(struct executor *executor)
 {
-    if (executor->local) {
-        store_relaxed(&executor->calls.left, INT32_MAX);
-        return;
-    }
-    if (cogo_driver) {
-        store_relaxed(&executor->calls.left, 0);
-        if (!running_task(executor)->thread_locks && cogo_driver->preempts())
-            co_gosched();
-        return;
-    }
-    if (!cogo_slice_is_spent(executor))
-        return;
-    store_relaxed(&executor->switches.left, 0);
-    co_gosched();
+    if (executor->kind->preempts(executor))
+        co_gosched();
 }

@@ -47,9 +47,8 @@ void cogo_inbox_drain(struct executor *executor)
     co_task *task = reverse(atomic_exchange_explicit(&executor->inbox, NULL, memory_order_acquire));
     for (co_task *next; task; task = next) {
         next = task->next;
-        if (task->pins && task_is_ranked(task) && !executor->local)
-            cogo_priority_push_pinned(worker_of(executor), task);
-        else
+        if (!task->pins || !task_is_ranked(task) ||
+            !executor->kind->push_ranked_pinned(executor, task))
             queue_push(executor, task);
     }
 }
@@ -64,9 +63,8 @@ static bool is_within(enum rescue_reach reach, const co_task *task)
 struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
                                       enum rescue_reach reach, struct task_list *into)
 {
-    /* The mark may stand on a task that goes now. */
-    if (load_relaxed(&worker->mark.reach) < reach)
-        store_relaxed(&worker->mark.reach, RESCUE_NOTHING);
+    /* Only this mark can stand on a task that goes now. It then steps back to the one before. */
+    struct rescue_mark *nearer = &worker->marks[RESCUE_UNPLACED];
     struct left_behind left = {.last = after};
     int movable = 0;
     for (co_task **link = after ? &after->next : &worker->executor.queue.first, *task;
@@ -80,6 +78,8 @@ struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int
         *link = task->next;
         if (!*link)
             worker->executor.queue.last = left.last;
+        if (task == nearer->last)
+            nearer->last = left.last;
         count_up(&worker->executor.dequeued, 1);
         task_list_push(into, task);
     }
@@ -154,8 +154,7 @@ void cogo_resident_remove(co_task *task)
     struct executor *executor = load_relaxed(&task->executor);
     task->resident = false;
     /* Seq_cst: pairs with the load that a spare makes after it sets `sleeping`. */
-    if (atomic_fetch_sub(&executor->residents, 1) == 1 && !executor->local &&
-        worker_may_retire(worker_of(executor)))
+    if (atomic_fetch_sub(&executor->residents, 1) == 1 && executor->kind->may_retire(executor))
         cogo_executor_kick(executor);
 }
 

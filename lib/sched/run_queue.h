@@ -93,6 +93,11 @@ struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int
 void cogo_inbox_send(struct executor *executor, co_task *task);
 void cogo_inbox_send_all(struct executor *executor, struct task_list tasks);
 
+/* The ways out of a wake-up, for the kinds of executor. The first is for a thread that is no
+ * worker. The second is for a worker under its queue lock, which it drops. */
+void cogo_send_from_outside(co_task *task);
+void cogo_push_and_unlock(struct executor *executor, co_task *task);
+
 void cogo_global_push(co_task *task);
 void cogo_global_push_all(struct task_list tasks);
 /* Moves the worker's share to its queue. For the owner, without the queue lock. */

@@ -107,7 +107,7 @@ void cogo_shared_stack_free_copy(struct executor *executor, co_task *task)
 static bool replace_copy(struct executor *executor, co_task *task, size_t size)
 {
     size_t units = (size + PACKED_UNIT - 1) / PACKED_UNIT;
-    bool packs = units <= PACKED_MOST_UNITS && !executor->local && !sanitizer_active();
+    bool packs = units <= executor->most_packed_units && !sanitizer_active();
     size_t room = sanitizer_active() ? cogo_frames_room(size) : size;
     void *copy = packs ? cogo_packed_alloc(&executor->copies, (unsigned)units)
                        : cogo_alloc(sizeof *task->saved + room);

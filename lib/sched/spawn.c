@@ -220,7 +220,8 @@ int cogo_spawn(const struct spawn_request *request)
         return -EINVAL;
     check_object_wait(request->arg, "the argument of a spawn");
     struct executor *executor = current_executor();
-    return executor && !executor->local ? spawn_on(executor, request) : spawn_from_outside(request);
+    return executor_caches_records(executor) ? spawn_on(executor, request)
+                                             : spawn_from_outside(request);
 }
 
 static NOINLINE int spawn_in_general(co_task **task, const co_attr *attr, co_fn fn, void *arg,

@@ -3,7 +3,10 @@
 #include "base/memory.h"
 #include "base/sanitizer_api.h"
 #include "sched/executor.h"
+#include "sched/lifecycle.h"
+#include "sched/local_executor.h"
 #include "sched/operations.h"
+#include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/shared_stack.h"
 
@@ -302,4 +305,42 @@ void cogo_workers_free(void)
         cogo_unmap(cogo_scheduler.workers, array_size());
     cogo_scheduler.workers = NULL;
     cogo_shared_stacks_unmap();
+}
+
+void cogo_wait_out_queue_locks(void)
+{
+    cogo_fence_all_threads();
+    FOR_EACH_WORKER (worker)
+        cogo_wait_for_owner(&worker->executor.queue_lock);
+}
+
+/* The ends are counted first. Tasks may still be spawning, and the counts then agree only if there
+ * was a moment at which none was left. */
+bool cogo_all_tasks_have_ended(void)
+{
+    uint64_t ended = 0;
+    /* Acquire: pairs with the release that counts a task as finished. */
+    FOR_EACH_WORKER (worker)
+        ended += atomic_load_explicit(&worker->executor.finishes, memory_order_acquire);
+    uint64_t spawned = load_relaxed(&cogo_external.caches.spawns);
+    FOR_EACH_WORKER (worker)
+        spawned += load_relaxed(&worker->executor.caches.spawns);
+    return ended == spawned;
+}
+
+void cogo_scheduler_forget(void (*forget_reactor)(struct reactor *reactor))
+{
+    FOR_EACH_WORKER (worker)
+        forget_reactor(worker->executor.reactor);
+    cogo_executors_forget(forget_reactor);
+    cogo_monitor_free();
+    cogo_thread_executor = NULL;
+    cogo_fork_epoch++;
+    cogo_scheduler = (struct scheduler){0};
+    cogo_external = (struct external_threads){0};
+    cogo_idle = (struct idle_workers){0};
+    store_relaxed(&cogo_shared_region.size, 0);
+    cogo_ranked = (struct ranked_tasks){0};
+    cogo_global_forget();
+    cogo_records_forget();
 }

@@ -29,10 +29,3 @@ int64_t cogo_spares_balance(struct staffing *staffing, const struct workforce *f
 /* Once a second, makes the number of workers that of the usable cores, unless the user has set it.
  */
 void cogo_follow_quota(struct staffing *staffing, int64_t now);
-
-/* Sets up the array of workers, and starts the regular ones. Returns 0 or a negative errno value.
- */
-int cogo_workers_start(void);
-/* The phase is PHASE_EXITING, and the monitor has ended. Returns once the threads have ended. */
-void cogo_workers_stop(void);
-void cogo_workers_free(void);

@@ -110,20 +110,19 @@ struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reac
         return tasks;
     run_next_demote(&worker->executor);
     inbox_collect(&worker->executor);
-    struct rescue_mark *mark = &worker->mark;
+    struct rescue_mark *mark = &worker->marks[reach];
     /* Tasks taken from behind the mark count as dequeued too, so its place may be underestimated.
      */
     int64_t place =
         (int64_t)(load_relaxed(&mark->queued) - load_relaxed(&worker->executor.dequeued));
-    bool mark_remains = load_relaxed(&mark->reach) >= reach && place > 0;
-    struct left_behind left =
-        cogo_queue_extract(worker, mark_remains ? mark->last : NULL, INT64_MAX, 1, reach, &tasks);
+    bool mark_remains = place > 0;
+    struct left_behind left = cogo_queue_extract(worker, mark_remains ? mark->last : NULL,
+                                                 SEARCHED_PER_RESCUE, 1, reach, &tasks);
     uint64_t up_to_last = left.last == worker->executor.queue.last
                               ? (uint64_t)queue_length(&worker->executor)
                               : (mark_remains ? (uint64_t)place : 0) + left.count;
     mark->last = left.last;
     store_relaxed(&mark->queued, load_relaxed(&worker->executor.dequeued) + up_to_last);
-    store_relaxed(&mark->reach, reach);
     remote_unlock(&worker->executor.queue_lock);
     return tasks;
 }

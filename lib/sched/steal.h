@@ -23,12 +23,14 @@ static inline bool rescue_may_find_tasks(struct worker *worker, enum rescue_reac
 {
     return load_relaxed(&worker->executor.run_next) || load_relaxed(&worker->executor.inbox) ||
            (queue_length(&worker->executor) &&
-            (load_relaxed(&worker->mark.reach) < reach ||
-             load_relaxed(&worker->mark.queued) != load_relaxed(&worker->executor.queued)));
+            load_relaxed(&worker->marks[reach].queued) != load_relaxed(&worker->executor.queued));
 }
 
-/* Takes what it may from run_next, the inbox and the queue. It takes nothing if the queue lock is
- * busy, so the caller tries again at its next look. */
+/* The owner may be waiting for the rescuer, and each task's record is likely to be cold. */
+enum { SEARCHED_PER_RESCUE = 16384 };
+
+/* Takes what it may from run_next, the inbox and the next so many tasks of the queue. It takes
+ * nothing if the queue lock is busy. The caller goes on at its next look. */
 struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reach);
 
 /* Dispatches the worker's events, unless `watched` says that it has none. */

@@ -25,8 +25,8 @@ static void start_sanitized(struct executor *executor, co_task *task)
 /* The switch under a sanitizer, which has to see the store that frees `self` for others. */
 void cogo_switch_sanitized(struct executor *executor, co_task *self, context *save, co_task *next)
 {
-    if (executor->local)
-        happens_before(executor); /* for cogo_executor_run */
+    if (executor->kind->order_turns)
+        executor->kind->order_turns(executor);
     executor->departed = self;
     if (self)
         self->fiber = cogo_fiber_current();

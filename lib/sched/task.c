@@ -110,7 +110,7 @@ void co_detach(co_task *task)
     if (task->name)
         forget_name(task);
     struct executor *executor = current_executor();
-    if (!executor || executor->local) {
+    if (!executor_caches_records(executor)) {
         cogo_record_release_uncached(task);
         return;
     }

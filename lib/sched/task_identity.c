@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "sched/executor.h"
 #include "sched/observer.h"
+#include "sched/operations.h"
 
 #include <locale.h>
 
@@ -32,7 +33,8 @@ bool cogo_identities_are_automatic(void)
 
 UNSANITIZED bool cogo_tasks_have_own_masks(void)
 {
-    return load_relaxed(&identities_are_wanted) && current_executor() && !current_executor()->local;
+    return load_relaxed(&identities_are_wanted) && current_executor() &&
+           current_executor()->kind->keeps_signal_masks;
 }
 
 struct task_identity_counts cogo_task_identity_counts(void)
@@ -197,10 +199,10 @@ static void end_lifetime(co_task *self, struct attachment *attachment)
         task_hold_identity(self);
         self->identity_holds = other_holds;
     }
-    executor->no_switch++;
+    switching_disable();
     cogo_free(attachment);
     cogo_identity_recycle(identity);
-    executor->no_switch--;
+    switching_enable();
 }
 
 static const struct attachment_kind lifetime_kind = {.finish = end_lifetime};
@@ -215,14 +217,11 @@ struct attachment *cogo_identity_lifetime_new(void)
 
 void cogo_task_give_identity(co_task *task, struct attachment *record)
 {
-    struct executor *executor = current_executor();
     int saved = errno;
-    if (executor)
-        executor->no_switch++;
+    switching_disable();
     task->identity =
         cogo_identities_are_possible() && !cogo_driver ? cogo_identity_take(true) : NULL;
-    if (executor)
-        executor->no_switch--;
+    switching_enable();
     errno = saved;
     task->identity_holds = 1;
     if (task->identity) {

@@ -49,6 +49,16 @@ uint64_t cogo_worker_timers(int index)
     return count;
 }
 
+co_task *const *cogo_worker_shared_occupant(int index)
+{
+    return &cogo_worker_executor(index)->shared_occupant;
+}
+
+const int64_t *cogo_worker_recent_time(int index)
+{
+    return &cogo_worker_executor(index)->now;
+}
+
 int cogo_worker_index_of(const co_task *task)
 {
     uintptr_t offset = (uintptr_t)load_relaxed(&task->executor) - (uintptr_t)cogo_scheduler.workers;

@@ -20,6 +20,11 @@ uint64_t cogo_worker_timers(int index);
 /* For the functions that take an executor. */
 struct executor *cogo_worker_executor(int index);
 
+/* Where these lie. The worker writes them without atomics, so the caller must glance at them
+ * unseen by sanitizers. */
+co_task *const *cogo_worker_shared_occupant(int index);
+const int64_t *cogo_worker_recent_time(int index);
+
 /* Where the task runs or last ran, or -1 if that is no worker. The record may be stale. */
 int cogo_worker_index_of(const co_task *task);
 /* Whether that is the kernel's id of a worker or a spare. */

@@ -158,6 +158,12 @@ static inline bool wait_claim(co_task *task, int outcome)
            wait_claim_from(task, state, outcome);
 }
 
+/* For whoever has claimed the wait and not yet let the task run: it gets this outcome instead. */
+static inline void wait_change_outcome(co_task *task, int outcome)
+{
+    task->outcome = outcome;
+}
+
 /* Makes a claimed task run next on this worker if it can, as it is likely to want what the waker
  * has just touched. The caller holds no spinlock. Never switches. */
 void cogo_wait_wake(co_task *task);
@@ -174,7 +180,20 @@ void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting);
 void cogo_wait_cancel(co_task *task);
 /* The same, through any shield. */
 void cogo_wait_force_cancel(co_task *task);
-/* The second half of that, for a caller that has set the mark with a seq_cst write. */
+
+/* Sets a bit of enum cancellation that will be taken back, and leaves the task's wait alone. */
+static inline void task_mark_cancelled(co_task *task, uint8_t mark)
+{
+    /* Seq_cst: see wait_begin. */
+    atomic_fetch_or(&task->cancelled, mark);
+}
+
+static inline void task_unmark_cancelled(co_task *task, uint8_t mark)
+{
+    atomic_fetch_and(&task->cancelled, (uint8_t)~mark);
+}
+
+/* After marking the task with CANCELLED_BY_SCOPE: ends its wait if that is cancellable. */
 void cogo_wait_interrupt(co_task *task);
 
 /* Wait queues: circular lists of waiters, oldest first, NULL when empty, under the owner's lock. */
@@ -271,7 +290,7 @@ static inline void check_object_wait(const void *object, const char *what)
 static inline bool stackless_is_possible(co_fn next)
 {
     struct executor *executor = current_executor();
-    if (!next || !executor || executor->local)
+    if (!next || !executor || !executor->kind->runs_stackless)
         return false;
     const co_task *self = running_task(executor);
     return self->kind == TASK_PRIVATE && !self->nested && !executor->signals.task_has_mask;

@@ -7,7 +7,7 @@
 #include "sched/wait.h"
 
 /* The task may end, and the runtime stop, as soon as it is queued. */
-static void send_from_outside(co_task *task)
+void cogo_send_from_outside(co_task *task)
 {
     external_enter();
     atomic_fetch_add_explicit(&cogo_external.wakeups, 1, memory_order_relaxed);
@@ -25,12 +25,10 @@ static NOINLINE void wake_elsewhere(struct executor *executor, co_task *task)
         return;
     }
     OBSERVE(woken, task);
-    if (executor && !executor->local) {
-        count_up(&executor->wakeups, 1);
-        cogo_inbox_send(load_relaxed(&task->executor), task);
-    } else {
-        send_from_outside(task);
-    }
+    if (executor)
+        executor->kind->send(executor, task);
+    else
+        cogo_send_from_outside(task);
 }
 
 static bool may_run_on(const struct executor *executor, const co_task *task)
@@ -39,7 +37,7 @@ static bool may_run_on(const struct executor *executor, const co_task *task)
            (!task->pins || load_relaxed(&task->executor) == executor);
 }
 
-static NOINLINE void offer_and_leave(struct executor *executor, co_task *task)
+NOINLINE void cogo_push_and_unlock(struct executor *executor, co_task *task)
 {
     bool offered = run_queue_offer(worker_of(executor), task);
     owner_unlock(&executor->queue_lock);
@@ -47,34 +45,18 @@ static NOINLINE void offer_and_leave(struct executor *executor, co_task *task)
         idle_notify();
 }
 
-/* A local executor's wake-ups are all eager, which keeps the test for one off the fast path. */
-static NOINLINE void wake_eagerly_and_leave(struct executor *executor, co_task *task)
-{
-    if (!executor->local) {
-        count_up(&executor->eager_wakes, -1);
-        offer_and_leave(executor, task);
-        return;
-    }
-    bool own = task->pins;
-    if (own)
-        queue_push(executor, task);
-    owner_unlock(&executor->queue_lock);
-    if (!own)
-        send_from_outside(task);
-}
-
 ALWAYS_INLINE void wake_here(struct executor *executor, co_task *task)
 {
     count_up(&executor->wakeups, 1);
     owner_lock(&executor->queue_lock);
     if (unlikely(load_relaxed(&executor->eager_wakes) > 0)) {
-        wake_eagerly_and_leave(executor, task);
+        executor->kind->wake_eagerly(executor, task);
         return;
     }
     co_task *displaced = load_relaxed(&executor->run_next);
     store_relaxed(&executor->run_next, task);
     if (displaced)
-        offer_and_leave(executor, displaced);
+        cogo_push_and_unlock(executor, displaced);
     else
         owner_unlock(&executor->queue_lock);
 }
@@ -82,10 +64,9 @@ ALWAYS_INLINE void wake_here(struct executor *executor, co_task *task)
 /* Returns false if the task is to go to the ordinary queues. */
 static bool wake_ranked(struct executor *executor, co_task *task)
 {
-    if (!task_is_ranked(task) || executor->local)
+    if (!task_is_ranked(task) || !executor->kind->push_ranked(executor, task))
         return false;
     count_up(&executor->wakeups, 1);
-    cogo_priority_push(worker_of(executor), task);
     return true;
 }
 
@@ -121,22 +102,11 @@ void cogo_wait_wake(co_task *task)
         wake(task);
 }
 
-/* Whether an unpinned task that is sent there can expect to run soon. */
-static bool takes_tasks(struct worker *worker)
-{
-    return !worker_may_retire(worker) && !worker_is_dismissed(worker) &&
-           !load_relaxed(&worker->held) && !load_relaxed(&worker->stuck);
-}
-
 ALWAYS_INLINE void wake_in_turn(co_task *task, bool keeps_one)
 {
     struct executor *executor = current_executor();
-    struct executor *home = load_relaxed(&task->executor);
-    if (!may_run_on(executor, task) ||
-        (home != executor &&
-         (executor->local ||
-          (!home->local && takes_tasks(worker_of(home)) && !task_is_ranked(task) &&
-           (!keeps_one || queue_length(executor) || !takes_tasks(worker_of(executor))))))) {
+    if (!may_run_on(executor, task) || (load_relaxed(&task->executor) != executor &&
+                                        executor->kind->sends_back(executor, task, keeps_one))) {
         wake_elsewhere(executor, task);
         return;
     }
@@ -198,9 +168,8 @@ void cogo_wait_wake_from_anywhere(co_task *task, bool interrupting)
     external_enter();
     /* A spare retires without regard to the unpinned tasks that last ran on it. */
     struct executor *home = load_relaxed(&task->executor);
-    cogo_inbox_send(task->pins || (!home->local && !worker_may_retire(worker_of(home)))
-                        ? home
-                        : &cogo_scheduler.workers->executor,
+    cogo_inbox_send(task->pins || home->kind->is_lasting(home) ? home
+                                                               : &cogo_scheduler.workers->executor,
                     task);
     external_leave();
 }

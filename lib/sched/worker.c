@@ -1,4 +1,4 @@
-/* A worker's resources and its thread. */
+/* A worker as a kind of executor, its resources, and its thread. */
 #include "sched/worker.h"
 
 #include "base/fiber.h"
@@ -8,6 +8,8 @@
 #include "sched/executor.h"
 #include "sched/observer.h"
 #include "sched/operations.h"
+#include "sched/priority.h"
+#include "sched/run_queue.h"
 #include "sched/shared_stack.h"
 #include "sched/task_identity.h"
 
@@ -15,13 +17,101 @@
 
 enum { FIRST_DEQUE_CAPACITY = 256 };
 
+static void send_home(struct executor *executor, co_task *task)
+{
+    count_up(&executor->wakeups, 1);
+    cogo_inbox_send(load_relaxed(&task->executor), task);
+}
+
+static void wake_eagerly(struct executor *executor, co_task *task)
+{
+    count_up(&executor->eager_wakes, -1);
+    cogo_push_and_unlock(executor, task);
+}
+
+static bool takes_tasks(struct executor *executor)
+{
+    struct worker *worker = worker_of(executor);
+    return !worker_may_retire(worker) && !worker_is_dismissed(worker) &&
+           !load_relaxed(&worker->held) && !load_relaxed(&worker->stuck);
+}
+
+static bool sends_back(struct executor *executor, const co_task *task, bool keeps_one)
+{
+    struct executor *home = load_relaxed(&task->executor);
+    return home->kind->takes_tasks(home) && !task_is_ranked(task) &&
+           (!keeps_one || queue_length(executor) || !takes_tasks(executor));
+}
+
+static bool push_ranked(struct executor *executor, co_task *task)
+{
+    cogo_priority_push(worker_of(executor), task);
+    return true;
+}
+
+static bool push_ranked_pinned(struct executor *executor, co_task *task)
+{
+    cogo_priority_push_pinned(worker_of(executor), task);
+    return true;
+}
+
+static bool is_outranked(struct executor *executor)
+{
+    return cogo_priority_is_outranked(worker_of(executor), running_task(executor));
+}
+
+static bool preempts(struct executor *executor)
+{
+    if (cogo_driver) {
+        store_relaxed(&executor->calls.left, 0);
+        return !running_task(executor)->thread_locks && cogo_driver->preempts();
+    }
+    if (!cogo_slice_is_spent(executor))
+        return false;
+    store_relaxed(&executor->switches.left, 0);
+    return true;
+}
+
+static bool may_retire(struct executor *executor)
+{
+    return worker_may_retire(worker_of(executor));
+}
+
+static bool is_lasting(struct executor *executor)
+{
+    return !may_retire(executor);
+}
+
+const struct executor_kind cogo_worker_kind = {
+    .send = send_home,
+    .wake_eagerly = wake_eagerly,
+    .sends_back = sends_back,
+    .push_ranked = push_ranked,
+    .push_ranked_pinned = push_ranked_pinned,
+    .is_outranked = is_outranked,
+    .preempts = preempts,
+    .takes_tasks = takes_tasks,
+    .may_retire = may_retire,
+    .is_lasting = is_lasting,
+    .is_monitored = true,
+    .runs_stackless = true,
+    .keeps_signal_masks = true,
+};
+
 int cogo_worker_open(struct worker *worker)
 {
     store_relaxed(&worker->resting, true);
-    int error = cogo_executor_init(&worker->executor, (int)(worker - cogo_scheduler.workers));
+    struct executor *executor = &worker->executor;
+    executor->blocks.capacity = BLOCKS_CACHED;
+    executor->most_packed_units = PACKED_MOST_UNITS;
+    cogo_asymmetric_lock_init(&executor->queue_lock);
+    int error =
+        cogo_executor_init(executor, &cogo_worker_kind, (int)(worker - cogo_scheduler.workers));
+    if (!error)
+        error = cogo_poller_create(&executor->reactor, false);
     if (!error)
         error = cogo_deque_init(&worker->deque, FIRST_DEQUE_CAPACITY)
-                    ? cogo_shared_stack_assign(&worker->executor)
+                    ? cogo_shared_stack_assign(executor)
                     : -ENOMEM;
     if (error)
         cogo_worker_close(worker);
@@ -63,6 +153,12 @@ static void bind_to_core(const struct worker *worker)
             sched_setaffinity(0, sizeof one, &one);
         }
     }
+}
+
+void cogo_unbind_thread(void)
+{
+    if (cogo_scheduler.config.bind_workers)
+        sys(SYS_sched_setaffinity, 0, sizeof cogo_scheduler.cores, &cogo_scheduler.cores);
 }
 
 /* The place is free from here on, whatever the program's code does as the thread ends. */

@@ -5,8 +5,6 @@
 #include "base/deque.h"
 #include "sched/executor.h"
 
-enum { MOST_WORKERS = 4096 };
-
 /* The order in which ready tasks are served: see priority.h. */
 enum level {
     LEVEL_URGENT,
@@ -19,13 +17,13 @@ enum level {
 
 /* Which tasks may be taken out of a worker's queue. A placed one is new, and was sent there to even
  * out the residents. */
-enum rescue_reach { RESCUE_NOTHING, RESCUE_UNPLACED, RESCUE_UNPINNED };
+enum rescue_reach { RESCUE_UNPLACED, RESCUE_UNPINNED, RESCUE_REACHES };
 
-/* Up to `last`, a worker's queue holds only tasks that were beyond the last rescue's reach. The
- * next need not look at them again, and there may be millions. `queued` counts up to there. */
+/* Up to `last`, a worker's queue holds only tasks that are beyond a certain reach. The next rescue
+ * with that reach need not look at them again, and there may be millions. `queued` counts up to
+ * there. Each reach has its own mark, as the standby and the monitor may take turns. */
 struct rescue_mark {
     _Atomic uint64_t queued;
-    _Atomic uint8_t reach;
     co_task *last;
 };
 
@@ -61,7 +59,7 @@ struct worker {
     CACHE_ALIGNED _Atomic bool resting; /* in its reactor, or about to be */
     _Atomic unsigned pinned_levels;     /* a bit for each of `pinned` that holds a task */
     struct task_list pinned[LEVELS];    /* ranked tasks: see priority.h */
-    struct rescue_mark mark;
+    struct rescue_mark marks[RESCUE_REACHES];
 
     /* The owner. */
     unsigned pinned_go_first;
@@ -85,6 +83,8 @@ struct worker {
     _Atomic int64_t noted_at;
     struct worker_sample sample;
 };
+
+extern HIDDEN const struct executor_kind cogo_worker_kind;
 
 /* The executor is not a local one, or is NULL. */
 static inline struct worker *worker_of(const struct executor *executor)

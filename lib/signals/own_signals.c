@@ -16,20 +16,6 @@ static struct takers {
     struct own_signals *first, *last; /* oldest first */
 } takers;
 
-/* Returns the mask to give to unlock. */
-static uint64_t lock(void)
-{
-    uint64_t mask = kernel_mask(SIG_SETMASK, UINT64_MAX);
-    thread_lock(&takers.lock);
-    return mask;
-}
-
-static void unlock(uint64_t mask)
-{
-    thread_unlock(&takers.lock);
-    kernel_mask(SIG_SETMASK, mask);
-}
-
 /* Seq_cst, all accesses to a gate: a task changes its own and then reads what is queued for it and
  * what the router has left unclaimed, while a sender writes those and then reads the gate. */
 static enum gate hold_gate(struct own_signals *own)
@@ -124,15 +110,15 @@ int cogo_own_signals_send(const struct identity *identity, const siginfo_t *info
 {
     if (!load_relaxed(&cogo_own_signals_are_used))
         return -ESRCH;
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     int error = identity->signals ? post(identity->signals, info) : -ESRCH;
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
     return error;
 }
 
 void cogo_own_signals_cancel(const struct identity *identity)
 {
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     struct own_signals *own = identity->signals;
     if (own) {
         atomic_fetch_or(&own->cancellation, CANCEL_REQUESTED);
@@ -144,7 +130,7 @@ void cogo_own_signals_cancel(const struct identity *identity)
             cogo_thread_poke(own->thread_id);
         release_gate(own);
     }
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
 }
 
 /* Whether the task would not look at a signal until some other event had come. */
@@ -166,7 +152,7 @@ enum routing cogo_own_signals_route(int number)
 {
     if (load_relaxed(&cogo_runtime_signals) & signal_bit(number))
         return NO_TAKER;
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     struct own_signals *taker = find_taker(number, false);
     if (!taker && (uintptr_t)kernel_action(number).handler <= (uintptr_t)SIG_IGN)
         taker = find_taker(number, true);
@@ -183,7 +169,7 @@ enum routing cogo_own_signals_route(int number)
         }
         release_gate(taker);
     }
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
     return routing;
 }
 
@@ -214,7 +200,7 @@ bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread)
                              atomic_load(&own->queued) & signal_bit(info->si_signo));
     if (!must_wait && (for_this_thread || (own && own->is_main)))
         return false;
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     struct own_signals *other = for_this_thread ? NULL : better_taker(own, info);
     bool taken = other && other != own && !post(other, info);
     if (!taken && must_wait) {
@@ -224,7 +210,7 @@ bool cogo_own_signals_intercept(const siginfo_t *info, bool for_this_thread)
              enqueue(own, &later))
             atomic_fetch_sub(&own->real_time_raised, cogo_signal_unseal(&later));
     }
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
     return taken;
 }
 
@@ -248,7 +234,7 @@ uint64_t cogo_own_signals_mask(struct own_signals *own, int how, uint64_t set, b
 
 void cogo_own_signals_raise(struct own_signals *own, const siginfo_t *also, bool safe)
 {
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     task_undivert(own->task, DIVERT_SIGNALS);
     store_relaxed(&own->queued, 0);
     for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
@@ -256,7 +242,7 @@ void cogo_own_signals_raise(struct own_signals *own, const siginfo_t *also, bool
     if (also)
         send_to_thread(own, *also);
     own->at_safe_point = safe;
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
     own->at_safe_point = false;
 }
 
@@ -276,10 +262,10 @@ int cogo_own_signals_take(struct own_signals *own, uint64_t set, siginfo_t *info
 {
     int number = 0;
     if (atomic_load(&own->queued) & set) {
-        uint64_t mask = lock();
+        uint64_t mask = masked_lock(&takers.lock);
         number = cogo_signal_queue_take(&own->queue, set, info);
         store_relaxed(&own->queued, cogo_signal_queue_numbers(own->queue));
-        unlock(mask);
+        masked_unlock(&takers.lock, mask);
     }
     if (!number && (number = kernel_take(set, info)))
         cogo_signal_unseal(info);
@@ -362,10 +348,10 @@ void cogo_own_signals_suspend(struct executor *executor, struct own_signals *own
     enum gate gate = listens ? GATE_LISTENING : GATE_AWAY;
     uint64_t from_writes = pending_from_writes(own);
     if (from_writes || !set_gate(own, gate, false)) {
-        uint64_t mask = lock();
+        uint64_t mask = masked_lock(&takers.lock);
         collect(own, from_writes);
         set_gate(own, gate, true);
-        unlock(mask);
+        masked_unlock(&takers.lock, mask);
     }
     if (own->alternate_stack.ss_size)
         use_workers_stack(executor);
@@ -425,7 +411,7 @@ static void finish(co_task *self, struct attachment *attachment)
     struct executor *executor = current_executor();
     if (own->operations)
         own->operations->turn(own->thread, false);
-    lock();
+    masked_lock(&takers.lock);
     *(own->previous ? &own->previous->next : &takers.first) = own->next;
     *(own->next ? &own->next->previous : &takers.last) = own->previous;
     if (own->identity)
@@ -438,7 +424,7 @@ static void finish(co_task *self, struct attachment *attachment)
         use_workers_stack(executor);
     signals_of(executor)->own = NULL;
     signals_of(executor)->task_has_mask = false;
-    unlock(workers_mask() | signals_of(executor)->awaited);
+    masked_unlock(&takers.lock, workers_mask() | signals_of(executor)->awaited);
     cogo_task_detach(self, attachment);
     cogo_free(own);
 }
@@ -447,8 +433,7 @@ static void *begin(struct task_wrapper *wrapper)
 {
     struct own_signals *own = container_of(wrapper, struct own_signals, wrapper);
     cogo_own_signals_resume(current_executor(), own);
-    struct task_wrapper *inner = own->argument;
-    return own->argument_is_wrapper ? inner->run(inner) : own->task->fn(own->argument);
+    return task_run_wrapped(own->task, own->start);
 }
 
 struct own_signals *cogo_own_signals_new(void)
@@ -464,21 +449,18 @@ struct own_signals *cogo_own_signals_new(void)
 void cogo_own_signals_grant(co_task *task, struct own_signals *own)
 {
     own->task = task;
-    own->argument = task->value;
-    own->argument_is_wrapper = task->wrapped;
-    task->value = &own->wrapper;
-    task->wrapped = true;
+    own->start = task_wrap(task, &own->wrapper);
     cogo_task_attach(task, &own->attachment);
     store_relaxed(&cogo_own_signals_are_used, true);
 
-    uint64_t mask = lock();
+    uint64_t mask = masked_lock(&takers.lock);
     own->identity = cogo_task_owns_identity(task) ? task->identity : NULL;
     if (own->identity)
         own->identity->signals = own;
     own->previous = takers.last;
     *(takers.last ? &takers.last->next : &takers.first) = own;
     takers.last = own;
-    unlock(mask);
+    masked_unlock(&takers.lock, mask);
 }
 
 void cogo_own_signals_forget(void)

@@ -40,8 +40,7 @@ struct thread_operations {
 struct own_signals {
     struct attachment attachment;
     struct task_wrapper wrapper;
-    void *argument;
-    bool argument_is_wrapper;
+    struct wrapped_start start;
     co_task *task;
 
     /* Under the lock. */

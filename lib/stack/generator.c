@@ -5,6 +5,7 @@
 #include "arch/jump.h"
 #include "base/fiber.h"
 #include "base/memory.h"
+#include "sched/operations.h"
 #include "sched/wait.h"
 
 #include <cogo/generator.h>
@@ -94,16 +95,17 @@ static NOINLINE int cross_carefully(context *save, context to, int result, co_ge
     generator->needs_care = mine.words[0] | mine.words[1] | always_needs_care(generator);
     if (!self->borrows_guard && !stack_borrows_guard(generator->nested.stack))
         return jump(generator, save, to, result);
-    self->borrows_guard = true;
+    task_set_borrows_guard(self, true);
     bool on_thread = self->kind == TASK_THREAD;
-    struct guard_holder *guards = on_thread ? &this_thread.guards : &current_executor()->guards;
+    struct guard_holder *guards =
+        on_thread ? &this_thread.guards : executor_guards(current_executor());
     cogo_guard_hold(guards, task_innermost_stack(self));
     bool leaves_threads_stack =
         on_thread && self->nested && save == &self->nested->resumer && !self->nested->outer;
     result = jump(generator, save, to, result);
     if (leaves_threads_stack) {
         cogo_guard_holder_release(guards);
-        self->borrows_guard = false;
+        task_set_borrows_guard(self, false);
     }
     return result;
 }
@@ -132,7 +134,7 @@ ALWAYS_INLINE int enter(co_generator *generator, co_task *self, struct exception
     cpu_probe_stack();
     generator->state = GENERATOR_RUNNING;
     generator->nested.outer = self->nested;
-    self->nested = &generator->nested;
+    task_set_nested_stack(self, &generator->nested);
     return cross(generator, self, exceptions, &generator->nested.resumer, generator->suspended,
                  result);
 }
@@ -143,7 +145,7 @@ ALWAYS_INLINE int leave(co_generator *generator, co_task *self, struct exception
 {
     cpu_probe_stack();
     generator->state = state;
-    self->nested = generator->nested.outer;
+    task_set_nested_stack(self, generator->nested.outer);
     return cross(generator, self, exceptions, &generator->suspended, generator->nested.resumer,
                  result);
 }
@@ -211,7 +213,7 @@ int co_generator_resume(co_generator *generator, void *reply, void **value)
     struct executor *executor = current_executor();
     if (unlikely(!executor))
         return enter_on_thread(generator);
-    return enter(generator, running_task(executor), executor->exceptions, 0);
+    return enter(generator, running_task(executor), executor_exceptions(executor), 0);
 }
 
 ALWAYS_INLINE int yield_as(co_task *self, struct exception_state *exceptions, void *value,
@@ -236,7 +238,7 @@ int co_generator_yield(void *value, void **reply)
     struct executor *executor = current_executor();
     if (unlikely(!executor))
         return yield_on_thread(value, reply);
-    return yield_as(running_task(executor), executor->exceptions, value, reply);
+    return yield_as(running_task(executor), executor_exceptions(executor), value, reply);
 }
 
 void co_generator_free(co_generator *generator)

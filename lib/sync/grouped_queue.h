@@ -29,7 +29,7 @@ static inline int group_of(const co_task *self, int wanted)
     if (unlikely(self->kind == TASK_THREAD || on_local_executor()))
         return wanted | GROUP_ALONE;
     return wanted + self->priority * GROUP_CLASS +
-           (task_is_pinned(self) ? (current_executor()->index + 1) * GROUP_PLACE : 0);
+           (task_is_pinned(self) ? (executor_index(current_executor()) + 1) * GROUP_PLACE : 0);
 }
 
 static inline struct cogo_waiter *groupq_first(struct cogo_waiter *queue, int group)

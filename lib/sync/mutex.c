@@ -129,7 +129,8 @@ void co_mutex_lock(co_mutex *mutex)
         return;
     }
     co_task *self = running_task(executor);
-    if (likely(try_lock_from((_Atomic uint64_t *)&mutex->word, executor->mutex_guess, self)))
+    if (likely(try_lock_from((_Atomic uint64_t *)&mutex->word, executor_expected_mutex(executor),
+                             self)))
         task_gains_lock(self);
     else
         lock_in_general(mutex);
@@ -229,7 +230,7 @@ void co_mutex_unlock(co_mutex *mutex)
         return;
     }
     co_task *self = running_task(executor);
-    uint64_t guess = executor->mutex_guess;
+    uint64_t guess = executor_expected_mutex(executor);
     if (likely(try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(guess, self), guess)))
         task_loses_own_lock(self);
     else

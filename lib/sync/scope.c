@@ -2,6 +2,7 @@
 #include "sync/scope.h"
 
 #include "base/memory.h"
+#include "sched/operations.h"
 #include "sched/spawn.h"
 #include "sched/thread_wait.h"
 
@@ -219,7 +220,7 @@ static void adopt(co_task *task, void *adopter)
     struct member *member = adopter;
     co_scope *scope = member->scope;
     member->task = task;
-    task->limit = member->limit;
+    task_start_with_limit(task, member->limit);
     cogo_task_attach(task, &member->attachment);
     spin_lock(&scope->lock);
     if (scope->severity) {

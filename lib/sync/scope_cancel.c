@@ -152,8 +152,7 @@ static void interrupt_owner(co_scope *scope, co_scope **work)
         inner = next;
     }
     happens_before(cancellation_token(owner));
-    /* Seq_cst: see wait_begin. */
-    atomic_fetch_or(&owner->cancelled, CANCELLED_BY_SCOPE);
+    task_mark_cancelled(owner, CANCELLED_BY_SCOPE);
     spin_unlock(&owner->lock);
     cogo_wait_interrupt(owner);
 }
@@ -161,8 +160,7 @@ static void interrupt_owner(co_scope *scope, co_scope **work)
 void cogo_scope_end_interruption(co_scope *scope)
 {
     if (!--scope->stack->interruptions)
-        atomic_fetch_and_explicit(&scope->owner->cancelled, (uint8_t)~CANCELLED_BY_SCOPE,
-                                  memory_order_relaxed);
+        task_unmark_cancelled(scope->owner, CANCELLED_BY_SCOPE);
 }
 
 static void fail(co_scope *scope, enum severity severity, int error)

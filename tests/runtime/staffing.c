@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -122,6 +123,32 @@ Test(spares, stay_for_a_pinned_background_task_that_only_yields)
     co_sleep(CO_MS(300));
     released = true;
     join(task);
+    stop_runtime();
+}
+
+static void *await_post(void *semaphore)
+{
+    entered++;
+    CHECK_EQUAL(sem_wait(semaphore), 0);
+    return NULL;
+}
+
+/* A hook on a plain thread sends the task that it wakes to an inbox, and a spare's is gone. */
+Test(spares, that_have_retired_are_sent_no_task_that_last_ran_there)
+{
+    static sem_t semaphore;
+    CHECK_EQUAL(sem_init(&semaphore, 0, 0), 0);
+    start_runtime(1, 0);
+    int threads = count_entries("/proc/self/task");
+    co_task *blocker = block_the_worker();
+    co_task *task = spawn_with(&(co_attr){.migrate_in_hooks = true}, await_post, &semaphore);
+    await_count(&entered, 2);
+    await_parked(task);
+    unblock_the_worker(blocker);
+    while (count_entries("/proc/self/task") != threads)
+        co_sleep(CO_MS(5));
+    CHECK_EQUAL(sem_post(&semaphore), 0);
+    CHECK_EQUAL(co_join(task, NULL, co_after(CO_SEC(20))), 0);
     stop_runtime();
 }
 

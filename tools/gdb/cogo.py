@@ -247,7 +247,7 @@ FILTER = TaskFilter()
 
 
 def is_copied_out(task: Record) -> bool:
-    if executor_of(task)["local"]:
+    if executor_of(task)["index"] >> 31:  # negative, for a local executor
         return bool(task["saved"] and task.follow("saved", "saved_stack")["size"])
     return executor_of(task)["shared_occupant"] != task.address
 

@@ -143,7 +143,7 @@ co_task *cogo_deed_owner(const void *lock)
 
 void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock))
 {
-    holder_gains(self);
+    task_gains_thread_lock(self);
     struct deed *deed = *link_to(lock, self);
     if (deed) {
         deed->depth++;
@@ -169,5 +169,5 @@ void cogo_deed_give_up(co_task *self, const void *lock)
     struct deed *deed = *link_to(lock, self);
     if (deed && !--deed->depth)
         destroy(deed);
-    holder_loses(self);
+    task_loses_thread_lock(self);
 }

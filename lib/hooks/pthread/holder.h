@@ -11,24 +11,6 @@ static inline co_task *present_task(void)
     return likely(!executor) ? NULL : running_task(executor);
 }
 
-/* All of a task's locks share one hold. The count sticks at its limit, which only a task whose
- * locks are unlocked by others can reach. */
-static inline void holder_gains(co_task *self)
-{
-    if (self->thread_locks < UINT16_MAX && !self->thread_locks++) {
-        task_hold_identity(self);
-        task_gains_lock(self);
-    }
-}
-
-static inline void holder_loses(co_task *self)
-{
-    if (self->thread_locks && self->thread_locks < UINT16_MAX && !--self->thread_locks) {
-        task_release_identity(self);
-        task_loses_lock(self);
-    }
-}
-
 enum lock_wait_step { LOCK_WAIT_BEGINS, LOCK_WAIT_SUCCEEDS, LOCK_WAIT_CEASES };
 
 /* As cogo_lot_await, for a lock that has holders, which then rank with the caller's class.
@@ -48,7 +30,7 @@ static inline int holder_note(int result)
 {
     co_task *self = result ? NULL : present_task();
     if (self)
-        holder_gains(self);
+        task_gains_thread_lock(self);
     return result;
 }
 
@@ -56,7 +38,7 @@ static inline void holder_note_unlock(void)
 {
     co_task *self = present_task();
     if (self)
-        holder_loses(self);
+        task_loses_thread_lock(self);
 }
 
 /* Deeds record the owners of the locks that have no room for one. A thread sees only those of its

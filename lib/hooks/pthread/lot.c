@@ -138,7 +138,7 @@ static int claim(struct bucket *bucket, const struct lot_release *release, enum 
         if (!wait_claim(task, LOT_WOKEN))
             continue;
         if (favour == FAVOUR_ANYBODY || (favour == FAVOUR_STARVING && waiter->flags & LOT_STARVING))
-            task->outcome = (int)grant(bucket, release, waiter);
+            wait_change_outcome(task, (int)grant(bucket, release, waiter));
         if (release->handover && task->outcome == LOT_HANDED_OVER)
             offer_make(task, release->handover->give_back);
         else if (task->outcome == LOT_RESERVED || (others_wait && release->most != EVERYONE))

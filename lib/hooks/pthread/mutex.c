@@ -40,7 +40,7 @@ static pid_t holding_thread(const pthread_mutex_t *mutex)
 
 static uint64_t place_of(const co_task *task, const struct executor *executor)
 {
-    return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)executor->index;
+    return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)executor_index(executor);
 }
 
 static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
@@ -90,7 +90,7 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
     } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
         store_relaxed(&note_of(mutex)->owner, self->id);
         store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->executor)));
-        holder_gains(self);
+        task_gains_thread_lock(self);
         if (unlikely(belongs_to_kernel_thread(mutex)))
             task_pin(self);
     }
@@ -133,13 +133,12 @@ static bool holder_is_parked(pthread_mutex_t *mutex)
     if (!place || index >= cogo_worker_places())
         return false;
     /* A task that unlocks and then parks changes `ticks`, and so cannot pass for a parked holder.
-     * Acquire, three times: keeps these loads in order. */
+     * Acquire, as in the other loads: keeps them in order. */
     struct executor *executor = cogo_worker_executor(index);
-    uint64_t ticks = atomic_load_explicit(&executor->ticks, memory_order_acquire);
+    uint64_t ticks = executor_observe_turn(executor);
     return atomic_load_explicit(&note_of(mutex)->place, memory_order_acquire) == place &&
-           place_of(atomic_load_explicit(&executor->current, memory_order_acquire), executor) !=
-               place &&
-           load_relaxed(&executor->ticks) == ticks;
+           place_of(executor_observe_task(executor), executor) != place &&
+           executor_observe_turn(executor) == ticks;
 }
 
 /* Whether the holder is entering a wait in libc, or is leaving one. */
@@ -287,7 +286,7 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
     if (owned && unlikely(belongs_to_kernel_thread(mutex)))
         task_unpin(self);
     if (owned)
-        holder_loses(self);
+        task_loses_thread_lock(self);
     return 0;
 }
 

@@ -75,13 +75,13 @@ static ssize_t write_stream(FILE *stream, void *buffer, ssize_t size)
     if (!self)
         return libc_write(stream, buffer, size);
     bool shielded = stream == stdout || stream == stderr;
-    holder_gains(self);
+    task_gains_thread_lock(self);
     if (shielded)
         co_shield_begin();
     ssize_t written = write_all(stream, buffer, size);
     if (shielded)
         co_shield_end();
-    holder_loses(self);
+    task_loses_thread_lock(self);
     return written;
 }
 

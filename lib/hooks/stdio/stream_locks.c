@@ -35,7 +35,7 @@ static int note_locked(FILE *stream, int result)
 {
     co_task *self = result ? NULL : present_task();
     if (self && task_has_own_identity(self))
-        holder_gains(self);
+        task_gains_thread_lock(self);
     else if (self)
         cogo_deed_take(self, stream, NULL);
     return result;
@@ -60,7 +60,7 @@ HOOK void funlockfile(FILE *stream)
 {
     co_task *self = present_task();
     if (self && task_has_own_identity(self))
-        holder_loses(self);
+        task_loses_thread_lock(self);
     else if (self)
         cogo_deed_give_up(self, stream);
     REAL(funlockfile)(stream);
