@@ -1,4 +1,4 @@
-/* The owner and the visitor exclude each other, and each sees what the other wrote inside. */
+/* The owner and the remote holder exclude each other, and each sees what the other wrote inside. */
 #include "explorer.h"
 
 static struct asymmetric_lock queue_lock;
@@ -20,7 +20,7 @@ static void own(void)
     }
 }
 
-static void visit_once(void)
+static void lock_remotely(void)
 {
     if (cogo_remote_trylock(&queue_lock)) {
         section();
@@ -28,10 +28,10 @@ static void visit_once(void)
     }
 }
 
-static void visit(void)
+static void lock_remotely_twice(void)
 {
-    visit_once();
-    visit_once();
+    lock_remotely();
+    lock_remotely();
 }
 
 static void no_update_is_lost(void)
@@ -78,10 +78,10 @@ static void refuse_membarrier(void)
 }
 
 const struct scenario model_scenarios[] = {
-    {"visits", NULL, {own, visit}, no_update_is_lost},
-    {"two_visitors", NULL, {own, visit_once, visit_once}, no_update_is_lost},
+    {"remotes", NULL, {own, lock_remotely_twice}, no_update_is_lost},
+    {"two_remotes", NULL, {own, lock_remotely, lock_remotely}, no_update_is_lost},
     {"stop", NULL, {spawn, stop, glance}, no_section_is_missed},
-    {"fenced_visits", refuse_membarrier, {own, visit}, no_update_is_lost},
+    {"fenced_remotes", refuse_membarrier, {own, lock_remotely_twice}, no_update_is_lost},
     {"fenced_stop", refuse_membarrier, {spawn, stop, glance}, no_section_is_missed},
     {0},
 };

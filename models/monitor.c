@@ -123,7 +123,7 @@ static void set_up(void)
     set_up_runtime(workers, reactors, 2);
     cogo_scheduler.places = 2;
     cogo_scheduler.staffed = cogo_scheduler.regular = cogo_scheduler.most_spares = 1;
-    workers[0].resting = workers[1].resting = true;
+    workers[0].parked = workers[1].parked = true;
     workers[0].role = ROLE_HIRED;
     cogo_monitor_start();
 }
@@ -146,7 +146,7 @@ static void is_watching(void)
 static void set_up_blocked(void)
 {
     set_up();
-    workers[0].resting = false;
+    workers[0].parked = false;
     workers[0].executor.current = &hog;
     workers[0].executor.thread_id = 1;
     workers[0].executor.run_next = &victim;

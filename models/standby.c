@@ -94,7 +94,7 @@ static void set_up(void)
 {
     set_up_runtime(workers, reactors, WORKERS);
     for (int i = 0; i < WORKERS; i++) {
-        workers[i].resting = true;
+        workers[i].parked = true;
         workers[i].executor.now = clock_now();
     }
 }
@@ -136,7 +136,7 @@ static void set_up_held(void)
 {
     set_up();
     cogo_idle_count_in();
-    workers[2].resting = false;
+    workers[2].parked = false;
     workers[2].executor.current = &short_task;
 }
 

@@ -6,7 +6,7 @@
 
 #include <linux/membarrier.h>
 
-enum { VISIT_ATTEMPTS = 8 };
+enum { REMOTE_ATTEMPTS = 8 };
 
 static bool owners_fence;
 
@@ -45,7 +45,7 @@ static bool owner_is_inside(struct asymmetric_lock *lock)
 void cogo_wait_for_remote(struct asymmetric_lock *lock)
 {
     for (unsigned attempts = 0;;) {
-        /* Seq_cst, twice: pairs with the visitor's store and load, for want of membarrier. */
+        /* Seq_cst, twice: pairs with the remote holder's store and load, for want of membarrier. */
         atomic_store(&lock->owner_inside, true);
         if (!(atomic_load(&lock->remote) & REMOTE_INSIDE))
             return;
@@ -61,7 +61,7 @@ bool cogo_remote_trylock(struct asymmetric_lock *lock)
     if (atomic_fetch_or(&lock->remote, REMOTE_INSIDE) & REMOTE_INSIDE)
         return false;
     cogo_fence_all_threads();
-    for (unsigned attempts = 0; attempts < VISIT_ATTEMPTS; cogo_backoff(&attempts))
+    for (unsigned attempts = 0; attempts < REMOTE_ATTEMPTS; cogo_backoff(&attempts))
         if (!owner_is_inside(lock))
             return true;
     remote_unlock(lock);

@@ -1,11 +1,13 @@
-/* A lock that costs its one owner two plain stores, and its rare visitor a system call.
+/* A lock that costs its one owner two plain stores. Any other thread that takes it is a remote
+ * holder, and pays a system call.
  *
- * It is Dekker's protocol: each side raises its flag and then reads the other's. The visitor's
- * membarrier puts a full fence into every running thread, so it stands in for the fence that the
- * owner leaves out between its store and its load. The same flag keeps a second visitor out.
+ * It is Dekker's protocol: each side raises its flag and then reads the other's. The remote
+ * holder's membarrier puts a full fence into every running thread, so it stands in for the fence
+ * that the owner leaves out between its store and its load. The same flag keeps a second remote
+ * holder out.
  *
- * Where a sandbox refuses membarrier, the visitor's flag is never 0. That sends the owner down its
- * slow path every time, and the slow path has the fence. */
+ * Where a sandbox refuses membarrier, the remote holder's flag is never 0. That sends the owner
+ * down its slow path every time, and the slow path has the fence. */
 #pragma once
 
 #include "arch/compiler.h"
@@ -13,15 +15,15 @@
 
 enum { REMOTE_INSIDE = 1, OWNER_MUST_FENCE = 2 };
 
-/* Valid when zeroed, if nobody will visit. */
+/* Valid when zeroed, if only the owner will take it. */
 struct asymmetric_lock {
     _Atomic bool owner_inside;
-    _Atomic uint8_t remote; /* written only by visitors */
+    _Atomic uint8_t remote; /* written only by remote holders */
 };
 
-/* Finds out whether membarrier can be had. No lock may be in use that has visitors. */
+/* Finds out whether membarrier can be had. No lock may be in use that has remote holders. */
 void cogo_asymmetric_lock_setup(void);
-/* After that, for each lock that will have visitors. */
+/* After that, for each lock that will have remote holders. */
 void cogo_asymmetric_lock_init(struct asymmetric_lock *lock);
 
 /* Orders the caller's earlier seq_cst stores against every owner's sections: see
@@ -30,8 +32,7 @@ void cogo_fence_all_threads(void);
 
 void cogo_wait_for_remote(struct asymmetric_lock *lock);
 
-/* Returns false if another visitor is inside, or if the owner stays inside for more than a moment.
- */
+/* Returns false if another thread has it remotely, or the owner keeps it for over a moment. */
 bool cogo_remote_trylock(struct asymmetric_lock *lock);
 
 /* Returns once the owner has been seen outside. After cogo_fence_all_threads, that means that its

@@ -78,13 +78,13 @@ static void withdraw_stack(const struct fiber *fiber)
 }
 
 /* A change of stack in name only is the one way to ask AddressSanitizer for the present bounds, or
- * to have it free a fake stack, `doomed`, that is not the present one. */
-UNCHECKED static struct region feign_switch(void *doomed)
+ * to have it free a fake stack, `to_free`, that is not the present one. */
+UNCHECKED static struct region feign_switch(void *to_free)
 {
     void *mine;
     struct region stack;
     __sanitizer_start_switch_fiber(&mine, NULL, 0);
-    __sanitizer_finish_switch_fiber(doomed, &stack.start, &stack.size);
+    __sanitizer_finish_switch_fiber(to_free, &stack.start, &stack.size);
     __sanitizer_start_switch_fiber(NULL, stack.start, stack.size);
     __sanitizer_finish_switch_fiber(mine, NULL, NULL);
     return stack;

@@ -19,7 +19,7 @@
 #include <stdlib.h>
 
 /* Real time for which the run waits on something outside it. */
-#define PATIENCE SECOND
+#define OUTSIDE_TIMEOUT SECOND
 
 enum {
     DEFAULT_STEP_LIMIT = 10 * 1000 * 1000,
@@ -147,7 +147,7 @@ static void collect_after(struct simulation *run, const co_task *task)
     uint8_t state = task ? load_relaxed(&task->state) : TASK_FREE;
     if (state == TASK_FREE || state == TASK_DONE || cogo_waker_of(task) != WAKER_HELPER)
         return;
-    int64_t until = cogo_clock_real() + PATIENCE;
+    int64_t until = cogo_clock_real() + OUTSIDE_TIMEOUT;
     while (!is_among(run, first, task) && await_outside(run, until))
         continue;
 }
@@ -163,8 +163,8 @@ static bool await_work(struct simulation *run)
     }
     struct wait_census census = cogo_wait_census();
     if (census.busy || census.by_waker[WAKER_HELPER])
-        return await_outside(run, cogo_clock_real() + PATIENCE);
-    int64_t until = census.by_waker[WAKER_WORLD] ? cogo_clock_real() + PATIENCE : 0;
+        return await_outside(run, cogo_clock_real() + OUTSIDE_TIMEOUT);
+    int64_t until = census.by_waker[WAKER_WORLD] ? cogo_clock_real() + OUTSIDE_TIMEOUT : 0;
     while (!run->count && await_outside(run, until))
         continue;
     return run->count > 0;

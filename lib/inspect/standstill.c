@@ -46,13 +46,13 @@ static bool all_are_blocked(struct survey *survey)
 {
     for (int i = 0; i < cogo_worker_places(); i++) {
         struct worker_view view = cogo_worker_view(i);
-        if (!view.resting || view.has_timer)
+        if (!view.parked || view.has_timer)
             return false;
         survey->activity += view.turn + view.wakeups;
     }
     survey->activity += load_relaxed(&cogo_external.wakeups);
-    /* The monitor wakes nobody while the workers rest, and nor do the threads of ThreadSanitizer
-     * and of a profile. */
+    /* The monitor wakes nobody while the workers are parked, and nor do the threads of
+     * ThreadSanitizer and of a profile. */
     int bystanders = (sanitizer_present(SANITIZER_THREAD) ? 2 : 1) + cogo_profile_is_on();
     return cogo_threads_visit(survey_thread, survey) && survey->others == bystanders;
 }

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SIGNAL_PATIENCE (500 * MILLISECOND)
+#define SIGNAL_TIMEOUT (500 * MILLISECOND)
 
 enum { FUTEX_WORD, FUTEX_OPERATION, FUTEX_EXPECTED, FUTEX_TIMEOUT };
 enum { RED_ZONE = 128, TAKEN = -1, FILLED = -2 };
@@ -169,7 +169,7 @@ static bool interrupt(int id)
     sigaction(SIGURG, &action, NULL);
     atomic_store_explicit(&capture.state, (uint32_t)id, memory_order_release);
     sys(SYS_tgkill, sys(SYS_getpid), id, SIGURG);
-    int64_t deadline = clock_now() + SIGNAL_PATIENCE;
+    int64_t deadline = clock_now() + SIGNAL_TIMEOUT;
     uint32_t state;
     while ((state = atomic_load_explicit(&capture.state, memory_order_acquire)) !=
            (uint32_t)FILLED) {

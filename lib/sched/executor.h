@@ -137,7 +137,7 @@ struct executor {
     struct executor_identities identities;
     int no_switch; /* above 0 while hooks must not switch tasks */
 
-    /* The owner under the queue lock, or a visitor. So are the cached stacks. */
+    /* The owner under the queue lock, or a remote holder. So are the cached stacks. */
     struct asymmetric_lock queue_lock;
     _Atomic int eager_wakes;     /* this many wake-ups skip run_next, so that they can be stolen */
     _Atomic(co_task *) run_next; /* the task that the running one woke last */

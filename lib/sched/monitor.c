@@ -142,14 +142,14 @@ static bool take_sample(struct worker *worker, const struct circumstances *aroun
     struct worker_sample *sample = &worker->sample;
     uint64_t ticks = load_relaxed(&worker->executor.ticks);
     bool moved = ticks != sample->ticks;
-    bool resting = load_relaxed(&worker->resting);
-    bool in_task = !resting && running_task(&worker->executor);
+    bool parked = load_relaxed(&worker->parked);
+    bool in_task = !parked && running_task(&worker->executor);
     sample->in_same_turn = in_task && !moved;
     if (!sample->in_same_turn) {
         *sample = (struct worker_sample){.ticks = ticks,
                                          .turn_seen_at = around->now,
                                          .cpu = sample->cpu,
-                                         .cpu_at = resting ? 0 : sample->cpu_at,
+                                         .cpu_at = parked ? 0 : sample->cpu_at,
                                          .times_asleep = in_task ? sample->times_asleep : 0};
     }
     if (!sample->in_same_turn && !around->short_of_workers)
@@ -165,7 +165,7 @@ static bool take_sample(struct worker *worker, const struct circumstances *aroun
         sample->counted_as_hog = true;
         cogo_report_hog(worker);
     }
-    return moved || !resting;
+    return moved || !parked;
 }
 
 /* A glance. Events cannot be seen without taking them, so any descriptor counts. */
@@ -211,7 +211,7 @@ static void sample_all(struct findings *findings, int64_t now)
         findings->needs_second_look |=
             worker->sample.times_asleep == 1 && worker->sample.hindrance != BLOCKED;
         any_stuck |= load_relaxed(&worker->stuck);
-        if (load_relaxed(&worker->resting))
+        if (load_relaxed(&worker->parked))
             continue;
         store_relaxed(&worker->executor.switches.left, 0);
         store_relaxed(&worker->executor.calls.left, 0);
@@ -269,22 +269,22 @@ static int64_t relieve_all(struct poll_set *watched, int64_t now)
     return next;
 }
 
-static bool all_are_resting(void)
+static bool all_are_parked(void)
 {
     FOR_EACH_STAFFED_WORKER (worker)
-        if (!atomic_load(&worker->resting))
+        if (!atomic_load(&worker->parked))
             return false;
     return true;
 }
 
-/* Sleeps until the next sample, or with all workers at rest until the next chore. */
+/* Sleeps until the next sample, or with all workers parked until the next chore. */
 static void sleep_until(struct findings *findings, int64_t next_timer, int64_t next_chore)
 {
-    /* Seq_cst, as in all_are_resting: handshake 3 in scheduler.c. */
+    /* Seq_cst, as in all_are_parked: handshake 3 in scheduler.c. */
     if (!findings->active)
         atomic_store(&cogo_monitor_asleep, true);
     chaos_point();
-    int64_t deadline = !findings->active && all_are_resting()
+    int64_t deadline = !findings->active && all_are_parked()
                            ? next_chore
                            : earlier(findings->next_sample, next_timer);
     struct poll_batch batch;

@@ -98,7 +98,7 @@ ALWAYS_INLINE int pick_and_switch(struct executor *executor, co_task *self)
     return switch_away(executor, self, next);
 }
 
-static NOINLINE int park_after_visit(struct executor *executor, co_task *self)
+static NOINLINE int park_after_remote(struct executor *executor, co_task *self)
 {
     cogo_wait_for_remote(&executor->queue_lock);
     return pick_and_switch(executor, self);
@@ -107,7 +107,7 @@ static NOINLINE int park_after_visit(struct executor *executor, co_task *self)
 ALWAYS_INLINE int park(struct executor *executor, co_task *self)
 {
     return likely(owner_trylock(&executor->queue_lock)) ? pick_and_switch(executor, self)
-                                                        : park_after_visit(executor, self);
+                                                        : park_after_remote(executor, self);
 }
 
 /* A spare may retire once no task is pinned to it, so there the count of residents is exact. */
@@ -189,7 +189,7 @@ static NOINLINE void yield_with_chores(struct executor *executor, co_task *self)
     park(executor, self);
 }
 
-static NOINLINE void yield_after_visit(struct executor *executor, co_task *self)
+static NOINLINE void yield_after_remote(struct executor *executor, co_task *self)
 {
     cogo_wait_for_remote(&executor->queue_lock);
     queue_push(executor, self);
@@ -210,7 +210,7 @@ void co_gosched(void)
         return;
     }
     if (unlikely(!owner_trylock(&executor->queue_lock))) {
-        yield_after_visit(executor, self);
+        yield_after_remote(executor, self);
         return;
     }
     queue_push(executor, self);

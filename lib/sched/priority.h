@@ -55,7 +55,7 @@ static inline unsigned ranked_levels(struct worker *worker)
 /* Queues a ranked task. `worker` is the caller's, without its queue lock, and the task may run
  * there. It is NULL for a caller that is no worker, and the task is then not pinned. */
 void cogo_priority_push(struct worker *worker, co_task *task);
-/* For the owner under the queue lock, or a visitor. */
+/* For the owner under the queue lock, or a remote holder. */
 void cogo_priority_push_pinned(struct worker *worker, co_task *task);
 
 /* From the scheduler: the ranked task that is to run now. NULL means that normal tasks come first,

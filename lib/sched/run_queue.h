@@ -13,7 +13,7 @@
 #include "sched/idle.h"
 #include "sched/worker.h"
 
-/* These are for the owner under the queue lock, or a visitor. */
+/* These are for the owner under the queue lock, or a remote holder. */
 static inline void queue_push(struct executor *executor, co_task *task)
 {
     task_list_push(&executor->queue, task);
@@ -85,7 +85,7 @@ struct left_behind {
 
 /* Moves tasks within `reach` to `into`: every `step`th one among the `most` that follow `after` in
  * the queue (NULL: from its start). It stops after a few thousand, as whoever takes them may be
- * relieved of them in turn. For the owner under the queue lock, or a visitor. */
+ * relieved of them in turn. For the owner under the queue lock, or a remote holder. */
 struct left_behind cogo_queue_extract(struct worker *worker, co_task *after, int64_t most, int step,
                                       enum rescue_reach reach, struct task_list *into);
 

@@ -34,18 +34,19 @@
  *   2. News for one worker. The sender stores to its inbox, its timers, its role, its count of
  *      residents or the runtime's phase, and then loads its `sleeping` flag. The worker sets that
  *      flag and then loads all five. Whoever clears the flag interrupts the reactor.
- *   3. The monitor's sleep. The monitor sets cogo_monitor_asleep and then loads every `resting`
+ *   3. The monitor's sleep. The monitor sets cogo_monitor_asleep and then loads every `parked`
  *      flag. A worker that wakes clears its own flag, and then loads the monitor's.
- *   4. The standby's long sleep. The standby clears `covered` and then loads the `resting` flags. A
+ *   4. The standby's long sleep. The standby clears `covered` and then loads the `parked` flags. A
  *      worker clears its own flag and then, before it runs a task, loads `covered` and sets the
  *      alarm of an idle worker unless that is set. The idle lock orders all else about the standby:
  *      a worker that goes to sleep while another is awake becomes it, unless there is one.
  *   5. A stolen interrupt. Whoever collects another worker's events may take its interrupt along,
- *      and then loads its `resting` flag and interrupts it again. The worker sets that flag before
+ *      and then loads its `parked` flag and interrupts it again. The worker sets that flag before
  *      `sleeping`, and so before anybody interrupts it.
  *
- * Tasks in a worker's private queues need no handshake, since only that worker, awake, or a visitor
- * puts them there. A visitor leaves a resting worker alone, and `resting` is set under the lock.
+ * Tasks in a worker's private queues need no handshake, since only that worker, awake, or a remote
+ * holder puts them there. A remote holder leaves a parked worker alone, and `parked` is set under
+ * the lock.
  *
  * Locks
  *
@@ -62,7 +63,8 @@
  *
  * There are three exceptions. A select locks its channels in the order of their addresses, a scope
  * is locked before those beneath it, and a retiring spare locks its own heap before its heir's. A
- * visitor to a queue lock waits for no other lock, because the owner may hold one while it waits.
+ * remote holder of a queue lock waits for no other lock, because the owner may hold one while it
+ * waits.
  */
 #include "sched/worker.h"
 
@@ -142,12 +144,12 @@ static int64_t next_timer(struct worker *worker, const struct search *search)
     return earliest > search->timers_paused_until ? earliest : search->timers_paused_until;
 }
 
-/* Returns false if a visitor has left tasks in the worker's queues. */
-static bool begin_resting(struct worker *worker)
+/* Returns false if a remote holder has left tasks in the worker's queues. */
+static bool begin_parking(struct worker *worker)
 {
     owner_lock(&worker->executor.queue_lock);
     bool empty = !worker->executor.queue.first && !load_relaxed(&worker->pinned_levels);
-    store_relaxed(&worker->resting, empty);
+    store_relaxed(&worker->parked, empty);
     executor_release_vacated(&worker->executor);
     owner_unlock(&worker->executor.queue_lock);
     worker_clear_held(worker);
@@ -155,9 +157,9 @@ static bool begin_resting(struct worker *worker)
 }
 
 /* Waits in the reactor: as a searcher if `until` is set, and else until somebody needs us. */
-static void rest(struct worker *worker, struct search *search, int64_t until)
+static void park_worker(struct worker *worker, struct search *search, int64_t until)
 {
-    if (!begin_resting(worker))
+    if (!begin_parking(worker))
         return;
     bool dismissed = worker_is_dismissed(worker);
     bool listed = until == NEVER && !dismissed;
@@ -220,8 +222,8 @@ static co_task *take_foreign(struct worker *worker, struct search *search, bool 
     return theft.task;
 }
 
-/* Looks for work from other threads, and rests if there is none. */
-static co_task *search_or_rest(struct worker *worker, struct search *search)
+/* Looks for work from other threads, and parks if there is none. */
+static co_task *search_or_park(struct worker *worker, struct search *search)
 {
     bool contested = false;
     int64_t began = worker->executor.now = search->fairness.busy_since = clock_now();
@@ -246,7 +248,7 @@ static co_task *search_or_rest(struct worker *worker, struct search *search)
     bool nap = contested && alone;
     if (nap)
         start_searching(search);
-    rest(worker, search, nap ? worker->executor.now + NAP_TIME : NEVER);
+    park_worker(worker, search, nap ? worker->executor.now + NAP_TIME : NEVER);
     return NULL;
 }
 
@@ -287,13 +289,13 @@ static void pass_ranked_tasks_on(void)
         idle_notify();
 }
 
-static co_task *rest_dismissed(struct worker *worker, struct search *search)
+static co_task *park_dismissed(struct worker *worker, struct search *search)
 {
     co_task *task = cogo_priority_choose(worker, &search->fairness.ranking, true);
     if (task)
         return task;
     pass_ranked_tasks_on();
-    rest(worker, search, NEVER);
+    park_worker(worker, search, NEVER);
     return NULL;
 }
 
@@ -312,8 +314,8 @@ static co_task *find_task(struct worker *worker, struct search *search)
             task = cogo_maintenance(worker, &search->fairness);
         if (task || (task = take_own(worker, search)) || !run_dry(worker))
             break;
-        task = worker_is_dismissed(worker) ? rest_dismissed(worker, search)
-                                           : search_or_rest(worker, search);
+        task = worker_is_dismissed(worker) ? park_dismissed(worker, search)
+                                           : search_or_park(worker, search);
     }
     stop_searching(search);
     pass_ranked_tasks_on();

@@ -15,10 +15,10 @@
 
 #define FOR_EACH_OTHER(each, self) FOR_WORKERS_UP_TO(each, standby_range()) if ((each) != (self))
 
-static bool is_resting(struct worker *worker)
+static bool is_parked(struct worker *worker)
 {
     /* Seq_cst: handshake 4. */
-    return atomic_load(&worker->resting);
+    return atomic_load(&worker->parked);
 }
 
 /* Tasks that the held one wakes go to the deque, where an idle worker is woken for them. The end of
@@ -49,7 +49,7 @@ static bool is_held(struct worker *worker, int64_t now)
 static bool all_are_held(struct worker *standby)
 {
     FOR_EACH_OTHER (worker, standby)
-        if (!is_resting(worker) && !is_held(worker, standby->executor.now))
+        if (!is_parked(worker) && !is_held(worker, standby->executor.now))
             return false;
     return true;
 }
@@ -61,7 +61,7 @@ int64_t cogo_standby_plan(struct worker *standby, struct poll_set *watched)
     bool looks_soon = false;
     bool any_held = false;
     FOR_EACH_OTHER (worker, standby) {
-        if (is_resting(worker))
+        if (is_parked(worker))
             continue;
         if (!is_held(worker, now)) {
             looks_soon = true;
@@ -107,7 +107,7 @@ bool cogo_standby_take_over(struct worker *worker, struct poll_set *watched)
     FOR_EACH_OTHER (other, worker) {
         if (!on_duty || queue_length(&worker->executor))
             break;
-        if (is_resting(other) || !is_held(other, worker->executor.now))
+        if (is_parked(other) || !is_held(other, worker->executor.now))
             continue;
         if (rescue_may_find_tasks(other, RESCUE_UNPLACED))
             take_tasks(worker, other);

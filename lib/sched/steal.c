@@ -60,18 +60,18 @@ struct theft cogo_steal(struct worker *thief)
     return theft;
 }
 
-/* Rescues. A visitor takes no other lock before it ends its visit, since the owner may hold one
+/* Rescues. A rescuer takes no other lock while it holds a queue lock, since the owner may hold one
  * while it waits. */
 
 #define LINGERING (5 * MICROSECOND)
 
-enum { STOLEN_PER_VISIT = 1024 };
+enum { STOLEN_PER_RESCUE = 1024 };
 
-static bool begin_visit(struct worker *worker)
+static bool lock_if_awake(struct worker *worker)
 {
     if (!cogo_remote_trylock(&worker->executor.queue_lock))
         return false;
-    if (!load_relaxed(&worker->resting))
+    if (!load_relaxed(&worker->parked))
         return true;
     remote_unlock(&worker->executor.queue_lock);
     return false;
@@ -79,11 +79,11 @@ static bool begin_visit(struct worker *worker)
 
 void cogo_rescue_deque(struct worker *worker)
 {
-    if (cogo_global_length() >= STOLEN_PER_VISIT)
+    if (cogo_global_length() >= STOLEN_PER_RESCUE)
         return;
     struct task_list tasks = {0};
     co_task *task;
-    for (int i = 0; i < STOLEN_PER_VISIT && (task = cogo_deque_steal(&worker->deque)); i++)
+    for (int i = 0; i < STOLEN_PER_RESCUE && (task = cogo_deque_steal(&worker->deque)); i++)
         task_list_push(&tasks, task);
     cogo_global_push_all(tasks);
 }
@@ -98,7 +98,7 @@ void cogo_rescue_events(struct worker *worker, const struct poll_set *watched)
     struct poll_batch batch;
     cogo_poller_steal(worker->executor.reactor, &batch);
     /* Seq_cst: handshake 5 in scheduler.c. */
-    if (batch.interrupted && atomic_load(&worker->resting))
+    if (batch.interrupted && atomic_load(&worker->parked))
         cogo_poller_interrupt(worker->executor.reactor);
     cogo_scheduler.events->dispatch(&batch);
 }
@@ -106,7 +106,7 @@ void cogo_rescue_events(struct worker *worker, const struct poll_set *watched)
 struct task_list cogo_rescue_tasks(struct worker *worker, enum rescue_reach reach)
 {
     struct task_list tasks = {0};
-    if (!begin_visit(worker))
+    if (!lock_if_awake(worker))
         return tasks;
     run_next_demote(&worker->executor);
     inbox_collect(&worker->executor);
@@ -134,7 +134,7 @@ void cogo_rescue_lingering(struct worker *worker)
         return;
     for (int64_t until = clock_now() + LINGERING; clock_now() < until;)
         cpu_relax();
-    if (load_relaxed(&worker->executor.ticks) != ticks || !begin_visit(worker))
+    if (load_relaxed(&worker->executor.ticks) != ticks || !lock_if_awake(worker))
         return;
     co_task *task = load_relaxed(&worker->executor.run_next);
     bool lingers = task && !task->pins && load_relaxed(&worker->executor.ticks) == ticks;
@@ -152,7 +152,7 @@ void cogo_report_hog(struct worker *worker)
     count_up(&worker->hogs, 1);
     if (!cogo_scheduler.config.report_hogs || !cogo_remote_trylock(&worker->executor.queue_lock))
         return;
-    /* While we visit, the task cannot end far enough for its record to be used again. */
+    /* While we hold the lock, the task cannot end far enough for its record to be used again. */
     struct log_buffer line;
     co_task *task = running_task(&worker->executor);
     bool named = task && spin_trylock(&task->lock);

@@ -25,7 +25,7 @@ struct worker_view cogo_worker_view(int index)
         .thread_id = load_relaxed(&executor->thread_id),
         .spare = worker_may_retire(worker),
         .stuck = load_relaxed(&worker->stuck),
-        .resting = load_relaxed(&worker->resting),
+        .parked = load_relaxed(&worker->parked),
         .has_timer = load_relaxed(&executor->timers.earliest) != NEVER,
         .turn = load_relaxed(&executor->ticks),
         .spawns = load_relaxed(&executor->caches.spawns),

@@ -7,7 +7,7 @@
 /* Glances, one after another, while the worker goes on. */
 struct worker_view {
     int thread_id; /* 0 without a thread */
-    bool spare, stuck, resting, has_timer;
+    bool spare, stuck, parked, has_timer;
     uint64_t turn;
     uint64_t spawns, finishes, steals, hogs, wakeups, sleeps, queued, saved_stack_bytes;
 };

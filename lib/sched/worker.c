@@ -100,7 +100,7 @@ const struct executor_kind cogo_worker_kind = {
 
 int cogo_worker_open(struct worker *worker)
 {
-    store_relaxed(&worker->resting, true);
+    store_relaxed(&worker->parked, true);
     struct executor *executor = &worker->executor;
     executor->blocks.capacity = BLOCKS_CACHED;
     executor->most_packed_units = PACKED_MOST_UNITS;
@@ -167,7 +167,7 @@ static void depart(struct worker *worker, const co_config *config)
     bool retires = load_relaxed(&worker->role) == ROLE_RETIRED;
     struct departure departure = cogo_departure_begin(&cogo_scheduler.departures, retires);
     store_relaxed(&worker->stuck, false);
-    store_relaxed(&worker->resting, true);
+    store_relaxed(&worker->parked, true);
     /* Release: pairs with is_absent. */
     atomic_store_explicit(&worker->role, ROLE_ABSENT, memory_order_release);
     futex_wake(&worker->role, 1);

@@ -35,7 +35,7 @@ struct worker_sample {
     uint64_t ticks;
     int64_t turn_seen_at; /* when the present turn was first seen */
     int64_t turn_cpu;     /* the thread's CPU time at the first look in that turn, or 0 */
-    int64_t cpu, cpu_at;  /* at the last look, and when that was; 0 after a rest */
+    int64_t cpu, cpu_at;  /* at the last look, and when that was; 0 after it has parked */
     int64_t next_look;
     int times_asleep; /* looks in a row that found it so */
     enum hindrance hindrance;
@@ -55,10 +55,10 @@ struct worker {
     struct executor executor;
     struct deque deque;
 
-    /* The owner under the queue lock, or a visitor. */
-    CACHE_ALIGNED _Atomic bool resting; /* in its reactor, or about to be */
-    _Atomic unsigned pinned_levels;     /* a bit for each of `pinned` that holds a task */
-    struct task_list pinned[LEVELS];    /* ranked tasks: see priority.h */
+    /* The owner under the queue lock, or a remote holder. */
+    CACHE_ALIGNED _Atomic bool parked; /* in its reactor, or about to be */
+    _Atomic unsigned pinned_levels;    /* a bit for each of `pinned` that holds a task */
+    struct task_list pinned[LEVELS];   /* ranked tasks: see priority.h */
     struct rescue_mark marks[RESCUE_REACHES];
 
     /* The owner. */

@@ -41,11 +41,11 @@ static inline void holder_note_unlock(void)
         task_loses_thread_lock(self);
 }
 
-/* Deeds record the owners of the locks that have no room for one. A thread sees only those of its
- * own tasks, which are all that libc cannot tell apart. A deed pins its owner. */
+/* Owner records are for the locks that have no room to name their owner. A thread sees only those
+ * of its own tasks, which are all that libc cannot tell apart. An owner record pins its owner. */
 
-co_task *cogo_deed_owner(const void *lock);
+co_task *cogo_recorded_owner(const void *lock);
 /* Both count the lock, and nest. `abandon`, unless NULL, is called if the task ends as the owner.
- * Without memory for a deed, the lock counts as the thread's. */
-void cogo_deed_take(co_task *self, void *lock, void (*abandon)(void *lock));
-void cogo_deed_give_up(co_task *self, const void *lock);
+ * Without memory for an owner record, the lock counts as the thread's. */
+void cogo_owner_record_add(co_task *self, void *lock, void (*abandon)(void *lock));
+void cogo_owner_record_drop(co_task *self, const void *lock);

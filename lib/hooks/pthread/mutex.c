@@ -1,8 +1,8 @@
 /* Mutexes. libc does the locking; these hooks add which task owns one, and waiting in the lot.
  *
  * The owner is noted in the two words that glibc uses only for robust mutexes. Those, and the ones
- * that other processes share, get a deed instead, and are polled: no hook sees another process
- * unlock, or a thread die. */
+ * that other processes share, get an owner record instead, and are polled: no hook sees another
+ * process unlock, or a thread die. */
 #include "hooks/pthread/mutex.h"
 
 #include "base/sys.h"
@@ -45,7 +45,7 @@ static uint64_t place_of(const co_task *task, const struct executor *executor)
 
 static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
 {
-    return is_shared(mutex) ? cogo_deed_owner(mutex) == self
+    return is_shared(mutex) ? cogo_recorded_owner(mutex) == self
                             : load_relaxed(&note_of(mutex)->owner) == self->id;
 }
 
@@ -53,7 +53,7 @@ static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
 static bool is_owned_by_another(pthread_mutex_t *mutex, const co_task *self)
 {
     if (is_shared(mutex)) {
-        const co_task *owner = cogo_deed_owner(mutex);
+        const co_task *owner = cogo_recorded_owner(mutex);
         return owner && owner != self;
     }
     uint64_t owner = load_relaxed(&note_of(mutex)->owner);
@@ -86,7 +86,7 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
     if (!was_taken(result))
         return result;
     if (unlikely(is_shared(mutex))) {
-        cogo_deed_take(self, mutex, is_plainly_robust(mutex) ? declare_owner_dead : NULL);
+        cogo_owner_record_add(self, mutex, is_plainly_robust(mutex) ? declare_owner_dead : NULL);
     } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
         store_relaxed(&note_of(mutex)->owner, self->id);
         store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->executor)));
@@ -274,7 +274,7 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
     }
     if (unlikely(is_shared(mutex))) {
         if (owned)
-            cogo_deed_give_up(self, mutex);
+            cogo_owner_record_drop(self, mutex);
         return 0;
     }
     if (has_type(mutex, PTHREAD_MUTEX_RECURSIVE) && owned && mutex->__data.__count > 1)

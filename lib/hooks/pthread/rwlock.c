@@ -8,7 +8,7 @@
 HOOK_FILE(rwlock);
 
 /* Another process knows a writer by its thread id. So for a lock that it shares, libc is called on
- * the worker's home identity, and a writer gets a deed. */
+ * the worker's home identity, and a writer gets an owner record. */
 #define IN_LIBC(lock, call) (unlikely((lock)->__data.__shared) ? ON_HOME_IDENTITY(call) : (call))
 
 static int note_writer(pthread_rwlock_t *lock, int result)
@@ -16,7 +16,7 @@ static int note_writer(pthread_rwlock_t *lock, int result)
     co_task *self = !result && unlikely(lock->__data.__shared) ? present_task() : NULL;
     if (!self)
         return holder_note(result);
-    cogo_deed_take(self, lock, NULL);
+    cogo_owner_record_add(self, lock, NULL);
     return 0;
 }
 
@@ -189,8 +189,8 @@ HOOK int pthread_rwlock_unlock(pthread_rwlock_t *lock)
     if (unlikely(load_relaxed(WRITING_TASK(lock))))
         store_relaxed(WRITING_TASK(lock), 0);
     co_task *self = unlikely(lock->__data.__shared) ? present_task() : NULL;
-    if (self && cogo_deed_owner(lock) == self)
-        cogo_deed_give_up(self, lock);
+    if (self && cogo_recorded_owner(lock) == self)
+        cogo_owner_record_drop(self, lock);
     else
         holder_note_unlock();
     int result = IN_LIBC(lock, REAL(pthread_rwlock_unlock)(lock));

@@ -11,11 +11,11 @@ enum { SPINS = 3 };
 
 THREAD_LOCAL FILE *cogo_parking_stream;
 
-/* libc cannot tell apart the tasks that share a worker's identity, so those get a deed. */
+/* libc cannot tell apart the tasks that share a worker's identity, so those get an owner record. */
 static int try_lock(void *stream)
 {
     co_task *self = present_task();
-    const co_task *owner = task_has_own_identity(self) ? NULL : cogo_deed_owner(stream);
+    const co_task *owner = task_has_own_identity(self) ? NULL : cogo_recorded_owner(stream);
     return (owner && owner != self) || REAL(ftrylockfile)(stream) ? EBUSY : 0;
 }
 
@@ -37,7 +37,7 @@ static int note_locked(FILE *stream, int result)
     if (self && task_has_own_identity(self))
         task_gains_thread_lock(self);
     else if (self)
-        cogo_deed_take(self, stream, NULL);
+        cogo_owner_record_add(self, stream, NULL);
     return result;
 }
 
@@ -62,7 +62,7 @@ HOOK void funlockfile(FILE *stream)
     if (self && task_has_own_identity(self))
         task_loses_thread_lock(self);
     else if (self)
-        cogo_deed_give_up(self, stream);
+        cogo_owner_record_drop(self, stream);
     REAL(funlockfile)(stream);
     lot_wake(stream, 1);
 }
