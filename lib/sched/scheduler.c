@@ -13,13 +13,14 @@
  *                    |                       a searcher         them is the STANDBY
  *                    v
  *               DISMISSED  A spare that is not needed, or a worker beyond a lowered count. It runs
- *                    |     only the tasks pinned to it, sleeps off the list, and may be hired
- * again.
+ *                    |     only the tasks pinned to it, and sleeps off the idle list. If it is
+ *                    |     hired again, it goes back to RUNNING.
  *                    v
  *               RETIRED    Only a spare, once no task is pinned to it. Its thread ends.
  *
- * A worker always sleeps in its own reactor, until its next timer at the latest. Anybody ends that
- * sleep with an interrupt, which also ends the next sleep if it comes early.
+ * A worker that sleeps, in any state, is said to be parked. It always sleeps in its own reactor,
+ * until its next timer at the latest. Anybody ends that sleep with an interrupt, which also ends
+ * the next sleep if it comes early.
  *
  * Handshakes
  *
@@ -44,27 +45,44 @@
  *      and then loads its `parked` flag and interrupts it again. The worker sets that flag before
  *      `sleeping`, and so before anybody interrupts it.
  *
- * Tasks in a worker's private queues need no handshake, since only that worker, awake, or a remote
- * holder puts them there. A remote holder leaves a parked worker alone, and `parked` is set under
- * the lock.
+ * Tasks in a worker's private queues need no handshake. Only that worker puts them there, while it
+ * is awake, or else a rescuer that holds its queue lock. A rescuer leaves a parked worker alone,
+ * and `parked` is set under that lock.
+ *
+ * Four other kinds of thread sleep until the scheduler has news for them:
+ *
+ *   - A local executor uses handshake 2, for its inbox alone.
+ *   - A plain thread that waits and its waker change one word, which is also the futex on which it
+ *     sleeps (thread_wait.c).
+ *   - A caller of co_stop or co_drain announces itself, fences all workers, reads `stop_progress`
+ *     and counts the tasks. It sleeps only while that futex is unchanged, and from the fence on
+ *     every worker that runs out of tasks changes it.
+ *   - The signal router stores the signals that nobody wants, and then looks for parked tasks. A
+ *     task that parks shows itself first, and then loads those signals (signals/signal_router.h).
  *
  * Locks
  *
  * A thread takes these in this order, and never two of one line:
  *
  *   1. `transitions` in runtime.c
- *   2. the staffing lock; the local executors' lock; the blocking pool's lock
+ *   2. the staffing lock; the lock of the local executors, the blocking pool, the poll threads or
+ *      the signal router; a lock of lib/inspect
  *   3. a list of offers
- *   4. an object's own: a channel's, a mutex's word, a scope's, a descriptor's, a bucket of the lot
- *   5. a worker's queue lock, or the external threads' lock
- *   6. a timer heap; a global queue; the records' lock; the stack pool's; a task's own lock
- *   7. the idle lock
- *   8. a reactor's lock for opening, and then the registry of internal descriptors
+ *   4. a task's own lock
+ *   5. an object's own: a channel's, a mutex's word, a scope's, a descriptor's, a bucket of the lot
+ *   6. a worker's queue lock, or the external threads' lock
+ *   7. a timer heap; a global queue; the records' lock; the stack pool's
+ *   8. the idle lock
+ *   9. a reactor's lock for opening, and then the registry of internal descriptors
  *
- * There are three exceptions. A select locks its channels in the order of their addresses, a scope
- * is locked before those beneath it, and a retiring spare locks its own heap before its heir's. A
- * remote holder of a queue lock waits for no other lock, because the owner may hold one while it
- * waits.
+ * A lock that is not listed guards one module's own data, and none of the first eight lines is
+ * taken under it. There are these exceptions to the order:
+ *
+ *   - A select locks all of its objects, tasks among them, in the order of their addresses.
+ *   - A retiring spare locks its own timer heap before its heir's.
+ *   - The handlers that prepare for a fork take several modules' locks, some before `transitions`.
+ *   - A thread that holds another's queue lock may try other locks but waits for none, because the
+ *     owner may hold one while it waits for its own.
  */
 #include "sched/worker.h"
 
