@@ -76,18 +76,30 @@ port_glibcs() {
     done
 }
 
+# test_in_tree SUITE NAME TARGET MESON_TEST_OPTION...: builds and tests build/NAME there.
+test_in_tree() {
+    say "Building and testing in build/$2"
+    test_logs+=("build/$2/meson-logs/run.json")
+    rm -f "${test_logs[-1]}"
+    ((${#named[@]})) || quietly in_tree "$1" ninja -C "build/$2" -k 0 "$3" || return 0
+    in_tree "$1" env STRESS_SECONDS=0.3 meson test -C "build/$2" --print-errorlogs --logbase run \
+        --no-suite slow --timeout-multiplier 4 "${@:4}" || true
+}
+
+configure_in_tree() {
+    in_tree "$1" bash -c 'source tools/common.sh && configure "$@"' - "${@:2}" -Dwerror=true
+}
+
+# What ./dev test does, in builds of their own.
 port_releases() {
     local release
     for release in "${later_releases[@]}"; do
         make_tree "$release" "${TEST_PACKAGES[@]}"
-        in_tree "$release" bash -c 'source tools/common.sh && configure "$@"' - \
-            "$release" "${TEST_BUILD[@]:1}" -Dwerror=true
-        say "Building and testing in build/$release"
-        test_logs+=("build/$release/meson-logs/run.json")
-        rm -f "${test_logs[-1]}"
-        ((${#named[@]})) || quietly in_tree "$release" ninja -C "build/$release" -k 0 || continue
-        in_tree "$release" env STRESS_SECONDS=0.3 meson test -C "build/$release" --print-errorlogs \
-            --logbase run --no-suite slow --timeout-multiplier 4 "${named[@]}" || true
+        configure_in_tree "$release" "$release" "${TEST_BUILD[@]:1}"
+        test_in_tree "$release" "$release" all "${named[@]}"
+        ((${#named[@]} == 0)) || continue
+        configure_in_tree "$release" "$release-tsan" "${TSAN_BUILD[@]:1}"
+        test_in_tree "$release" "$release-tsan" stress_programs --no-rebuild --suite stress
     done
 }
 
@@ -104,6 +116,7 @@ prepare_aarch64() {
     rm -f "$libraries"/lib[cm].so
     aarch64-linux-gnu-gcc -O2 -shared -fPIC tools/ports/emulated_execve.c -o "$sysroot/execve.so"
     # On one core: qemu 7 lets a load-acquire pass an earlier store-release, which AArch64 does not.
+    # The architecture's own cipher for pointer authentication is slow to emulate, so qemu's is used.
     local core
     core=$(taskset -cp $$ | grep -o '[0-9]*$')
     cat >"$sysroot/cross.ini" <<END
@@ -114,7 +127,8 @@ ar = 'aarch64-linux-gnu-ar'
 strip = 'aarch64-linux-gnu-strip'
 pkgconfig = 'pkg-config'
 exe_wrapper = ['env', 'QEMU_LD_PREFIX=$sysroot', 'LD_LIBRARY_PATH=$search',
-               'QEMU_SET_ENV=LD_PRELOAD=$sysroot/execve.so', 'taskset', '-c', '$core', 'qemu-aarch64']
+               'QEMU_SET_ENV=LD_PRELOAD=$sysroot/execve.so', 'QEMU_CPU=max,pauth-impdef=on',
+               'taskset', '-c', '$core', 'qemu-aarch64']
 [properties]
 sys_root = '$sysroot'
 pkg_config_libdir = '$libraries/pkgconfig'
@@ -182,6 +196,8 @@ for port in "$@"; do
 done
 need "${TEST_PACKAGES[@]}"
 for port in "$@"; do
+    began=$SECONDS
     "port_$port"
+    say "The port $port took $((SECONDS - began)) s"
 done
 tally

@@ -17,7 +17,7 @@ run() {
     shift
     output=$("$@" 2>&1 </dev/null)
     case $? in
-    0) result=OK ;;
+    0) result=OK && echo "$output" | grep -E '^[0-9]+ passed|Synthesis' ;;
     77) result=SKIP ;;
     *) result=FAIL && echo "$output" ;;
     esac
@@ -45,9 +45,9 @@ def script_for(build: Path, tests: list[Any]) -> str:
     lines = [PRELUDE, shlex.join(["cd", str(build)])]
     for test in tests:
         settings = [f"{name}={value}" for name, value in test["env"].items()]
-        limit = str(test["timeout"] * TIMEOUT_MULTIPLIER)
-        lines.append(shlex.join(["run", test["name"], "env", *settings, "timeout", limit,
-                                 *test["cmd"]]))
+        # A stress program has a watchdog instead, and BusyBox takes a limit of 0 literally.
+        limit = ["timeout", str(test["timeout"] * TIMEOUT_MULTIPLIER)] if test["timeout"] else []
+        lines.append(shlex.join(["run", test["name"], "env", *settings, *limit, *test["cmd"]]))
     return "\n".join([*lines, "echo All tests have run.\n"])
 
 
