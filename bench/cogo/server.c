@@ -173,6 +173,7 @@ static void *compute(void *cooperate)
     for (uint64_t seed = 1; !cooperate || !co_checkpoint();)
         for (int i = 0; i < 1000; i++)
             sink += next_random(&seed);
+    (void)sink;
     return NULL;
 }
 

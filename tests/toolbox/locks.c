@@ -127,7 +127,7 @@ static int initialise(void *unused)
     return co_semaphore_acquire(&semaphore, 1, CO_FOREVER);
 }
 
-static void *call_once(void *unused)
+static void *ask_for_once(void *unused)
 {
     return AS_POINTER(co_once_call(&once, initialise, unused, CO_FOREVER));
 }
@@ -136,13 +136,13 @@ TEST_EVERYWHERE(once, passes_the_turn_on_after_a_failure_and_never_after_a_succe
 {
     once = (co_once){0};
     calls = 0;
-    co_task *first = park(call_once, 0);
-    co_task *second = park(call_once, 0);
-    co_task *third = park(call_once, 0);
+    co_task *first = park(ask_for_once, 0);
+    co_task *second = park(ask_for_once, 0);
+    co_task *third = park(ask_for_once, 0);
     cancel(first);
     CHECK_EQUAL(co_once_call(&once, initialise, NULL, co_after(CO_US(200))), -ETIMEDOUT);
     co_semaphore_release(&semaphore, 1);
-    CHECK(!join(third) && !join(second) && !call_once(NULL));
+    CHECK(!join(third) && !join(second) && !ask_for_once(NULL));
     CHECK_EQUAL(calls, 2);
 }
 
