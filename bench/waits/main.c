@@ -16,17 +16,38 @@ static int object_count, waiter_count;
 static co_waitgroup arrived, may_begin[ROUNDS + 1];
 static co_semaphore passed;
 
+/* The waiters of a hooked kind spend the time between rounds in a hook too, where they keep their
+ * thread identities. Those would otherwise be retired whenever a round took over a second. */
+static bool is_hooked;
+static pthread_barrier_t start;
+
+static void await_round(int round)
+{
+    if (is_hooked)
+        pthread_barrier_wait(&start);
+    else
+        wait_for(&may_begin[round]);
+}
+
+static void begin_round(int round)
+{
+    if (is_hooked)
+        pthread_barrier_wait(&start);
+    else
+        co_waitgroup_done(&may_begin[round]);
+}
+
 static void *take_part(void *object)
 {
     for (int round = 0; round < ROUNDS; round++) {
         co_waitgroup_done(&arrived);
-        wait_for(&may_begin[round]);
+        await_round(round);
         co_waitgroup_done(&arrived);
         kind->wait(object);
         co_semaphore_release(&passed, 1);
     }
     co_waitgroup_done(&arrived);
-    wait_for(&may_begin[ROUNDS]);
+    await_round(ROUNDS);
     return NULL;
 }
 
@@ -63,7 +84,7 @@ static void run_round(int round, int64_t best[2])
 
     int64_t times[2], began = empty_caches();
     co_waitgroup_add(&arrived, waiter_count);
-    co_waitgroup_done(&may_begin[round]);
+    begin_round(round);
     wait_for(&arrived);
     /* Some have lost their turn between arriving and parking. A wait for a descriptor also checks
      * its registration after about half a second, which must count however few the waiters are. */
@@ -87,6 +108,7 @@ static void run_round(int round, int64_t best[2])
 
 static void *run(void *unused)
 {
+    OK(pthread_barrier_init(&start, NULL, (unsigned)waiter_count + 1));
     for (int round = 0; round <= ROUNDS; round++)
         co_waitgroup_add(&may_begin[round], 1);
     co_waitgroup_add(&arrived, waiter_count);
@@ -112,7 +134,7 @@ static const struct kind *find(const struct kind *kinds, const char *name)
 int main(int argc, char **argv)
 {
     if (argc == 4 && !(kind = find(native_kinds, argv[1])))
-        kind = find(hooked_kinds, argv[1]);
+        is_hooked = (kind = find(hooked_kinds, argv[1])) != NULL;
     if (!kind || (strcmp(argv[2], "one") != 0 && strcmp(argv[2], "each") != 0))
         die("usage: %s KIND one|each WAITERS, with a kind from bench/waits", argv[0]);
     if (!(waiter_count = parse_count(argv[3], "WAITERS")))
