@@ -78,7 +78,7 @@ static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mu
             cogo_lot_queue(cogo_lot_enter(condition), self, &pause);
             cogo_lot_park(self, &pause);
         }
-        return !error && cogo_moment_has_passed(until) ? ETIMEDOUT : error;
+        return !error && moment_has_passed(until) ? ETIMEDOUT : error;
     }
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

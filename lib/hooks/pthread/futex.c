@@ -44,7 +44,7 @@ static long wait_in_kernel(void *request)
 static long look_at_word(void *request)
 {
     struct futex_call call = *(const struct futex_call *)request;
-    bool late = cogo_moment_has_passed(call.until);
+    bool late = moment_has_passed(call.until);
     call.until = (struct moment){CLOCK_MONOTONIC, 0};
     long result = wait_in_kernel(&call);
     return result == -ETIMEDOUT && !late ? 0 : result;

@@ -30,7 +30,7 @@ static long try_join(void *request)
     int error = REAL(pthread_tryjoin_np)(join->thread, &join->result);
     if (error != EBUSY)
         return error;
-    return cogo_moment_has_passed(join->until) ? ETIMEDOUT : JOB_PENDING;
+    return moment_has_passed(join->until) ? ETIMEDOUT : JOB_PENDING;
 }
 
 static int await_end(co_task *self, pthread_t thread, void **result, struct moment until)

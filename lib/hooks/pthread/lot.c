@@ -374,11 +374,6 @@ void cogo_lot_queue(struct bucket *bucket, co_task *self, struct lot_wait *wait)
     enqueue(bucket, self, wait, (struct task_list){0});
 }
 
-bool cogo_moment_has_passed(struct moment moment)
-{
-    return moment.ns != NEVER && time_to_moment(moment) <= 0;
-}
-
 /* The wall clock may be set meanwhile, so it is read again at least once a second. */
 static int64_t next_look(const struct lot_wait *wait)
 {
@@ -416,7 +411,7 @@ enum lot_outcome cogo_lot_park(co_task *self, struct lot_wait *wait)
         /* A waiter that does not retry must keep its place. */
         if (outcome == -EINTR && !(wait->flags & LOT_RETRIES) && cogo_run_handlers_in_place(self))
             outcome = -ETIMEDOUT;
-        bool late = cogo_moment_has_passed(wait->until);
+        bool late = moment_has_passed(wait->until);
         lock(bucket, false);
         /* A waker that could not claim the wait has dropped the waiter, and that counts. */
         bool queued = self->waiter.next != NULL;
@@ -466,7 +461,7 @@ int cogo_lot_await(co_task *self, struct lot_wait wait, bool polls, int (*attemp
     wait.bits = (uint32_t)(began / MICROSECOND);
     task_enter_hook(self);
     for (enum lot_outcome outcome = LOT_WOKEN;;) {
-        bool late = cogo_moment_has_passed(wait.until);
+        bool late = moment_has_passed(wait.until);
         struct task_list claimed = {0};
         struct bucket *bucket = cogo_lot_enter(wait.address);
         if (outcome == LOT_RESERVED)

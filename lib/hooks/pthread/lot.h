@@ -137,7 +137,10 @@ static inline int64_t time_to_moment(struct moment moment)
     return moment.ns - timespec_ns(&now);
 }
 
-bool cogo_moment_has_passed(struct moment moment);
+static inline bool moment_has_passed(struct moment moment)
+{
+    return moment.ns != NEVER && time_to_moment(moment) <= 0;
+}
 
 struct lot_wait {
     const void *address;

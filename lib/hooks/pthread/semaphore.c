@@ -42,7 +42,7 @@ static long try_in_libc(void *request)
     int error = attempt(wait->semaphore);
     if (error != EBUSY)
         return -error;
-    return cogo_moment_has_passed(wait->until) ? -ETIMEDOUT : JOB_PENDING;
+    return moment_has_passed(wait->until) ? -ETIMEDOUT : JOB_PENDING;
 }
 
 /* Returns as the job does. A wall clock is read again each second, as it may have been set. */

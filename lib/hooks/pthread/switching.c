@@ -29,7 +29,7 @@ int cogo_await_lock(co_task *self, const void *caller, struct lot_wait wait, boo
         enum holder holder = holder_of(lock);
         if (holder == HOLDER_PARKED_TASK || (holder == HOLDER_OTHER && slices && !in_allocator) ||
             lot_is_reserved(wait.address) || cogo_lot_has_sharing_task(wait.address) ||
-            cogo_moment_has_passed(wait.until))
+            moment_has_passed(wait.until))
             break;
         struct lot_wait slice = {wait.address, wait.reason, .until = NO_TIMEOUT};
         slice.until.ns = co_after(slices ? SLICE : FIRST_SLICE).ns;
