@@ -12,6 +12,7 @@
 #include "io/interposition.h"
 #include "io/poll_threads.h"
 #include "io/reactor.h"
+#include "io/retry.h"
 #include "offload/inheritance.h"
 #include "offload/pool.h"
 #include "sched/executor.h"
@@ -250,6 +251,7 @@ static void after_fork_in_child(void)
     cogo_internal_fd_forget();
     cogo_own_signals_forget();
     cogo_poll_threads_forget();
+    cogo_io_pauses_forget();
     cogo_descriptors_forget();
     cogo_scheduler_forget(cogo_reactor_forget);
     cogo_stacks_forget();

@@ -10,6 +10,7 @@
 
 #define FIRST_PAUSE (200 * MICROSECOND)
 #define LONGEST_PAUSE (20 * MILLISECOND)
+#define PAUSE_SHARE (50 * MICROSECOND)
 #define DISTANT (50 * MILLISECOND)
 
 /* From the kernel's list of devices. */
@@ -88,13 +89,24 @@ static long try_once(struct io_call *call, io_attempt *attempt, void *arg)
                : io_try(call, attempt, arg);
 }
 
+static _Atomic int64_t pausing_calls;
+
+void cogo_io_pauses_forget(void)
+{
+    store_relaxed(&pausing_calls, 0);
+}
+
+/* A pause grows with the number of calls that pause, which bounds the time that polling takes up.
+ */
 static long pause_for(struct io_call *call, int64_t pause)
 {
     long error = call->would_block ? call->would_block(call) : 0;
     if (error || deadline_has_passed(call->deadline))
         return error ? error : -ETIMEDOUT;
     wait_begin(call->self, call->reason, call->watch.entry, true);
+    pause += atomic_fetch_add_explicit(&pausing_calls, 1, memory_order_relaxed) * PAUSE_SHARE;
     error = cogo_wait_park(call->self, earlier(call->deadline, clock_now() + pause));
+    atomic_fetch_sub_explicit(&pausing_calls, 1, memory_order_relaxed);
     return error == -ETIMEDOUT ? 0 : error;
 }
 

@@ -71,6 +71,9 @@ ALWAYS_INLINE long io_try(struct io_call *call, io_attempt *attempt, void *arg)
 /* The rest of that loop, after a try that gave `result`. */
 long cogo_io_retry_after(struct io_call *call, io_attempt *attempt, void *arg, long result);
 
+/* In a child of fork. */
+void cogo_io_pauses_forget(void);
+
 /* One park, after watch_sample and a failed try. Returns 0 to try again, or an error. */
 long cogo_io_wait(struct io_call *call);
 

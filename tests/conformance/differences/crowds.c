@@ -213,6 +213,46 @@ SCENARIO(the_oldest_acceptor_may_be_pinned_behind_a_hog)
     }
 }
 
+static struct sockaddr_un receiver;
+static socklen_t receiver_size;
+
+static void *send_until_cancelled(void *unused)
+{
+    while (sendto(shared_fd, "x", 1, 0, (struct sockaddr *)&receiver, receiver_size) == 1)
+        continue;
+    CHECK(errno == ECANCELED);
+    return unused;
+}
+
+/* The kernel has no event for room at a receiver to which the sender is not connected. */
+SCENARIO(senders_that_poll_share_a_bounded_rate)
+{
+    /* It is too slow with so many tasks. */
+    skip_under_thread_sanitizer();
+    enum { SENDERS = 2000, MOST_TRIES_IN_A_MS = 20 };
+    static co_task *senders[SENDERS];
+    unix_bound(SOCK_DGRAM, &receiver, &receiver_size);
+    shared_fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+    while (sendto(shared_fd, "x", 1, MSG_DONTWAIT, (struct sockaddr *)&receiver, receiver_size) ==
+           1)
+        continue;
+    /* Where the receiver takes many, the sender's own buffer fills first, and that has an event. */
+    if (poll(&(struct pollfd){shared_fd, POLLOUT, 0}, 1, 0) == 0)
+        skip();
+    for (int i = 0; i < SENDERS; i++)
+        CHECK(co_spawn(&senders[i], NULL, send_until_cancelled, NULL) == 0);
+    await_parked(SENDERS / 2);
+    double began = now_ms();
+    uint64_t before = read_stats().wakeups;
+    co_sleep(CO_MS(150));
+    double tries = (double)(read_stats().wakeups - before);
+    CHECK(HAS_SPURIOUS_EVENTS || tries <= SENDERS + 2 * MOST_TRIES_IN_A_MS * (now_ms() - began));
+    for (int i = 0; i < SENDERS; i++)
+        co_cancel(senders[i]);
+    for (int i = 0; i < SENDERS; i++)
+        join((task *)senders[i]);
+}
+
 /* Waits that no descriptor stands for must not take a thread each. */
 enum { WAITERS = 40, FEW_THREADS = 12 };
 
