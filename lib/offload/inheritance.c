@@ -51,10 +51,24 @@ UNSANITIZED void cogo_note_mask_change(int how, uint64_t set, const sigset_t *ol
     }
 }
 
+/* Returns the old mask. A write that failed on this thread, perhaps in another caller's job, has
+ * left a signal pending which must not arrive now. */
+static uint64_t take_on_mask(void)
+{
+    static const int of_writes[] = {SIGPIPE, SIGXFSZ};
+    for (size_t i = 0; i < ARRAY_LENGTH(of_writes); i++) {
+        siginfo_t info;
+        if (kernel_take(signal_bit(of_writes[i]) & ~passed_on.mask, &info) &&
+            !signal_is_for_one_thread(&info))
+            sys(SYS_kill, sys(SYS_getpid), of_writes[i]);
+    }
+    return kernel_mask(SIG_SETMASK, passed_on.mask);
+}
+
 void cogo_inherit_callers_mask(void)
 {
     if (passed_on.is_in_call)
-        kernel_mask(SIG_SETMASK, passed_on.mask);
+        take_on_mask();
 }
 
 /* Other cores than the worker's own are ones that the program has chosen. */
@@ -76,7 +90,7 @@ static bool is_bound(cpu_set_t *cores)
 void cogo_inheritance_begin(struct inheritance *before)
 {
     before->changed_mask = passed_on.is_in_call;
-    before->mask = before->changed_mask ? kernel_mask(SIG_SETMASK, passed_on.mask) : 0;
+    before->mask = before->changed_mask ? take_on_mask() : 0;
     before->changed_cores = is_bound(&before->cores);
     if (before->changed_cores)
         cogo_unbind_thread();

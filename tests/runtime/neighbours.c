@@ -3,6 +3,7 @@
  */
 #include "support.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fenv.h>
 #include <pthread.h>
@@ -156,6 +157,21 @@ static void *start_threads(void *unused)
 TEST_ON_ONE_WORKER(threads, of_a_blocking_call_get_the_callers_mask_and_its_own_changes)
 {
     CHECK_EQUAL(co_blocking_call(start_threads, NULL, NULL), 0);
+}
+
+static void *fail_to_write_and_start_thread(void *unused)
+{
+    int ends[2];
+    CHECK(!pipe(ends) && !close(ends[0]));
+    CHECK(write(ends[1], "x", 1) == -1 && errno == EPIPE);
+    start_and_join(false);
+    return unused;
+}
+
+TEST_ON_ONE_WORKER(threads, may_be_started_by_a_pool_thread_whose_write_has_failed)
+{
+    CHECK(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+    CHECK_EQUAL(co_blocking_call(fail_to_write_and_start_thread, NULL, NULL), 0);
 }
 
 static void *expect_cores(void *count)
