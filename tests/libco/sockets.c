@@ -64,6 +64,18 @@ static void *read_patiently(void *timeout)
     return NULL;
 }
 
+/* Only the sockets that `socket` and co_accept give have the timeouts, and not their numbers. */
+static void *read_a_reused_number(void *unused)
+{
+    int number = connect_under_hooks().client;
+    int pair[2];
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && dup2(pair[0], number) == number);
+    start(write_late, AS_POINTER(pair[1]));
+    CHECK_EQUAL(read(number, &(char){0}, 1), 1);
+    tell('t');
+    return unused;
+}
+
 Test(sockets, they_time_out_after_a_second_unless_told_otherwise)
 {
     start(read_in_vain, NULL);
@@ -71,7 +83,8 @@ Test(sockets, they_time_out_after_a_second_unless_told_otherwise)
     start(write_in_vain, NULL);
     start(read_patiently, &(struct timeval){.tv_sec = 30});
     start(read_patiently, &(struct timeval){0});
-    run_until("ttttt");
+    start(read_a_reused_number, NULL);
+    run_until("tttttt");
 }
 
 Test(sockets, a_call_switches_the_timeout_off)
