@@ -84,8 +84,8 @@ struct signal_keeper {
     void (*grant)(co_task *task, struct own_signals *own);
 };
 
-/* All that a worker and a local executor do differently. The scheduler asks this table, and never
- * which of the two it has. None of it lies on the usual path of a spawn, a wake-up or a switch.
+/* What a worker and a local executor do differently, apart from the caches that the second leaves
+ * closed. None of it lies on the usual path of a spawn, a wake-up or a switch.
  * The executor is the caller's, unless the comment says "for anyone". */
 struct executor_kind {
     /* Passes on a claimed task that is not to run here. */
