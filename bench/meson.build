@@ -17,7 +17,8 @@ load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')
 executable('load-servers', 'servers/load.c', dependencies: measure)
 epoll = executable('bench-epoll', 'peers/epoll.c', dependencies: measure)
 executable('bench-threads', 'peers/threads.c', dependencies: measure)
-executable('bench-sharing', 'instruments/cache_lines.c', 'instruments/sharing.c',
+executable('bench-sharing', 'instruments/cache_lines.c', 'instruments/imitated_time.c',
+           'instruments/sharing.c', link_args: '-Wl,--wrap=syscall',
            dependencies: [cogo_core_dep, measure], build_by_default: false)
 shared_module('step_clock', 'instruments/step_clock.c', name_prefix: '')
 

@@ -43,10 +43,10 @@ link_c() {
 build_sharing() {
     local instrument='-fsanitize=thread -U__SANITIZE_THREAD__ -Wno-tsan'
     CC=gcc configure bench/sharing "-Dc_args=$instrument --param=tsan-instrument-func-entry-exit=0" \
-        -Dc_link_args=-fsanitize=thread -Dbacktraces=disabled
+        -Dc_link_args=-fsanitize=thread -Dbacktraces=disabled -Dcontext=ucontext
     quietly ninja -C "$work/sharing" lib/libcogo-core.a
-    link_c bench-sharing -Iinclude bench/instruments/{sharing,cache_lines}.c \
-        "$work/sharing/lib/libcogo-core.a" -lurcu-bp
+    link_c bench-sharing -Iinclude bench/instruments/{sharing,cache_lines,imitated_time}.c \
+        "$work/sharing/lib/libcogo-core.a" -lurcu-bp -lm -Wl,--wrap=syscall
 }
 
 recent_go() {

@@ -1,19 +1,18 @@
 /* The library is compiled with -fsanitize=thread, which puts a call before each of its memory
  * accesses, and this file answers those calls in place of ThreadSanitizer.
  *
- * Few cores would run each worker alone for milliseconds, and hide most sharing. So a thread yields
- * after every few accesses, and the clock advances with the accesses of the average worker. That
- * imitates a core for each worker. */
+ * Few cores would run each worker alone for milliseconds, and hide most sharing. So all threads
+ * take turns on one core, each yields after a few accesses, and the clock advances with those
+ * accesses. That imitates a core for each worker. */
 #include "cache_lines.h"
 
 #include "../common/measure.h"
+#include "imitated_time.h"
 
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum { LINE_SHIFT = 6, ADDRESS_BITS = 48, ACCESSES_A_TURN = 48, NS_AN_ACCESS = 2, SITES = 1 << 20 };
 
@@ -25,22 +24,23 @@ static _Atomic uint16_t *last_users;
 static _Atomic uint16_t threads;
 static _Thread_local uint16_t self;
 static _Thread_local int accesses;
-static _Atomic int64_t turns;
-static int worker_count = 1;
 
 /* By distance from the start of the program's code. */
 extern const char __executable_start[];
 static _Atomic uint32_t writes_at[SITES];
 static _Atomic uint64_t writes;
 
-void cache_lines_start(int workers)
+void cache_lines_start(void)
 {
-    worker_count = workers;
     void *shadow = mmap(NULL, sizeof *last_users << (ADDRESS_BITS - LINE_SHIFT),
                         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (shadow == MAP_FAILED)
         skip("counting cache lines needs 8 TiB of address space");
     last_users = shadow;
+    cpu_set_t core;
+    CPU_ZERO(&core);
+    CPU_SET(sched_getcpu(), &core);
+    sys(sched_setaffinity(0, sizeof core, &core), "sched_setaffinity");
 }
 
 void cache_lines_reset(void)
@@ -64,15 +64,6 @@ void print_contended_sites(uint64_t operations)
     }
 }
 
-int clock_gettime(clockid_t clock, struct timespec *time)
-{
-    if (clock != CLOCK_MONOTONIC)
-        return (int)syscall(SYS_clock_gettime, clock, time);
-    int64_t ns = turns * ACCESSES_A_TURN * NS_AN_ACCESS / worker_count;
-    *time = (struct timespec){1 + ns / 1000000000, ns % 1000000000};
-    return 0;
-}
-
 static void note(const volatile void *address, size_t size, bool writing, const char *caller)
 {
     if (!last_users || !size)
@@ -81,7 +72,7 @@ static void note(const volatile void *address, size_t size, bool writing, const 
         self = ++threads;
     if (++accesses == ACCESSES_A_TURN) {
         accesses = 0;
-        turns++;
+        imitated_time_spend((int64_t)ACCESSES_A_TURN * NS_AN_ACCESS);
         sched_yield();
     }
     uintptr_t first = (uintptr_t)address;

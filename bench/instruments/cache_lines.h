@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Call it before the library. */
-void cache_lines_start(int workers);
+void cache_lines_start(void);
 
 /* Forgets the writes so far. */
 void cache_lines_reset(void);

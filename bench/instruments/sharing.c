@@ -3,6 +3,7 @@
  * nothing between workers, so whatever is counted is the runtime's doing. */
 #include "../cogo/workloads.h"
 #include "cache_lines.h"
+#include "imitated_time.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -122,11 +123,16 @@ int main(int argc, char **argv)
         die("usage: %s spawn|wake|timer|request WORKERS", argv[0]);
 
     allow_descriptors();
-    cache_lines_start(workers);
+    cache_lines_start();
+    imitated_time_start(workers);
     must(co_start(&(co_config){.workers = workers}), "co_start");
     for (int i = 0; i < workers; i++)
         must(co_spawn(NULL, &(co_attr){.worker = CO_WORKER(i)}, begin, NULL), "co_spawn");
-    await_operations((uint64_t)workers * OPERATIONS_A_WORKER);
+    for (int i = 0; i < 2; i++) {
+        imitated_time_calibrate();
+        await_operations((uint64_t)workers * OPERATIONS_A_WORKER / 2);
+    }
+    imitated_time_calibrate();
     cache_lines_reset();
     uint64_t done = await_operations((uint64_t)workers * OPERATIONS_A_WORKER);
     report("contended", (double)contended_writes() / (double)done, "writes");
