@@ -236,13 +236,16 @@ static void connect_all(void)
     drain();
 }
 
+/* It spins where it has a core to itself. If it slept, the server would pay for waking it, which a
+ * client on another machine does not cost it, and the slower server would pay more often. */
 static void run_closed_loop(int64_t duration)
 {
+    bool spins = mode.own_core && !getenv(UPSTREAM_PORT);
     int64_t end = now() + duration;
     for (int i = 0; i < client_count; i++)
         start_next(&clients[i]);
     while (now() < end)
-        take_replies(PATIENCE_MS, true);
+        take_replies(spins ? 0 : PATIENCE_MS, true);
 }
 
 /* Spins, as sleeping would add the load's own wake-up to each latency. */
