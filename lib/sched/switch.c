@@ -12,13 +12,38 @@
 static void *task_main(void *executor);
 static struct context_exit finish_and_go_on(void *result);
 
+ALWAYS_INLINE int start_at(struct executor *executor, co_task *self, context *save, char *top)
+{
+    executor->departed = self;
+    return cogo_context_start(save, top, executor, task_main, finish_and_go_on);
+}
+
+static NOINLINE int start_with_chores(struct executor *executor, co_task *self, context *save,
+                                      co_task *task)
+{
+    prepare_start(executor, task);
+    return start_at(executor, self, save,
+                    task->kind == TASK_SHARED ? shared_stack_top(executor)
+                                              : stack_top(task->stack));
+}
+
 NOINLINE int cogo_switch_to_new(struct executor *executor, co_task *self, context *save,
                                 co_task *task)
 {
-    prepare_start(executor, task);
-    char *top = task->kind == TASK_SHARED ? shared_stack_top(executor) : stack_top(task->stack);
-    executor->departed = self;
-    return cogo_context_start(save, top, executor, task_main, finish_and_go_on);
+    if (unlikely(task->kind != TASK_PRIVATE || task->resident ||
+                 task->identity != executor->identities.held))
+        return start_with_chores(executor, self, save, task);
+    stack_id stack =
+        likely(owner_trylock(&executor->queue_lock))
+            ? stack_take_at_hand(&executor->caches.stacks, task->stack_class, &executor->vacated)
+            : 0;
+    owner_unlock(&executor->queue_lock);
+    if (unlikely(!stack))
+        return start_with_chores(executor, self, save, task);
+    task->stack = stack;
+    store_relaxed(&task->executor, executor);
+    mark_running(executor, task, TASK_NEW);
+    return start_at(executor, self, save, stack_top(stack));
 }
 
 NOINLINE int cogo_switch_carefully(struct executor *executor, co_task *self, context *save,

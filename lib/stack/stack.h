@@ -14,6 +14,7 @@ enum {
     STACK_CLASSES = 17, /* class n holds STACK_SMALLEST << n bytes */
     SLAB_STACKS = 64,   /* at most: one bit each */
     STACK_CACHED = 32,
+    STACK_MOST_RESERVED = 4 * SLAB_STACKS, /* by one cache */
 };
 
 struct slab {
@@ -107,7 +108,7 @@ static inline bool stack_reserve(struct stack_cache *cache, unsigned size_class)
 static inline void stack_unreserve(struct stack_cache *cache, unsigned size_class)
 {
     struct stack_shelf *shelf = &cache->shelves[size_class];
-    if (unlikely(++shelf->reserved > 4 * SLAB_STACKS))
+    if (unlikely(++shelf->reserved > STACK_MOST_RESERVED))
         cogo_stack_return_reservations(shelf, size_class, SLAB_STACKS);
 }
 
@@ -119,6 +120,24 @@ static inline stack_id stack_take(struct stack_cache *cache, unsigned size_class
         return cogo_stack_take_from_pool(size_class);
     stack_unreserve(cache, size_class);
     return shelf->stacks[--shelf->count];
+}
+
+/* As stack_take, where that needs no call and the stack has a guard of its own. Otherwise it gives
+ * 0 and changes nothing. It prefers *warm, a free stack outside the cache, if that is not 0. */
+static inline stack_id stack_take_at_hand(struct stack_cache *cache, unsigned size_class,
+                                          stack_id *warm)
+{
+    struct stack_shelf *shelf = &cache->shelves[size_class];
+    stack_id stack = *warm ? *warm : shelf->count ? shelf->stacks[shelf->count - 1] : 0;
+    if (!stack || shelf->reserved >= STACK_MOST_RESERVED || stack_slab(stack)->borrowed ||
+        (*warm && stack_slab(stack)->size_class != size_class))
+        return 0;
+    shelf->reserved++;
+    if (*warm)
+        *warm = 0;
+    else
+        shelf->count--;
+    return stack;
 }
 
 static inline void stack_release(struct stack_cache *cache, stack_id stack)
