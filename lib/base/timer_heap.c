@@ -43,14 +43,26 @@ static uint32_t sift_up(struct timer_heap *heap, uint32_t index, int64_t deadlin
     return index;
 }
 
+/* Of the children from `first` on. Four are compared in pairs, which needs no branch. */
+ALWAYS_INLINE size_t earliest_child(const struct timer_slot *slots, size_t first, size_t size)
+{
+    _Static_assert(ARITY == 4, "two pairs");
+    if (likely(first + ARITY <= size)) {
+        size_t left = first + (slots[first + 1].deadline < slots[first].deadline);
+        size_t right = first + 2 + (slots[first + 3].deadline < slots[first + 2].deadline);
+        return slots[right].deadline < slots[left].deadline ? right : left;
+    }
+    size_t least = first;
+    for (size_t child = first + 1; child < size; child++)
+        least = slots[child].deadline < slots[least].deadline ? child : least;
+    return least;
+}
+
 static uint32_t sift_down(struct timer_heap *heap, uint32_t index, int64_t deadline)
 {
     size_t size = heap_size(heap);
     for (size_t first; (first = (size_t)index * ARITY + 1) < size;) {
-        size_t end = first + ARITY < size ? first + ARITY : size;
-        size_t least = first;
-        for (size_t child = first + 1; child < end; child++)
-            least = heap->slots[child].deadline < heap->slots[least].deadline ? child : least;
+        size_t least = earliest_child(heap->slots, first, size);
         if (deadline <= heap->slots[least].deadline)
             break;
         place(heap, index, heap->slots[least]);
