@@ -15,7 +15,7 @@
 
 /* A ring with more slots than this is given up. Growing it again costs little beside that many
  * tasks. */
-enum { DEQUE_KEPT_SLOTS = 16384 };
+enum { DEQUE_KEPT_SLOTS = 4096 };
 
 struct deque_ring {
     struct deque_ring *larger; /* only the owner uses it */
