@@ -115,11 +115,19 @@ static void claim_waiters(struct descriptor *entry, uint32_t events, struct task
     spin_unlock(&entry->lock);
 }
 
+/* A glance without the lock. The waiter is most likely the one in its task's record. */
+UNSANITIZED static void prefetch_waiter(const struct descriptor *entry)
+{
+    const struct cogo_waiter *waiter = __atomic_load_n(&entry->exclusive_waiters, __ATOMIC_RELAXED);
+    if (waiter)
+        task_prefetch_record(container_of(waiter, co_task, waiter));
+}
+
 /* An event left over from the number's last file only makes somebody try again. */
 static void dispatch(const struct poll_batch *batch)
 {
     struct task_list claimed = {0};
-    /* The entries are cold, so several are asked for before the first is needed. */
+    /* Entries and records are cold, so several are asked for before the first is needed. */
     struct descriptor *ahead[LOOKAHEAD];
     for (unsigned i = 0, count = (unsigned)batch->count; i < count; i += LOOKAHEAD) {
         const struct poll_event *events = &batch->events[i];
@@ -131,6 +139,9 @@ static void dispatch(const struct poll_batch *batch)
                 __builtin_prefetch(&ahead[k]->exclusive_waiters, 1);
             }
         }
+        for (unsigned k = 0; k < some; k++)
+            if (ahead[k])
+                prefetch_waiter(ahead[k]);
         for (unsigned k = 0; k < some; k++)
             if (ahead[k])
                 claim_waiters(ahead[k], events[k].events, &claimed);

@@ -15,6 +15,7 @@
 
 #define PART_OF_ROUND MILLISECOND
 #define POLL_PERIOD (500 * MICROSECOND)
+#define BACKLOGGED_POLL_PERIOD (4 * MILLISECOND)
 /* How long work may wait here while another worker has none. Moving a task moves its cache lines
  * and its descriptors, so a shorter backlog is not shared. */
 #define BACKLOG_TO_SHARE (100 * MICROSECOND)
@@ -23,13 +24,35 @@
 
 enum { SHARED_AT_ONCE = 1024 };
 
-static void collect_events(struct worker *worker)
+void cogo_dispatch_events(struct worker *worker, struct fairness *fairness,
+                          const struct poll_batch *batch)
+{
+    cogo_scheduler.events->dispatch(batch);
+    fairness->polled_at = worker->executor.now;
+    fairness->polled_events = batch->count;
+    fairness->polled_mark = load_relaxed(&worker->executor.queued);
+}
+
+void cogo_collect_events(struct worker *worker, struct fairness *fairness)
 {
     if (!cogo_poller_is_used(worker->executor.reactor))
         return;
     struct poll_batch batch;
     cogo_poller_wait(worker->executor.reactor, 0, &batch);
-    cogo_scheduler.events->dispatch(&batch);
+    cogo_dispatch_events(worker, fairness, &batch);
+}
+
+/* While a large batch of events waits for its turn, more of them would only queue up behind it.
+ * They keep their order in the kernel too, and what their tasks need is then fetched into the
+ * cache only once. */
+static int64_t poll_period(struct worker *worker, const struct fairness *fairness)
+{
+    if (somebody_is_idle())
+        return BACKLOG_TO_SHARE;
+    bool has_backlog = fairness->polled_events >= POLL_BATCH / 2 &&
+                       load_relaxed(&worker->executor.dequeued) < fairness->polled_mark;
+    return has_backlog && !load_relaxed(&cogo_priorities_in_use) ? BACKLOGGED_POLL_PERIOD
+                                                                 : POLL_PERIOD;
 }
 
 /* After a search of the queue that passed mostly pinned tasks. Passing them again at every
@@ -136,10 +159,12 @@ static co_task *choose(struct worker *worker, struct fairness *fairness)
 {
     if (fairness->part != USUAL_ORDER || worker->executor.now >= fairness->part_ends) {
         co_task *task = take_overdue(worker, fairness);
-        if (task) {
+        /* The worker comes back for the next one, unless the usual order would take that too. */
+        if (task && (load_relaxed(&worker->executor.run_next) || deque_length(&worker->deque) ||
+                     fairness->part == DEQUE_OVERDUE))
             store_relaxed(&worker->executor.switches.left, 0);
+        if (task)
             return task;
-        }
     }
     /* Two tasks that wake each other would hold run_next for ever. */
     uint64_t progress =
@@ -157,10 +182,8 @@ co_task *cogo_maintenance(struct worker *worker, struct fairness *fairness)
     budget_refill(&worker->executor.switches, now);
     worker_clear_held(worker);
     cogo_timers_fire(&worker->executor, now);
-    if (now - fairness->polled_at >= (somebody_is_idle() ? BACKLOG_TO_SHARE : POLL_PERIOD)) {
-        fairness->polled_at = now;
-        collect_events(worker);
-    }
+    if (now - fairness->polled_at >= poll_period(worker, fairness))
+        cogo_collect_events(worker, fairness);
     if (load_relaxed(&worker->executor.inbox)) {
         owner_lock(&worker->executor.queue_lock);
         cogo_inbox_drain(&worker->executor);

@@ -6,6 +6,8 @@
 /* Lives on the scheduler's stack. Valid when zeroed. */
 struct fairness {
     int64_t polled_at;
+    int polled_events;        /* how many that poll found */
+    uint64_t polled_mark;     /* the queue's count of arrivals after it */
     int64_t busy_since;       /* when the worker last had nothing to run */
     int64_t next_search;      /* of the queue, for tasks to hand on */
     uint64_t progress_before; /* at the last maintenance */
@@ -20,6 +22,11 @@ struct fairness {
 
     struct ranking ranking;
 };
+
+/* Wakes the tasks for a batch from the worker's own reactor. The second polls that for one. */
+void cogo_dispatch_events(struct worker *worker, struct fairness *fairness,
+                          const struct poll_batch *batch);
+void cogo_collect_events(struct worker *worker, struct fairness *fairness);
 
 /* Fires timers, collects events and tasks from other threads, and shares a backlog. Returns a task
  * that must run now, because of its class or because it has waited too long, or else NULL. */

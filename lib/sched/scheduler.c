@@ -212,8 +212,8 @@ static void park_worker(struct worker *worker, struct search *search, int64_t un
 
     int64_t now = worker->executor.now = clock_now();
     clock_refresh_stamp(now);
-    search->fairness.polled_at = search->fairness.busy_since = now;
-    cogo_scheduler.events->dispatch(&batch);
+    search->fairness.busy_since = now;
+    cogo_dispatch_events(worker, &search->fairness, &batch);
     int fired = cogo_timers_fire(&worker->executor, now);
     search->timers_paused_until = now + earlier(fired * PAUSE_PER_TIMER, LONGEST_TIMER_PAUSE);
 }
@@ -240,12 +240,24 @@ static co_task *take_foreign(struct worker *worker, struct search *search, bool 
     return theft.task;
 }
 
+/* Going idle writes to lines that all workers share. A busy server would do so for each batch of
+ * events, so one whose last poll found several asks its own reactor first. */
+static co_task *take_polled(struct worker *worker, struct search *search)
+{
+    if (search->fairness.polled_events < 2 || regular_workers() == 1)
+        return NULL;
+    cogo_collect_events(worker, &search->fairness);
+    return take_own(worker, search);
+}
+
 /* Looks for work from other threads, and parks if there is none. */
 static co_task *search_or_park(struct worker *worker, struct search *search)
 {
     bool contested = false;
     int64_t began = worker->executor.now = search->fairness.busy_since = clock_now();
-    co_task *task = take_foreign(worker, search, &contested);
+    co_task *task = take_polled(worker, search);
+    if (!task)
+        task = take_foreign(worker, search, &contested);
     if (!task && cogo_standby_take_over(worker, &search->watched))
         task = take_own(worker, search);
     if (!task && ranked_levels(worker))

@@ -32,15 +32,18 @@ static void mark_as_held(struct worker *worker)
     store_relaxed(&worker->held, true);
 }
 
-/* Notes the turn that the worker is in, and says whether an earlier look found it there too. */
+/* Notes the turn that the worker is in, and says whether an earlier look found it there too. A look
+ * takes a cache line from the worker, so there is none while the last note is fresh. */
 static bool is_held(struct worker *worker, int64_t now)
 {
+    if (now - load_relaxed(&worker->noted_at) < LONG_TURN)
+        return false;
     uint64_t ticks = load_relaxed(&worker->executor.ticks);
     if (ticks != load_relaxed(&worker->noted_turn)) {
         worker_note_turn(worker, ticks, now);
         return false;
     }
-    if (now - load_relaxed(&worker->noted_at) < LONG_TURN || !running_task(&worker->executor))
+    if (!running_task(&worker->executor))
         return false;
     mark_as_held(worker);
     return true;

@@ -208,6 +208,14 @@ static inline void task_undivert(co_task *self, uint8_t diversions)
     atomic_fetch_and(&self->hooks.diversions, (uint8_t)~diversions);
 }
 
+/* Starts to fetch the part of a record that a wait uses. A wrong address does no harm. */
+static inline void task_prefetch_record(const co_task *task)
+{
+    __builtin_prefetch(task, 1);
+    __builtin_prefetch((const char *)task + 64, 1);
+    __builtin_prefetch(&task->since, 1);
+}
+
 /* Starts to fetch the frames that a queued task will resume in. A wrong address does no harm. */
 static inline void task_prefetch(const co_task *task)
 {
