@@ -6,7 +6,8 @@
  * In these modes the load takes the last usable core and the server the others:
  *
  *   steady    each connection sends its next request as soon as it has a reply
- *   counted   likewise, counting system calls, which slows them
+ *   sleeping  as steady, but the load sleeps when it has no reply, and the server has to wake it
+ *   counted   as steady, counting system calls, which slows them
  *   churn     as steady, on a new connection each time
  *   paced     one request a millisecond in all, timed from when it was due
  *
@@ -53,7 +54,7 @@ struct client {
 struct mode {
     const char *name;
     void (*run)(int64_t duration);
-    bool own_core, counts_syscalls, reconnects, mixes_costs, needs_number;
+    bool own_core, sleeps, counts_syscalls, reconnects, mixes_costs, needs_number;
 };
 
 static struct mode mode;
@@ -240,7 +241,7 @@ static void connect_all(void)
  * client on another machine does not cost it, and the slower server would pay more often. */
 static void run_closed_loop(int64_t duration)
 {
-    bool spins = mode.own_core && !getenv(UPSTREAM_PORT);
+    bool spins = mode.own_core && !mode.sleeps && !getenv(UPSTREAM_PORT);
     int64_t end = now() + duration;
     for (int i = 0; i < client_count; i++)
         start_next(&clients[i]);
@@ -405,6 +406,7 @@ static void report_all(void)
 
 static const struct mode modes[] = {
     {"steady", run_closed_loop, .own_core = true},
+    {"sleeping", run_closed_loop, .own_core = true, .sleeps = true},
     {"counted", run_closed_loop, .own_core = true, .counts_syscalls = true},
     {"churn", run_closed_loop, .own_core = true, .reconnects = true},
     {"paced", run_paced, .own_core = true},
@@ -418,7 +420,8 @@ static const struct mode modes[] = {
 static _Noreturn void usage(void)
 {
     die("usage: load [-t] [-u UPSTREAM] [-n NUMBER] MODE CONNECTIONS MILLISECONDS SERVER...\n"
-        "MODE is steady, counted, churn, paced, stall, light, open, capacity or lockstep");
+        "MODE is steady, sleeping, counted, churn, paced, stall, light, open, capacity or "
+        "lockstep");
 }
 
 int main(int argc, char **argv)

@@ -153,6 +153,11 @@ def http(row: str, connections: int) -> Iterator[Line]:
 def servers() -> Iterator[Line]:
     yield from http("http", 256)
     yield from http("http10k", 10000)
+    load, turns = steady(256)
+    for api, workload in INTERFACES:
+        yield Line("sleeping", f"HTTP, 256 connections, a load that sleeps, {api}", 1, "CPU us",
+                   served(("epoll", "tokio", "go"), workload, 1, "cpu",
+                          load.replace("steady", "sleeping"), turns), ("epoll",), weight=3)
     # A proxy has two descriptors a connection, and a limit of 20,000 a process is common.
     for row, name in ("proxy", "proxy"), ("fanout", "fan-out"):
         for connections in 256, 9900:
