@@ -172,3 +172,42 @@ Test(mixes, starve_nobody_on_several)
     for (unsigned seed = MIXES; seed < MIXES + 4; seed++)
         run_mix(seed, seed % 4 ? 2 : 8);
 }
+
+static atomic_long links;
+
+static void *counted_chain(void *unused)
+{
+    links++;
+    if (!over)
+        CHECK_EQUAL(co_go(counted_chain, NULL), 0);
+    return unused;
+}
+
+static void *yields_in_crowd(void *unused)
+{
+    co_waitgroup_done(&batch);
+    return yields(unused);
+}
+
+/* Returns how many links ran during one yield. */
+static void *yield_behind_crowd(void *unused)
+{
+    enum { CROWD = 20000 };
+    co_waitgroup_add(&batch, CROWD);
+    for (int i = 0; i < CROWD; i++)
+        CHECK_EQUAL(co_spawn(NULL, &(co_attr){.shared_stack = true}, yields_in_crowd, unused), 0);
+    CHECK_EQUAL(co_waitgroup_wait(&batch, CO_FOREVER), 0);
+    CHECK_EQUAL(co_go(counted_chain, NULL), 0);
+    co_gosched();
+    over = true;
+    return AS_POINTER(links);
+}
+
+/* The chain gets a few milliseconds in all, and a slower machine only makes that fewer links. */
+Test(mixes, a_long_queue_passes_within_the_same_rounds)
+{
+    start_runtime(1, CO_NO_SPARES);
+    intptr_t count = join(spawn(yield_behind_crowd, NULL));
+    cr_assert_lt(count, 1000000, "%ld links", (long)count);
+    stop_runtime();
+}
