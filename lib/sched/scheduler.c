@@ -247,7 +247,10 @@ static co_task *take_polled(struct worker *worker, struct search *search)
     if (search->fairness.polled_events < 2 || regular_workers() == 1)
         return NULL;
     cogo_collect_events(worker, &search->fairness);
-    return take_own(worker, search);
+    co_task *ranked = unlikely(ranked_levels(worker))
+                          ? cogo_priority_choose(worker, &search->fairness.ranking, false)
+                          : NULL;
+    return ranked ? ranked : take_own(worker, search);
 }
 
 /* Looks for work from other threads, and parks if there is none. */

@@ -245,3 +245,48 @@ Test(priorities, an_urgent_reader_does_not_wait_for_an_older_one_in_the_backgrou
     }
     cr_assert_gt(firsts, ROUNDS / 2);
 }
+
+enum { URGENT_LINE, NORMAL_LINE, FIRST_LINE, SECOND_LINE, LINES };
+
+static int lines[LINES][2];
+static atomic_int readers_served;
+
+static void *write_to_two_lines(void *first)
+{
+    for (intptr_t i = AS_NUMBER(first); i < AS_NUMBER(first) + 2; i++)
+        CHECK_EQUAL(co_write(lines[i][1], "x", 1, NULL, CO_FOREVER), 0);
+    return NULL;
+}
+
+/* Returns its place in the order of service. The second to be served wakes the other two. */
+static void *read_line(void *line)
+{
+    char byte;
+    CHECK_EQUAL(co_read(lines[AS_NUMBER(line)][0], &byte, 1, CO_FOREVER), 1);
+    int place = ++readers_served;
+    if (place == 2)
+        write_to_two_lines(AS_POINTER(URGENT_LINE));
+    return AS_POINTER(place);
+}
+
+Test(priorities, hold_among_the_events_of_a_worker_that_has_run_dry_under_load)
+{
+    for (int i = 0; i < LINES; i++)
+        unix_pair(lines[i]);
+    start_runtime(2, CO_NO_SPARES);
+    int firsts = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        co_task *readers[LINES];
+        co_attr attr = {.worker = CO_WORKER(0)};
+        readers_served = 0;
+        for (intptr_t i = 0; i < LINES; i++) {
+            attr.priority = i == URGENT_LINE ? CO_PRIORITY_URGENT : CO_PRIORITY_NORMAL;
+            await_parked(readers[i] = spawn_with(&attr, read_line, AS_POINTER(i)));
+        }
+        join(spawn_with(&attr, write_to_two_lines, AS_POINTER(FIRST_LINE)));
+        firsts += join(readers[URGENT_LINE]) == 3;
+        for (int i = NORMAL_LINE; i < LINES; i++)
+            join(readers[i]);
+    }
+    cr_assert_gt(firsts, ROUNDS / 2);
+}
