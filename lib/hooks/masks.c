@@ -33,29 +33,18 @@ static int change_mask(co_task *self, int how, const sigset_t *set, sigset_t *ol
     return 0;
 }
 
-/* `set` and `old` may be one. */
-UNSANITIZED static int change_in_libc(__typeof__(&pthread_sigmask) change, int how,
-                                      const sigset_t *set, sigset_t *old)
-{
-    uint64_t given = set ? kernel_set(set) : 0;
-    int result = change(how, set, old);
-    if (set && !result)
-        cogo_note_mask_change(how, given, old, in_vfork_child());
-    return result;
-}
-
 UNSANITIZED HOOK int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {
     co_task *self = cogo_task_with_own_mask();
     return self ? change_mask(self, how, set, old)
-                : change_in_libc(REAL(pthread_sigmask), how, set, old);
+                : cogo_change_thread_mask(REAL(pthread_sigmask), how, set, old);
 }
 
 UNSANITIZED HOOK int sigprocmask(int how, const sigset_t *set, sigset_t *old)
 {
     co_task *self = cogo_task_with_own_mask();
     if (!self)
-        return change_in_libc(REAL(sigprocmask), how, set, old);
+        return cogo_change_thread_mask(REAL(sigprocmask), how, set, old);
     return (int)libc_result(-change_mask(self, how, set, old));
 }
 

@@ -8,12 +8,23 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-/* On a pool thread, the mask that it would have if it had begun the call with its caller's. */
+enum { MOST_SAVED = 8 };
+
+/* A mask that the thread has been told of, and may restore. */
+struct saved_mask {
+    const sigset_t *place;
+    uint64_t reported, stands_for;
+};
+
 static THREAD_LOCAL struct {
-    bool is_in_call;
+    enum {
+        OUTSIDE_CALL,
+        MASK_KEPT_APART,
+        MASK_TAKEN_ON, /* for the rest of the call */
+    } state;
+    /* On a pool thread, the mask that it would have if it had begun the call with its caller's. */
     uint64_t mask;
-    /* The thread's mask as a change gave it back for restoring, or 0, and what that stood for. */
-    uint64_t saved, mask_when_saved;
+    struct saved_mask *saved; /* the newest first */
 } passed_on;
 
 int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *arg)
@@ -24,31 +35,58 @@ int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *ar
     return error;
 }
 
-void cogo_set_callers_mask(const sigset_t *mask)
+long cogo_run_with_callers_mask(const sigset_t *mask, long (*run)(void *arg), void *arg)
 {
-    passed_on.is_in_call = mask;
-    passed_on.mask = mask ? blockable(kernel_set(mask)) : 0;
-    passed_on.saved = 0;
+    struct saved_mask saved[MOST_SAVED] = {0};
+    passed_on.saved = saved;
+    passed_on.mask = blockable(kernel_set(mask));
+    passed_on.state = MASK_KEPT_APART;
+    long result = run(arg);
+    passed_on.state = OUTSIDE_CALL;
+    return result;
 }
 
-UNSANITIZED void cogo_note_mask_change(int how, uint64_t set, const sigset_t *old,
-                                       bool in_vfork_child)
+/* The mask that was saved in that place, or else the newest of which it may be a copy. */
+UNSANITIZED static const struct saved_mask *find_saved(const sigset_t *set)
 {
-    if (!passed_on.is_in_call)
-        return;
+    const struct saved_mask *found = NULL;
+    for (const struct saved_mask *each = passed_on.saved; each < passed_on.saved + MOST_SAVED;
+         each++)
+        if (each->place && each->reported == kernel_set(set) && (!found || each->place == set))
+            found = each;
+    return found;
+}
+
+UNSANITIZED static void note_saved(const sigset_t *place, uint64_t stands_for)
+{
+    int replaced = 0;
+    while (replaced < MOST_SAVED - 1 && passed_on.saved[replaced].place != place)
+        replaced++;
+    for (; replaced; replaced--)
+        passed_on.saved[replaced] = passed_on.saved[replaced - 1];
+    passed_on.saved[0] = (struct saved_mask){place, kernel_set(place), stands_for};
+}
+
+UNSANITIZED int cogo_change_thread_mask(int (*change)(int, const sigset_t *, sigset_t *), int how,
+                                        const sigset_t *set, sigset_t *old)
+{
+    if (passed_on.state == OUTSIDE_CALL)
+        return change(how, set, old);
+    const struct saved_mask *restored = set && how == SIG_SETMASK ? find_saved(set) : NULL;
+    uint64_t given = restored ? restored->stands_for : set ? blockable(kernel_set(set)) : 0;
+    sigset_t meant = {{given}};
+    bool taken_on = passed_on.state == MASK_TAKEN_ON;
+    int result = change(how, restored && taken_on ? &meant : set, old);
+    if (result)
+        return result;
     uint64_t before = passed_on.mask;
-    set = blockable(set);
-    bool restores = how == SIG_SETMASK && !old && set && set == passed_on.saved;
-    passed_on.mask = restores             ? passed_on.mask_when_saved
-                     : how == SIG_SETMASK ? set
-                     : how == SIG_BLOCK   ? before | set
-                                          : before & ~set;
-    if (old) {
-        passed_on.saved = blockable(kernel_set(old));
-        passed_on.mask_when_saved = before;
-    } else if (restores && !in_vfork_child) { /* whose parent is yet to restore its own */
-        passed_on.saved = 0;
-    }
+    if (old)
+        note_saved(old, taken_on ? kernel_set(old) : before);
+    if (set)
+        passed_on.mask = how == SIG_SETMASK ? given
+                         : how == SIG_BLOCK ? before | given
+                                            : before & ~given;
+    return 0;
 }
 
 /* Returns the old mask. A write that failed on this thread, perhaps in another caller's job, has
@@ -67,8 +105,10 @@ static uint64_t take_on_mask(void)
 
 void cogo_inherit_callers_mask(void)
 {
-    if (passed_on.is_in_call)
-        take_on_mask();
+    if (passed_on.state != MASK_KEPT_APART)
+        return;
+    take_on_mask();
+    passed_on.state = MASK_TAKEN_ON;
 }
 
 /* Other cores than the worker's own are ones that the program has chosen. */
@@ -89,7 +129,7 @@ static bool is_bound(cpu_set_t *cores)
 
 void cogo_inheritance_begin(struct inheritance *before)
 {
-    before->changed_mask = passed_on.is_in_call;
+    before->changed_mask = passed_on.state == MASK_KEPT_APART;
     before->mask = before->changed_mask ? take_on_mask() : 0;
     before->changed_cores = is_bound(&before->cores);
     if (before->changed_cores)
@@ -116,9 +156,9 @@ void cogo_inherit_in_child_of_fork(void)
     static const char prefix[] = "cogo-";
     char name[sizeof programs_name] = "";
     sys(SYS_prctl, PR_GET_NAME, name);
-    if (*programs_name && (on_executor() || passed_on.is_in_call) &&
+    if (*programs_name && (on_executor() || passed_on.state != OUTSIDE_CALL) &&
         strncmp(name, prefix, sizeof prefix - 1) == 0)
         cogo_thread_name(programs_name);
+    cogo_inherit_callers_mask();
     cogo_inheritance_begin(&(struct inheritance){0});
-    cogo_set_callers_mask(NULL);
 }

@@ -12,12 +12,13 @@
 /* As cogo_thread_start, from a task too. The new thread calls cogo_unbind_thread. */
 int cogo_offload_thread_start(pthread_t *thread, void *(*main)(void *), void *arg);
 
-/* On a pool thread: the mask of the caller whose function it is running, or NULL between calls. */
-void cogo_set_callers_mask(const sigset_t *mask);
+/* On a pool thread: runs a function of the program's, whose children are to get `mask`. */
+long cogo_run_with_callers_mask(const sigset_t *mask, long (*run)(void *arg), void *arg);
 
-/* For the hooks, after the program has changed a thread's mask. If that is a pool thread's, the
- * same change is made to the mask that its children get. */
-void cogo_note_mask_change(int how, uint64_t set, const sigset_t *old, bool in_vfork_child);
+/* For the hooks: changes a thread's mask with libc's function. If it is a pool thread, the same
+ * change is made to the mask that its children get. */
+int cogo_change_thread_mask(int (*change)(int, const sigset_t *, sigset_t *), int how,
+                            const sigset_t *set, sigset_t *old);
 
 struct inheritance {
     bool changed_mask, changed_cores;

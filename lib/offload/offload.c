@@ -92,7 +92,7 @@ static long run_in_turn(co_task *self, const struct job *job, int64_t deadline)
 {
     struct turn *turn;
     bool waited;
-    int error = cogo_turn_take(self, job, deadline, &turn, &waited);
+    int error = cogo_turn_take(self, job, deadline, NULL, &turn, &waited);
     if (error)
         return error;
     long result = waited ? job->poll(job->request) : JOB_PENDING;

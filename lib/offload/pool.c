@@ -114,17 +114,16 @@ static void run_job(struct submission *it)
 {
     happens_after(it);
     bool foreign = it->job.kind == JOB_CALL;
-    cogo_set_callers_mask(foreign ? &it->mask : NULL);
     if (foreign)
         cpu_load_float_modes(&it->float_modes);
     /* pool_main hides a look-up only while the runtime's own accesses go unchecked. */
     bool hidden = LIBRARY_IS_RACE_CHECKED && it->job.kind == JOB_LOOKUP;
     if (hidden)
         cogo_sanitizer_hide(true);
-    it->result = it->job.run(it->job.request);
+    it->result = foreign ? cogo_run_with_callers_mask(&it->mask, it->job.run, it->job.request)
+                         : it->job.run(it->job.request);
     if (hidden)
         cogo_sanitizer_hide(false);
-    cogo_set_callers_mask(NULL);
     if (foreign) {
         sigset_t all;
         sigfillset(&all);

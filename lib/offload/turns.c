@@ -37,8 +37,8 @@ static void unlock_tree(void)
     switching_enable();
 }
 
-int cogo_turn_take(co_task *self, const struct job *job, int64_t deadline, struct turn **turn,
-                   bool *waited)
+int cogo_turn_take(co_task *self, const struct job *job, int64_t deadline,
+                   deadline_reading *reading, struct turn **turn, bool *waited)
 {
     *turn = NULL;
     *waited = false;
@@ -52,21 +52,25 @@ int cogo_turn_take(co_task *self, const struct job *job, int64_t deadline, struc
     struct turn *it = found ? *found : NULL;
     *waited = it && it != fresh;
     bool cancellable = job->kind == JOB_CANCELLABLE_WAIT;
+    enum wait_reason reason = cancellable ? job->reason : WAIT_POOL;
     if (*waited)
-        wait_enqueue(self, &it->waiters, cancellable ? job->reason : WAIT_POOL, it, cancellable);
+        wait_enqueue(self, &it->waiters, reason, it, cancellable);
     unlock_tree();
-    int outcome = *waited ? cogo_wait_park(self, deadline) : 0;
+    int outcome = 0;
+    for (bool queued = *waited; queued && (outcome = cogo_wait_park(self, deadline));) {
+        deadline = outcome == -ETIMEDOUT && reading ? reading(job->request) : 0;
+        /* A turn is freed only once its queue is empty. */
+        lock_tree();
+        queued = deadline && self->waiter.next;
+        if (queued)
+            wait_begin(self, reason, it, cancellable);
+        else if (self->waiter.next)
+            waitq_remove(&it->waiters, &self->waiter);
+        unlock_tree();
+    }
     if (it != fresh)
         cogo_free(fresh);
-    if (!outcome) {
-        *turn = it;
-        return 0;
-    }
-    /* A turn is freed only once its queue is empty. */
-    lock_tree();
-    if (self->waiter.next)
-        waitq_remove(&it->waiters, &self->waiter);
-    unlock_tree();
+    *turn = outcome ? NULL : it;
     return outcome;
 }
 

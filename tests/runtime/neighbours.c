@@ -8,6 +8,7 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -159,6 +160,39 @@ TEST_ON_ONE_WORKER(threads, of_a_blocking_call_get_the_callers_mask_and_its_own_
     CHECK_EQUAL(co_blocking_call(start_threads, NULL, NULL), 0);
 }
 
+static void *restore_in_every_way(void *unused)
+{
+    sigset_t set, outer, inner;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    CHECK(!sigprocmask(SIG_BLOCK, NULL, &outer) && !sigprocmask(SIG_BLOCK, &set, NULL));
+    sigaddset(&set, SIGTERM);
+    CHECK(!sigprocmask(SIG_BLOCK, &set, &inner));
+    CHECK_EQUAL(system("true"), 0); // NOLINT(cert-env33-c)
+    expect_threads_to_block(true, true);
+    CHECK(!sigprocmask(SIG_SETMASK, &inner, &set));
+    expect_threads_to_block(true, false);
+    pid_t child = fork();
+    if (!child)
+        _exit(sigprocmask(SIG_SETMASK, &outer, NULL) || sigprocmask(SIG_BLOCK, NULL, &set) ||
+              !sigisemptyset(&set));
+    CHECK_EQUAL(reap(child), 0);
+    CHECK(!sigprocmask(SIG_SETMASK, &outer, NULL));
+    expect_threads_to_block(false, false);
+    /* NOLINTBEGIN(clang-analyzer-*fork) */
+    if (!(child = vfork()))
+        _exit(sigprocmask(SIG_BLOCK, &set, NULL));
+    /* NOLINTEND(clang-analyzer-*fork) */
+    CHECK_EQUAL(reap(child), 0);
+    expect_threads_to_block(false, false);
+    return unused;
+}
+
+TEST_ON_ONE_WORKER(threads, of_a_blocking_call_get_a_mask_that_it_has_restored)
+{
+    CHECK_EQUAL(co_blocking_call(restore_in_every_way, NULL, NULL), 0);
+}
+
 static void *fail_to_write_and_start_thread(void *unused)
 {
     int ends[2];
@@ -243,6 +277,31 @@ TEST_ON_ONE_WORKER(threads, of_the_pool_round_as_each_caller_does)
         CHECK_EQUAL(fesetround(modes[i]), 0);
         CHECK_EQUAL(co_blocking_call(exchange_rounding, AS_POINTER(FE_TOWARDZERO), &found), 0);
         CHECK_EQUAL(AS_NUMBER(found), modes[i]);
+    }
+}
+
+static sem_t shared_semaphore;
+
+static void *take_post(void *timed)
+{
+    struct timespec tomorrow = {.tv_sec = time(NULL) + 86400};
+    CHECK_EQUAL(timed ? sem_timedwait(&shared_semaphore, &tomorrow) : sem_wait(&shared_semaphore),
+                0);
+    return NULL;
+}
+
+/* Its deadline is on the wall clock, which it reads again after each second. */
+Test(shared_semaphore, a_timed_waiter_keeps_its_place)
+{
+    cr_assert_eq(sem_init(&shared_semaphore, true, 0), 0);
+    start_runtime(1, CO_NO_SPARES);
+    co_task *waiters[3];
+    for (int i = 0; i < 3; i++)
+        await_parked(waiters[i] = spawn(take_post, AS_POINTER(i == 1)));
+    cr_assert_eq(co_sleep(CO_MS(1100)), 0);
+    for (int i = 0; i < 3; i++) {
+        cr_assert_eq(sem_post(&shared_semaphore), 0);
+        cr_assert_eq(co_join(waiters[i], NULL, co_after(CO_SEC(20))), 0);
     }
 }
 

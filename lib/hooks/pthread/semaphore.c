@@ -1,5 +1,6 @@
 /* Semaphores. One that other processes may post is waited for in libc, on the blocking pool. Only
- * its oldest waiter does that, and the others wait their turn. */
+ * the oldest waiter of each group (sync/grouped_queue.h) does that, and the others wait their turn.
+ */
 #include "hooks/pthread/lot.h"
 
 #include "base/sys.h"
@@ -45,18 +46,27 @@ static long try_in_libc(void *request)
     return moment_has_passed(wait->until) ? -ETIMEDOUT : JOB_PENDING;
 }
 
-/* Returns as the job does. A wall clock is read again each second, as it may have been set. */
+/* A wall clock is read again each second, as it may have been set. */
+static int64_t read_deadline(const void *request)
+{
+    struct moment until = ((const struct shared_wait *)request)->until;
+    if (moment_has_passed(until))
+        return 0;
+    return until.clock == CLOCK_MONOTONIC || until.ns == NEVER
+               ? until.ns
+               : co_after(earlier(time_to_moment(until), SECOND)).ns;
+}
+
+/* Returns as the job does. */
 static long wait_in_turn(co_task *self, const struct job *job, struct shared_wait *wait)
 {
     struct job queued = *job;
     queued.key = &(struct job_key){{SYS_futex, (uintptr_t)wait->semaphore}};
     for (;;) {
-        int64_t deadline = wait->until.ns;
-        if (wait->until.clock != CLOCK_MONOTONIC && deadline != NEVER)
-            deadline = co_after(earlier(time_to_moment(wait->until), SECOND)).ns;
         struct turn *turn;
         bool waited;
-        int error = cogo_turn_take(self, &queued, deadline, &turn, &waited);
+        int error =
+            cogo_turn_take(self, &queued, read_deadline(wait), read_deadline, &turn, &waited);
         if (error && error != -ETIMEDOUT && error != -ENOMEM)
             return error;
         long result = waited ? try_in_libc(wait) : JOB_PENDING;
