@@ -24,7 +24,7 @@ struct end {
     int fd;
     off_t *offset; /* or NULL */
     struct libc_call call;
-    bool is_pipe, is_file, blocks;
+    bool is_pipe, is_file, blocks, appends;
     bool is_refused; /* the kernel fails the call when it comes to this end */
 };
 
@@ -102,6 +102,7 @@ static int open_end(struct end *end, enum direction direction)
                                           : direction == READING && !end->is_file &&
                                                 cogo_socket_option(end->fd, SO_ACCEPTCONN) > 0;
     end->blocks = !end->is_file && !end->is_refused && !(mode & O_NONBLOCK);
+    end->appends = mode & O_APPEND;
     return 0;
 }
 
@@ -262,6 +263,21 @@ static long move_directly(struct move *move)
     }
 }
 
+/* Whether the kernel fails the call before it looks at what either end is ready for. */
+static bool fails_at_once(const struct move *move)
+{
+    const struct end *from = &move->from;
+    const struct end *to = &move->to;
+    if (!to->is_pipe && (to->appends || (ssize_t)move->size < 0))
+        return true;
+    if (move->number != SYS_sendfile)
+        return false;
+    off_t position =
+        from->is_file && move->size > LONGEST_MOVE ? sys(SYS_lseek, from->fd, 0, SEEK_CUR) : 0;
+    off_t offset = from->offset ? *from->offset : position > 0 ? position : 0;
+    return offset < 0 || move->size > (size_t)(INT64_MAX - offset);
+}
+
 static long move_in_task(co_task *self, struct move *move)
 {
     struct end *from = &move->from;
@@ -274,7 +290,6 @@ static long move_in_task(co_task *self, struct move *move)
         return call_kernel(move, from->offset, to->offset, move->size, move->flags);
     if (error)
         return error;
-    move->size = move->size < LONGEST_MOVE ? move->size : LONGEST_MOVE;
     if (from->is_file && to->is_file)
         return move_between_files(self, move);
 
@@ -287,16 +302,19 @@ static long move_in_task(co_task *self, struct move *move)
                  : move->number == SYS_tee
                      ? from->is_pipe && to->is_pipe
                      : move->number == SYS_splice && (from->is_pipe || to->is_pipe);
-    if (!valid || (from->offset && !from->is_file) || (to->offset && !to->is_file))
+    if (!valid || (from->offset && !from->is_file) || (to->offset && !to->is_file) ||
+        fails_at_once(move))
         return move_now(move, from->offset, to->offset, move->size, move->flags);
+    bool copies = to->blocks && !to->is_pipe;
+    if (move->size > LONGEST_MOVE && (copies || move->number == SYS_sendfile))
+        move->size = LONGEST_MOVE;
 
     /* Of the calls with no size only sendfile gets here. It waits for room in a pipe even so. */
     if (!move->size) {
         long unready = to->is_pipe ? await_end(to) : 0;
         return unready ? unready : move_now(move, from->offset, NULL, 0, 0);
     }
-    if (move->number == SYS_splice && !move->was_sendfile &&
-        ((from->blocks && !from->is_pipe) || (to->blocks && !to->is_pipe)))
+    if (move->number == SYS_splice && ((from->blocks && !from->is_pipe) || copies))
         mark_as_spliced(from->is_pipe ? from : to);
     /* It is the same call, but one that can be told not to wait. */
     if (move->number == SYS_sendfile && call_kind(&from->call) <= KIND_TCP) {
@@ -316,7 +334,7 @@ static long move_in_task(co_task *self, struct move *move)
     }
     if (admit(move))
         return -ECANCELED;
-    return to->blocks && !to->is_pipe ? move_by_copying(move) : move_directly(move);
+    return copies ? move_by_copying(move) : move_directly(move);
 }
 
 HOOK ssize_t sendfile(int to, int from, off_t *offset, size_t size)

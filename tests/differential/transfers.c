@@ -106,8 +106,9 @@ static void transfer(struct call *call, struct end end, bool writing)
         count = draw_vector(call, &data);
     off_t offset = form < 2 ? 0 : ONE_OF(call, -1, -1, -1, -2, 0, 5, 9003, 20000);
     int flags = form < 4 ? 0 : (int)ONE_OF(call, 0, 0, RWF_HIPRI, RWF_APPEND, RWF_NOWAIT, 1 << 30);
-    /* Whether a file can be used without waiting is up to the page cache. */
-    if (end.pair->kind == REGULAR_FILE)
+    /* Whether a file can be used without waiting is up to the page cache. With that flag
+     * /dev/zero stops short whenever the kernel wants to switch threads. */
+    if (end.pair->kind == REGULAR_FILE || end.pair->kind == DEVICES)
         flags &= ~RWF_NOWAIT;
     if (form >= 2)
         describe(call, "at %ld, flags %#x", offset, (unsigned)flags);
@@ -339,6 +340,13 @@ void make_splice(struct call *call)
     }
     static const char *const names[] = {"splice", "sendfile", "tee", "copy_file_range"};
     long form = ONE_OF(call, 0, 0, 0, 0, 1, 1, 2, 3);
+    /* /dev/zero would give that much, and so would a file that is sent to itself. */
+    bool is_endless =
+        from.pair->kind == DEVICES || (from.pair->kind == REGULAR_FILE && from.pair == to.pair);
+    /* Such a splice is refused late, as docs/hooks.md says. */
+    bool may_wait_first = form == 0 && (is_socket(from.pair->kind) || from.pair->kind == TERMINAL);
+    if (!is_endless && one_in(call, 8))
+        size = (size_t)ONE_OF(call, may_wait_first ? LONG_MAX : -1, LONG_MAX);
     describe(call, "%s %zu bytes, flags %#x", names[form], size, flags);
     if (form == 0)
         MAY_BLOCK(call, splice(from.fd, places[0], to.fd, places[1], size, flags));

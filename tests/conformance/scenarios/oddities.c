@@ -1,6 +1,7 @@
 /* Arguments and states that are legal and rare. */
 #include "../harness.h"
 
+#include <limits.h>
 #include <linux/errqueue.h>
 #include <sched.h>
 #include <sys/epoll.h>
@@ -257,6 +258,24 @@ SCENARIO(a_splice_that_the_kernel_refuses_does_not_wait)
     tcp_pair(source);
     CHECK(close(fd[0]) == 0);
     CHECK_FAILS(sendfile(fd[1], source[0], NULL, 1), EPIPE);
+}
+
+SCENARIO(a_bad_range_or_an_appending_sink_fails_a_sendfile_at_once)
+{
+    skip_if_emulated();
+    int file = bulk_file(), full[2], sockets[2];
+    CHECK(pipe(full) == 0);
+    fill(full[1]);
+    CHECK_FAILS(sendfile(full[1], file, &(off_t){-1}, 1), EINVAL);
+    CHECK_FAILS(sendfile(full[1], file, &(off_t){1}, SSIZE_MAX), EINVAL);
+    unix_pair(sockets);
+    CHECK_FAILS(sendfile(sockets[1], file, NULL, SIZE_MAX), EINVAL);
+    CHECK_FAILS(splice(full[0], NULL, sockets[1], NULL, SIZE_MAX, 0), EINVAL);
+    CHECK(lseek(file, 1, SEEK_SET) == 1);
+    CHECK_FAILS(sendfile(sockets[1], file, NULL, SSIZE_MAX), EINVAL);
+    CHECK(fcntl(sockets[1], F_SETFL, O_APPEND) == 0);
+    CHECK_FAILS(sendfile(sockets[1], file, NULL, 1), EINVAL);
+    CHECK_FAILS(splice(full[0], NULL, sockets[1], NULL, 1, 0), EINVAL);
 }
 
 SCENARIO(a_zero_copy_send_has_one_completion)
