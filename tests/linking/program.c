@@ -45,6 +45,9 @@ __attribute__((constructor(101))) static void before_main(void)
 int main(int argc, char **argv)
 {
     CHECK(argc >= 2 && (argc < 3 || dlsym(RTLD_DEFAULT, argv[2])) && co_hooks_available());
+    /* With --as-needed, newer linkers drop an allocator that only libraries use. */
+    void *volatile block = malloc(1);
+    free(block);
     CHECK(co_start(&(co_config){.workers = 1, .spares = CO_NO_SPARES}) == 0);
     void *guest = dlopen(argv[1], RTLD_NOW);
     CHECK(guest);
