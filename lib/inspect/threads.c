@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #define SIGNAL_TIMEOUT (500 * MILLISECOND)
 
@@ -66,15 +67,23 @@ static struct thread_view view_thread(int id)
     return view;
 }
 
+/* Returns 0 after the last. */
+static int next_thread(DIR *directory)
+{
+    int id = 0;
+    for (struct dirent *entry; !id && (entry = readdir(directory));)
+        id = (int)strtol(entry->d_name, NULL, 10);
+    return id;
+}
+
 bool cogo_threads_visit(void (*visit)(const struct thread_view *thread, void *arg), void *arg)
 {
     DIR *directory = opendir("/proc/self/task");
     if (!directory)
         return false;
     long self = sys(SYS_gettid);
-    for (struct dirent *entry; (entry = readdir(directory));) {
-        int id = (int)strtol(entry->d_name, NULL, 10);
-        if (id && id != self && !cogo_is_workers_thread(id)) {
+    for (int id; (id = next_thread(directory));) {
+        if (id != self && !cogo_is_workers_thread(id)) {
             struct thread_view view = view_thread(id);
             visit(&view, arg);
         }
@@ -99,27 +108,42 @@ const co_task *cogo_thread_record(const struct thread_view *thread, co_task *cop
     return state >= TASK_WAITING && state <= TASK_WAITING_SHIELDED ? record : NULL;
 }
 
-/* pthread_join waits, on a futex that is not private, for the kernel to clear the thread's id. */
-static bool is_joining(const struct thread_view *thread)
-{
-    char text[16];
-    int joined = (int)thread->args[FUTEX_EXPECTED];
-
-    return !(thread->args[FUTEX_OPERATION] & FUTEX_PRIVATE_FLAG) &&
-           read_thread_file(joined, "comm", text, sizeof text);
-}
-
-/* The head of a thread's robust list lies at a fixed distance from its thread-local data. */
-static bool says_it_waits_for_others(int id)
+/* The head of a thread's robust list lies at a fixed distance from its descriptor's other words
+ * and from its thread-local data. Returns where that thread has what the caller has at `own`, or 0.
+ */
+static uintptr_t counterpart(const void *own, int id)
 {
     uintptr_t own_head = 0;
     uintptr_t head = 0;
     size_t size;
     if (sys(SYS_get_robust_list, 0, &own_head, &size) ||
         sys(SYS_get_robust_list, id, &head, &size) || !own_head || !head)
+        return 0;
+    return (uintptr_t)own - own_head + head;
+}
+
+/* pthread_join waits for the word that the kernel clears as a thread ends. What that word holds
+ * differs between versions of glibc, so it is known by its address. */
+static bool is_joining(const struct thread_view *thread)
+{
+    int *own_word = NULL;
+    if (thread->args[FUTEX_OPERATION] & FUTEX_PRIVATE_FLAG ||
+        sys(SYS_prctl, PR_GET_TID_ADDRESS, &own_word) || !own_word)
         return false;
+    DIR *directory = opendir("/proc/self/task");
+    if (!directory)
+        return false;
+    int id;
+    while ((id = next_thread(directory)) && counterpart(own_word, id) != thread->args[FUTEX_WORD])
+        ;
+    closedir(directory);
+    return id != 0;
+}
+
+static bool says_it_waits_for_others(int id)
+{
     bool flag = false;
-    cogo_peek(&flag, (uintptr_t)cogo_thread_awaits_others() - own_head + head, sizeof flag);
+    cogo_peek(&flag, counterpart(cogo_thread_awaits_others(), id), sizeof flag);
     /* A signal handler may be blocked in something else. A kernel without symbols gives "0". */
     char place[128];
     return flag &&

@@ -54,7 +54,8 @@ class Deadlocks(SubjectTest):
         runs = [self.start(OPTIMISED, f"woken_by_{waker}", COGO_ABORT_ON_DEADLOCK="1",
                            DROP_PRIVILEGES=drops)
                 for drops in ("0", "1")
-                for waker in ("timer", "pool", "descriptor", "select", "handler", "thread")]
+                for waker in ("timer", "pool", "descriptor", "select", "handler", "thread",
+                              "process")]
         for process in runs:
             self.assertEqual(self.finish(process), ("", ""))
 

@@ -1,12 +1,16 @@
 /* Scenarios that deadlock, and some that only look as if they did. */
 #include "subject.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Several of the deadlock check's periods. */
@@ -166,6 +170,25 @@ static void behind_pthread_join(void)
     CHECK(!pthread_create(&thread, NULL, await_never, NULL) && !pthread_join(thread, NULL));
 }
 
+/* Like pthread_join, this waits on a futex that is not private, and that holds a thread's id. */
+static void woken_by_process(void)
+{
+    int *word = mmap(NULL, sizeof *word, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(word != MAP_FAILED);
+    *word = getpid();
+    pid_t child = fork();
+    if (child == 0) {
+        sleep(1);
+        __atomic_store_n(word, 0, __ATOMIC_SEQ_CST);
+        _exit(syscall(SYS_futex, word, FUTEX_WAKE, 1) < 0);
+    }
+    CHECK(child > 0);
+    co_task *waiter = spawn_named("waiter", await_never, NULL);
+    syscall(SYS_futex, word, FUTEX_WAIT, getpid(), NULL);
+    co_waitgroup_done(&never);
+    CHECK(!co_join(waiter, NULL, CO_FOREVER) && waitpid(child, NULL, 0) == child);
+}
+
 static void after_main(void)
 {
     spawn_named("waiter", await_never, NULL);
@@ -186,6 +209,7 @@ bool run_deadlock_scenario(const char *name)
         {"while_stopping", .deadlock = while_stopping},
         {"behind_pthread_join", .deadlock = behind_pthread_join},
         {"after_main", .deadlock = after_main},
+        {"woken_by_process", .deadlock = woken_by_process},
         {"woken_by_timer", .rescuer = end_never_later},
         {"woken_by_pool", .rescuer = block_for_a_while},
         {"woken_by_descriptor", .rescuer = await_timer_descriptor},
