@@ -47,19 +47,23 @@ static long call_kernel(const struct move *move, off_t *from_offset, off_t *to_o
     return sys(move->number, move->from.fd, from_offset, move->to.fd, to_offset, size, flags);
 }
 
-/* The kernel refuses RWF_NOWAIT on a pipe's descriptor once that has been given to splice, but not
- * after sendfile. So a splice that stands for a sendfile uses a descriptor of its own. */
-static long splice_for_sendfile(const struct move *move, size_t size, unsigned flags)
+/* A sendfile into a pipe gets a descriptor of its own, in non-blocking mode. From a file, that is
+ * because Linux 5.10 would wait until the pipe has taken all. From a socket it has been made a
+ * splice, after which the kernel would refuse RWF_NOWAIT on the program's descriptor. */
+static long send_into_pipe(const struct move *move, off_t *from_offset, size_t size, unsigned flags)
 {
     long ours = cogo_device_open_again(&move->to.call.io);
-    long moved =
-        sys(SYS_splice, move->from.fd, NULL, ours < 0 ? move->to.fd : ours, NULL, size, flags);
+    struct move redirected = {
+        move->number, {.fd = move->from.fd}, {.fd = move->to.fd}, .size = size};
+    if (ours >= 0)
+        redirected.to.fd = (int)ours;
+    long moved = call_kernel(&redirected, from_offset, NULL, size, flags);
     if (ours >= 0)
         sys(SYS_close, ours);
     return moved;
 }
 
-/* And a splice that may never reach the kernel is stood for by one that fails. */
+/* A splice that may never reach the kernel has that effect through one that fails. */
 static void mark_as_spliced(const struct end *pipe)
 {
     const struct watch *watch = &pipe->call.io.watch;
@@ -78,8 +82,11 @@ static long move_now(const struct move *move, off_t *from_offset, off_t *to_offs
         return -EBADF;
     long moved = -EBADF;
     if (descriptor_enter(to->entry, to->generation)) {
-        moved = move->was_sendfile ? splice_for_sendfile(move, size, flags)
-                                   : call_kernel(move, from_offset, to_offset, size, flags);
+        bool fills_pipe = move->number == SYS_sendfile && move->from.is_file && move->to.is_pipe &&
+                          move->to.blocks;
+        moved = move->was_sendfile || (fills_pipe && size)
+                    ? send_into_pipe(move, from_offset, size, flags)
+                    : call_kernel(move, from_offset, to_offset, size, flags);
         descriptor_leave(to->entry);
     }
     descriptor_leave(from->entry);
