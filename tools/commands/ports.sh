@@ -5,7 +5,8 @@
 source tools/common.sh
 source tools/ports/debian.sh
 
-known=(kernels pages glibcs releases aarch64 ucontext compilers)
+usual=(kernels pages glibcs releases aarch64 ucontext)
+known=("${usual[@]}" million compilers)
 suites=(--suite unit --suite stress --suite conformance --no-suite slow)
 read -ra named <<<"${TESTS:-}"
 ((${#named[@]} == 0)) || suites=("${named[@]}")
@@ -26,7 +27,7 @@ choose() {
 
 # record NAME COMMAND...: for tally, keeps the results that a script from tools/ports prints.
 record() {
-    local log=build/ports/results/$1/meson-logs/run.json
+    local log=build/ports/results/$port-$1/meson-logs/run.json
     mkdir -p "${log%/*}"
     test_logs+=("$log")
     "${@:2}" </dev/null | tee "$log.txt" || true
@@ -35,15 +36,16 @@ record() {
 }
 
 # boot KERNEL ROOT NAME CONSOLE QEMU...: runs $tests of build/NAME in a guest that has no other
-# device. Its clock counts instructions, so a busy host does not disturb the tests. With such a clock
-# qemu 7 cannot boot a second core.
+# device. Its clock counts instructions, so a busy host does not disturb the tests. Each takes 4 ns,
+# or a task that spins for a second would take minutes. With such a clock qemu 7 cannot boot a second
+# core.
 boot() {
     # What is slow under emulation and means nothing to the tests. 112 is clearing pages with `rep`.
     local quicker='mitigations=off cryptomgr.notests init_on_alloc=0 cgroup_disable=memory clearcpuid=112'
     say "Booting ${1##*/}"
     python3 -B tools/ports/initramfs.py "$2" "build/$3" "${tests[@]}" >"$1.initramfs"
     record "${1##*/}" timeout 7200 "${@:5}" -nodefaults -display none -serial stdio -no-reboot \
-        -accel tcg -icount shift=0,sleep=off -m 8G -kernel "$1" -initrd "$1.initramfs" \
+        -accel tcg -icount shift=2,sleep=off -m 8G -kernel "$1" -initrd "$1.initramfs" \
         -append "console=$4 quiet panic=-1 $quicker"
     rm "$1.initramfs"
 }
@@ -52,15 +54,27 @@ configure_tests() {
     [[ -f build/test/build.ninja ]] || configure "${TEST_BUILD[@]}"
 }
 
+boot_x86_64() {
+    local kernel
+    kernel=$(kernel_image "$1" amd64 cloud-amd64)
+    boot "$kernel" / test ttyS0 qemu-system-x86_64 -cpu qemu64,+fsgsbase
+}
+
 port_kernels() {
     need qemu-system-x86 busybox-static cpio
     configure_tests
-    choose test cogo-2-identities cogo-1-shared tasks identity hardship native_io guards guards-million
-    local release kernel
+    choose test cogo-2-identities cogo-1-shared tasks identity hardship native_io guards
+    local release
     for release in "${kernel_releases[@]}"; do
-        kernel=$(kernel_image "$release" amd64 cloud-amd64)
-        boot "$kernel" / test ttyS0 qemu-system-x86_64 -cpu qemu64,+fsgsbase
+        boot_x86_64 "$release"
     done
+}
+
+port_million() {
+    need qemu-system-x86 busybox-static cpio
+    configure_tests
+    choose test guards-million
+    boot_x86_64 bookworm
 }
 
 # One build's library and programs, as after an upgrade of the system.
@@ -71,7 +85,7 @@ port_glibcs() {
     for release in "${later_releases[@]}"; do
         make_tree "$release" "${TEST_PACKAGES[@]}"
         say "Running build/test on $release, with $(in_tree "$release" getconf GNU_LIBC_VERSION)"
-        record "glibc-$release" in_tree "$release" sh -c \
+        record "$release" in_tree "$release" sh -c \
             "$(python3 -B tools/ports/script.py build/test "${tests[@]}")"
     done
 }
@@ -149,12 +163,13 @@ configure_aarch64() {
         "-Dc_args=-mbranch-protection=$2" "-Dcpp_args=-mbranch-protection=$2"
 }
 
-# Debian packages no AArch64 kernel with pages of 64 KiB.
+# Debian packages no AArch64 kernel with pages of 64 KiB. This build has no branch protection, and
+# the next port's has.
 port_pages() {
     need qemu-system-arm cpio
     prepare_aarch64
     printf '[properties]\nhas_kernel = true\n' >"$ports/arm64/kernel.ini"
-    configure_aarch64 pages standard --cross-file "$ports/arm64/kernel.ini"
+    configure_aarch64 pages none --cross-file "$ports/arm64/kernel.ini"
     choose pages cogo-2-identities cogo-1-shared tasks identity guards
     local kernel
     kernel=$(kernel_image trixie arm64 arm64-16k)
@@ -163,13 +178,10 @@ port_pages() {
 
 port_aarch64() {
     prepare_aarch64
-    local protection
-    for protection in none standard; do
-        configure_aarch64 "aarch64-$protection" "$protection"
-        say "Building build/aarch64-$protection"
-        quietly ninja -C "build/aarch64-$protection"
-        run_tests "aarch64-$protection" "${suites[@]}" --timeout-multiplier 4
-    done
+    configure_aarch64 aarch64 standard
+    say "Building build/aarch64"
+    quietly ninja -C build/aarch64
+    run_tests aarch64 "${suites[@]}" --timeout-multiplier 4
 }
 
 port_ucontext() {
@@ -190,7 +202,7 @@ port_compilers() {
     done
 }
 
-(($#)) || set -- "${known[@]}"
+(($#)) || set -- "${usual[@]}"
 for port in "$@"; do
     declare -F "port_$port" >/dev/null || die "ports: '$port' is not one of: ${known[*]}"
 done

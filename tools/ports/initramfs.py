@@ -20,6 +20,7 @@ ln -s /bin /usr/bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+ln -s /proc/self/fd /dev/fd
 mkdir /dev/pts /dev/shm
 mount -t devpts devpts /dev/pts
 ip link set lo up

@@ -15,13 +15,13 @@ PRELUDE = r"""
 run() {
     name=$1
     shift
-    output=$("$@" 2>&1 </dev/null)
+    "$@" 2>&1 </dev/null
     case $? in
-    0) result=OK && echo "$output" | grep -E '^[0-9]+ passed|Synthesis' ;;
+    0) result=OK ;;
     77) result=SKIP ;;
-    *) result=FAIL && echo "$output" ;;
+    *) result=FAIL ;;
     esac
-    printf '{"name": "%s", "result": "%s"}\n' "$name" "$result"
+    printf '\n{"name": "%s", "result": "%s"}\n' "$name" "$result"
 }
 """
 
