@@ -113,7 +113,7 @@ static FILE *run_command(int id)
 {
     char text[64];
     /* It answers at once, and then lives until the gate is closed. */
-    (void)snprintf(text, sizeof text, "echo %d; cat /dev/fd/%d; exit 3", id, gate[0]);
+    (void)snprintf(text, sizeof text, "echo %d; read line </dev/fd/%d; exit 3", id, gate[0]);
     FILE *stream = popen(text, "r"); // NOLINT(cert-env33-c)
     CHECK(stream && fgets(text, sizeof text, stream));
     CHECK_EQUAL(strtol(text, NULL, 10), id);
