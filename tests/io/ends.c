@@ -32,6 +32,9 @@ struct ends open_ends(enum kind kind)
         CHECK_EQUAL(openpty(&fds[0], &fds[1], NULL, &raw, NULL), 0);
     if (kind <= UNIX)
         CHECK_EQUAL(setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &(int){40000}, sizeof(int)), 0);
+    /* Left alone, this buffer grows as it is read, and may come to hold the whole pattern. */
+    if (kind == TCP)
+        CHECK_EQUAL(setsockopt(fds[0], SOL_SOCKET, SO_RCVBUF, &(int){65536}, sizeof(int)), 0);
     return (struct ends){fds[0], fds[1]};
 }
 
