@@ -25,6 +25,16 @@ choose() {
     quietly ninja -C "build/$1" "${targets[@]}"
 }
 
+# build_suites NAME: builds all of build/NAME, or what $TESTS need.
+build_suites() {
+    if ((${#named[@]})); then
+        choose "$1"
+    else
+        say "Building build/$1"
+        quietly ninja -C "build/$1"
+    fi
+}
+
 # record NAME COMMAND...: for tally, keeps the results that a script from tools/ports prints.
 record() {
     local log=build/ports/results/$port-$1/meson-logs/run.json
@@ -159,8 +169,9 @@ END
 
 # configure_aarch64 NAME BRANCH_PROTECTION [MESON_OPTION...]
 configure_aarch64() {
+    local flags="-mbranch-protection=$2 -isystem $ports/arm64/usr/include"
     configure "$1" --cross-file "$ports/arm64/cross.ini" -Dtests=true "${@:3}" \
-        "-Dc_args=-mbranch-protection=$2" "-Dcpp_args=-mbranch-protection=$2"
+        "-Dc_args=$flags" "-Dcpp_args=$flags"
 }
 
 # Debian packages no AArch64 kernel with pages of 64 KiB. This build has no branch protection, and
@@ -179,13 +190,13 @@ port_pages() {
 port_aarch64() {
     prepare_aarch64
     configure_aarch64 aarch64 standard
-    say "Building build/aarch64"
-    quietly ninja -C build/aarch64
+    build_suites aarch64
     run_tests aarch64 "${suites[@]}" --timeout-multiplier 4
 }
 
 port_ucontext() {
-    build ucontext -Dtests=true -Dcontext=ucontext
+    configure ucontext -Dtests=true -Dcontext=ucontext
+    build_suites ucontext
     run_tests ucontext "${suites[@]}"
 }
 
