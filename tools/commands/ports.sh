@@ -54,9 +54,9 @@ boot() {
     local quicker='mitigations=off cryptomgr.notests init_on_alloc=0 cgroup_disable=memory clearcpuid=112'
     say "Booting ${1##*/}"
     python3 -B tools/ports/initramfs.py "$2" "build/$3" "${tests[@]}" >"$1.initramfs"
-    record "${1##*/}" timeout 7200 "${@:5}" -nodefaults -display none -serial stdio -no-reboot \
-        -accel tcg -icount shift=2,sleep=off -m 8G -kernel "$1" -initrd "$1.initramfs" \
-        -append "console=$4 quiet panic=-1 $quicker"
+    record "${1##*/}" timeout --foreground 7200 "${@:5}" -nodefaults -display none -serial stdio \
+        -no-reboot -accel tcg -icount shift=2,sleep=off -m 8G -kernel "$1" \
+        -initrd "$1.initramfs" -append "console=$4 quiet panic=-1 $quicker"
     rm "$1.initramfs"
 }
 
