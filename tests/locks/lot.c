@@ -104,6 +104,9 @@ static void *block_until_served(void *unused)
 
 Test(lot, a_thread_wakes_a_task_that_parked_on_a_spare_which_has_retired)
 {
+#ifdef COGO_UCONTEXT
+    cr_skip_test("without identities the task is pinned to the spare, which therefore stays");
+#endif
     start_runtime(1, 1);
     int threads = count_entries("/proc/self/task");
     sem_init(&semaphore, 0, 0);
