@@ -104,7 +104,6 @@ def real_work() -> Iterator[Line]:
                    headline="pipeline of 1 us, 2 workers" * (microseconds == 1))
     yield Line("sort", "parallel sort", 2, "ms", beside(rivals, "sort", 2, "sort"), rivals, 1,
                headline="parallel sort, 2 workers")
-    yield Line("sort", "parallel sort", 1, "ms", beside(rivals, "sort", 1, "sort"), rivals)
     for workers in 1, 2:
         yield Line("forkjoin", "fork-join", workers, "ms",
                    beside(("go",), "forkjoin", workers, "forkjoin"), ("go",))
