@@ -32,10 +32,12 @@ if not get_option('instrument').disable_auto_if(meson.is_subproject()).allowed()
 endif
 
 # Lazy binding needs kilobytes of a task's stack. The library stays loaded once it has been, as its
-# fork handlers and other threads' records point into it.
+# fork handlers and other threads' records point into it. Its own calls go straight to its hooks,
+# except that its threads must be started through any sanitizer that stands in front of those.
 shared_settings = {
   'version': meson.project_version(),
   'link_args': ['-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions',
+                '-Wl,--export-dynamic-symbol=pthread_create',
                 '-Wl,--version-script=' + meson.current_source_dir() / 'symbols.map'],
   'link_depends': files('symbols.map'),
   'install': true,
