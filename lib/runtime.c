@@ -23,6 +23,7 @@
 #include "sched/thread_wait.h"
 #include "settings.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 #include "signals/signal_router.h"
 
 #include <limits.h>
@@ -250,6 +251,7 @@ static void after_fork_in_child(void)
     cogo_identities_forget(own ? executor_home_identity(own)->thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_own_signals_forget();
+    cogo_pending_signals_forget();
     cogo_poll_threads_forget();
     cogo_io_pauses_forget();
     cogo_descriptors_forget();

@@ -3,6 +3,7 @@
 
 #include "hooks/masks.h"
 #include "offload/inheritance.h"
+#include "sched/task_identity.h"
 #include "signals/own_signals.h"
 
 #include <signal.h>
@@ -54,9 +55,13 @@ HOOK int sigpending(sigset_t *set)
     struct own_signals *own = self ? current_own_signals() : NULL;
     if (own && atomic_load(&own->queued))
         cogo_own_signals_raise(own, NULL, hooked_task());
-    else if (self && !own)
-        cogo_signals_collect();
-    return REAL(sigpending)(set);
+    int result = REAL(sigpending)(set);
+    if (!result && self && !own) {
+        uint64_t all =
+            kernel_set(set) | load_relaxed(&executor_identity(current_executor())->pending_signals);
+        memcpy(set, &all, sizeof all);
+    }
+    return result;
 }
 
 static int change_one(int how, int number)

@@ -25,6 +25,7 @@ hook_sources += files(
   'remainder.c',
   'selects.c',
   'shell.c',
+  'signal_fd.c',
   'signals.c',
   'sleeps.c',
   'splices.c',

@@ -1,17 +1,12 @@
 #include "hooks/readiness.h"
 
 #include "base/memory.h"
-#include "base/sys.h"
-#include "base/thread.h"
 #include "hooks/breaking.h"
-#include "io/lifetime.h"
+#include "hooks/signal_fd.h"
 #include "io/sanitizer.h"
 #include "io/transfer.h"
 #include "signals/own_signals.h"
-
-#include <cogo/io.h>
-
-#include <sys/signalfd.h>
+#include "signals/pending_signals.h"
 
 /* With more descriptors than this it is cheaper to look twice than to watch them in vain. */
 enum { FEW = 8 };
@@ -23,9 +18,10 @@ enum { REFUSALS_BEFORE_GRACE = 16 };
 #define GRACE (10 * MILLISECOND)
 
 struct watching {
-    /* The waiters' data is the descriptor's place in the call, or NULL for the signalfd. */
+    /* The waiters' data is the descriptor's place in the call, unless the watch is exclusive. */
     struct watch_set *set;
-    struct watch *signals; /* the last watch, or NULL */
+    struct watch *signals;       /* the last watch, or NULL */
+    struct signal_fd *signal_fd; /* which that one watches */
 };
 
 long cogo_look_by_polling(struct readiness *readiness)
@@ -35,12 +31,17 @@ long cogo_look_by_polling(struct readiness *readiness)
     return cogo_poll_now(readiness->descriptors, readiness->count, readiness->mask);
 }
 
+static bool raise_admitted(const struct signal_listening *listening)
+{
+    return listening->identity && cogo_pending_signals_raise(listening->identity, listening->set);
+}
+
 static long look(struct readiness *readiness)
 {
     long result;
     do
         result = readiness->look(readiness);
-    while (result == -EINTR && !readiness->mask);
+    while (readiness->mask ? !result && raise_admitted(&readiness->listening) : result == -EINTR);
     if (sanitizer_active() && result > 0)
         cogo_io_note_readiness();
     return result;
@@ -70,21 +71,32 @@ static bool find_signals(const struct readiness *readiness, sigset_t *set)
     return !sigisemptyset(set);
 }
 
-static int watch_signals(struct watching *watching, const sigset_t *set)
+static int watch_signals(co_task *self, struct watching *watching, const sigset_t *set)
 {
-    int fd = cogo_move_off_stdio(sys(SYS_signalfd4, -1, set, KERNEL_SIGSET_SIZE, SFD_CLOEXEC));
-    if (fd < 0)
-        return fd;
-    cogo_descriptor_created(fd, KIND_UNKNOWN);
-    int error = add_watch(watching->set, fd, POLLIN, NULL);
+    struct signal_fd *shared;
+    int error = cogo_signal_fd_open(self, kernel_set(set), &shared);
+    if (error)
+        return error;
+    error = add_watch(watching->set, shared->file.entry->fd, POLLIN, NULL);
     if (error) {
-        co_close(fd);
+        cogo_signal_fd_release(shared, false);
         return error;
     }
+    watching->signal_fd = shared;
     watching->signals = &watching->set->watches[watching->set->count - 1];
+    watching->signals->generation = shared->file.generation;
     /* No other thread sees the signals that are for this one. */
     watching->signals->on_own_thread = true;
+    watching->signals->is_exclusive = true;
     return 0;
+}
+
+static void unwatch_signals(co_task *self, struct watching *watching, bool vanished)
+{
+    watch_wake_next(self, watching->signals);
+    cogo_signal_fd_release(watching->signal_fd, vanished);
+    watching->signals = NULL;
+    watching->set->count--;
 }
 
 static bool mark_closed(const struct watch_set *set)
@@ -92,7 +104,7 @@ static bool mark_closed(const struct watch_set *set)
     bool any = false;
     for (const struct watch *watch = set->watches; watch < set->watches + set->count; watch++) {
         struct pollfd *place = watch->waiter->data;
-        if (place && watch_is_closed(watch)) {
+        if (!watch->is_exclusive && watch_is_closed(watch)) {
             place->revents = POLLNVAL;
             any = true;
         }
@@ -129,6 +141,21 @@ static bool is_known_idle(const struct readiness *readiness, struct watch_set *s
     return true;
 }
 
+static int park(co_task *self, const struct readiness *readiness, struct watch_set *set,
+                int64_t deadline, bool interruptible)
+{
+    const struct signal_listening *listening = &readiness->listening;
+    wait_begin(self,
+               readiness->signals ? WAIT_SIGNAL
+               : readiness->count ? WAIT_POLL
+                                  : WAIT_SLEEP,
+               NULL, interruptible);
+    if (unlikely(listening->identity) &&
+        pending_signals_came_early(listening->identity, listening->set))
+        return cogo_wait_abandon(self, 0);
+    return watch_set_park(self, set, deadline);
+}
+
 static long watch_and_look(co_task *self, struct readiness *readiness, struct watching *watching,
                            int64_t wanted, bool interruptible)
 {
@@ -143,20 +170,11 @@ static long watch_and_look(co_task *self, struct readiness *readiness, struct wa
         if (!guesses && deadline_has_passed(deadline))
             return deadline == wanted ? 0 : -ETIMEDOUT;
         /* A program that closes every descriptor closes the signalfd too. */
-        if (watching->signals && (vanished || watch_is_closed(watching->signals))) {
-            watching->signals = NULL;
-            watching->set->count--;
-        }
-        if (needs_signals && !watching->signals) {
-            result = watch_signals(watching, &set);
-        } else {
-            wait_begin(self,
-                       readiness->signals ? WAIT_SIGNAL
-                       : readiness->count ? WAIT_POLL
-                                          : WAIT_SLEEP,
-                       NULL, interruptible);
-            result = watch_set_park(self, watching->set, deadline);
-        }
+        if (watching->signals && (vanished || watch_is_closed(watching->signals)))
+            unwatch_signals(self, watching, true);
+        result = needs_signals && !watching->signals
+                     ? watch_signals(self, watching, &set)
+                     : park(self, readiness, watching->set, deadline, interruptible);
         /* A descriptor was closed unseen. It is the signalfd unless the next look reports one. */
         vanished = result == -EBADF;
         if (result < 0 && result != -ETIMEDOUT && result != -EBADF)
@@ -225,8 +243,8 @@ static long await(co_task *self, struct readiness *readiness, int64_t deadline)
         result = handle_interruption(self, readiness, &watching, deadline, result);
     if (source)
         watch_wake_next(self, source);
-    if (watching.signals && !watch_is_closed(watching.signals))
-        co_close(watching.signals->entry->fd);
+    if (watching.signals)
+        unwatch_signals(self, &watching, false);
     cogo_free(watching.set);
     return result;
 }
@@ -257,8 +275,8 @@ long cogo_await_readiness(co_task *self, struct readiness *readiness, int64_t de
     sigset_t set;
     if (likely(!find_signals(readiness, &set)))
         return await(self, readiness, deadline);
-    uint64_t kept_blocked = cogo_signal_wait_begin(self, kernel_set(&set));
+    readiness->listening = cogo_signal_wait_begin(self, kernel_set(&set));
     long result = await(self, readiness, deadline);
-    cogo_signal_wait_end(self, kept_blocked);
+    cogo_signal_wait_end(self, &readiness->listening);
     return result;
 }

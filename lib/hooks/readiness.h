@@ -7,6 +7,7 @@
 
 #include "hooks/interruption.h"
 #include "io/watch_set.h"
+#include "signals/signal_mask.h"
 
 #include <signal.h>
 
@@ -21,6 +22,7 @@ struct readiness {
     const sigset_t *mask;    /* the call's, or NULL: a signal that only this admits ends the wait */
     const sigset_t *signals; /* that the call itself waits for, or NULL */
     bool interrupted;        /* set by the wait, if a cancellation or a limit has reached it */
+    struct signal_listening listening; /* set by the wait, if signals can end it */
 };
 
 /* Returns the first result of a look, or 0 at the deadline. If descriptors are closed meanwhile it

@@ -2,17 +2,13 @@
 #include "hooks/hook.h"
 
 #include "base/futex.h"
-#include "base/thread.h"
 #include "hooks/handlers.h"
 #include "hooks/readiness.h"
-#include "io/lifetime.h"
+#include "hooks/signal_fd.h"
 #include "offload/offload.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 
-#include <cogo/io.h>
-
-#include <fcntl.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 HOOK_FILE(signals);
@@ -25,7 +21,10 @@ struct signal_wait {
 static long take_signal(struct readiness *readiness)
 {
     siginfo_t *info = container_of(readiness, struct signal_wait, readiness)->info;
-    return kernel_take(kernel_set(readiness->signals), info);
+    uint64_t set = kernel_set(readiness->signals);
+    struct identity *identity = readiness->listening.identity;
+    int number = identity ? cogo_pending_signals_take(identity, set, info) : 0;
+    return number ? number : kernel_take(set, info);
 }
 
 static long await_own_signal(co_task *self, struct own_signals *own, uint64_t set, siginfo_t *info,
@@ -117,30 +116,6 @@ static long look_for_admitted_handler(struct readiness *readiness)
     return cogo_look_by_polling(&(struct readiness){.mask = readiness->mask});
 }
 
-/* Returns a number of the caller's own for the bell. Each ring is an edge there. */
-static int open_bell(void)
-{
-    static struct thread_lock opening;
-    static uint8_t epoch;
-    struct internal_fd *bell = &cogo_handler_runs.bell;
-    thread_lock(&opening);
-    if (epoch != cogo_fork_epoch)
-        *bell = (struct internal_fd){0};
-    epoch = cogo_fork_epoch;
-    int fd = internal_fd_glance(bell)
-                 ? 0
-                 : cogo_internal_fd_open(bell, sys(SYS_eventfd2, 0, EFD_CLOEXEC), NULL);
-    thread_unlock(&opening);
-    if (fd)
-        return fd;
-    struct held_number held = internal_fd_hold(bell);
-    fd = (int)sys(SYS_fcntl, held.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    internal_fd_release(bell, held);
-    if (fd >= 0)
-        cogo_descriptor_created(fd, KIND_UNKNOWN);
-    return fd;
-}
-
 /* The kernel may run the handler of a signal that is not blocked on any thread. */
 static long suspend_ordinary_task(co_task *self, const sigset_t *mask)
 {
@@ -150,15 +125,17 @@ static long suspend_ordinary_task(co_task *self, const sigset_t *mask)
         count_runs(mask)};
     long result;
     do {
-        bell.fd = open_bell();
-        if (bell.fd < 0)
-            return bell.fd;
+        struct signal_fd *shared;
+        int error = cogo_signal_fd_open_bell(&shared);
+        if (error)
+            return error;
+        bell.fd = shared->file.entry->fd;
         atomic_fetch_add(&cogo_handler_runs.suspenders, 1);
         result = cogo_await_readiness(self, &suspension.readiness, NEVER);
         atomic_fetch_sub_explicit(&cogo_handler_runs.suspenders, 1, memory_order_relaxed);
         /* A program that closes every descriptor closes this one too. */
+        cogo_signal_fd_release(shared, result == -EBADF);
     } while (result == -EBADF);
-    co_close(bell.fd);
     return result;
 }
 

@@ -19,11 +19,13 @@ struct identity {
     struct identity *next; /* in a list of free ones */
     int *errno_location;
     void *exceptions; /* C++'s per-thread state; NULL until a task has used the identity */
-    /* Signals that were sent to it while it blocked them. Bit 0 is signal 1. */
-    _Atomic uint64_t pending_signals;
     _Atomic uint64_t mask_difference; /* between its task's signal mask and the workers' */
-    _Atomic int signal_waiter;        /* the kernel thread on which its task waits for a signal */
-    struct own_signals *signals;      /* of its task, if any; under the lock of own_signals.c */
+    /* For signals/pending_signals.c. In a set, bit 0 is signal 1. */
+    _Atomic uint64_t pending_signals; /* those in the queue */
+    struct queued_signal *signal_queue;
+    uint64_t awaited_signals;
+    void *listener;              /* the task that waits for them */
+    struct own_signals *signals; /* of its task, if any; under the lock of own_signals.c */
     void *keeper; /* while it is set, the identity outlasts its task and is not recycled */
     bool is_home;
 };

@@ -79,6 +79,8 @@ struct signal_keeper {
     void (*resume)(struct executor *executor, struct suspended_signals *saved);
     /* As the task ends. */
     void (*discard)(struct executor *executor, co_task *self);
+    /* As its identity for life does. */
+    void (*drop_pending)(struct identity *identity);
     /* For a spawn: cogo_own_signals_new and cogo_own_signals_grant. */
     struct own_signals *(*create)(void);
     void (*grant)(co_task *task, struct own_signals *own);

@@ -65,8 +65,8 @@
  * A thread takes these in this order, and never two of one line:
  *
  *   1. `transitions` in runtime.c
- *   2. the staffing lock; the lock of the local executors, the blocking pool, the poll threads or
- *      the signal router; a lock of lib/inspect
+ *   2. the staffing lock; the lock of the local executors, the blocking pool, the poll threads,
+ *      the signal router or the descriptors for signals; a lock of lib/inspect
  *   3. a list of offers
  *   4. a task's own lock
  *   5. an object's own: a channel's, a mutex's word, a scope's, a descriptor's, a bucket of the lot

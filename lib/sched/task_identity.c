@@ -201,6 +201,7 @@ static void end_lifetime(co_task *self, struct attachment *attachment)
     }
     switching_disable();
     cogo_free(attachment);
+    cogo_scheduler.signals->drop_pending(identity);
     cogo_identity_recycle(identity);
     switching_enable();
 }

@@ -4,57 +4,13 @@
 #include "base/sys.h"
 #include "sched/task_identity.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 #include "signals/signal_router.h"
 
 struct pending_signal {
     struct pending_signal *next;
     siginfo_t info;
 };
-
-static void send_to(long thread, int number)
-{
-    sys(SYS_tgkill, sys(SYS_getpid), thread, number);
-}
-
-void cogo_signals_collect(void)
-{
-    struct executor *executor = current_executor();
-    /* Seq_cst: see cogo_identity_signal. */
-    uint64_t pending = atomic_exchange(&executor_identity(executor)->pending_signals, 0);
-    if (pending)
-        task_knows_its_thread(executor);
-    for (; pending; pending &= pending - 1)
-        send_to(executor_thread_id(executor), __builtin_ctzll(pending) + 1);
-}
-
-/* The kernel thread that is to take the signal now, or 0 if it has to wait in the identity. */
-static int taker(struct identity *identity, int number)
-{
-    int waiter = atomic_load(&identity->signal_waiter);
-    if (waiter || (workers_mask() ^ atomic_load(&identity->mask_difference)) & signal_bit(number))
-        return waiter;
-    struct executor *executor = cogo_identity_executor(identity);
-    return executor ? executor_thread_id(executor) : 0;
-}
-
-int cogo_identity_signal(struct identity *identity, int number, const union sigval *value)
-{
-    /* Seq_cst, all: we store the signal and then read the mask and the waiter, while the task
-     * stores those and then collects. Whoever clears the bit sends the signal. */
-    uint64_t bit = signal_bit(number);
-    int thread = taker(identity, number);
-    if (!thread) {
-        atomic_fetch_or(&identity->pending_signals, bit);
-        thread = taker(identity, number);
-        if (!thread || !(atomic_fetch_and(&identity->pending_signals, ~bit) & bit))
-            return 0;
-    }
-    pid_t process = (pid_t)sys(SYS_getpid);
-    if (!value)
-        return (int)sys(SYS_tgkill, process, thread, number);
-    siginfo_t info = cogo_signal_from_here(number, value);
-    return (int)sys(SYS_rt_tgsigqueueinfo, process, thread, number, &info);
-}
 
 /* A task with a mask of its own holds its identity, so that a sender can find that mask. */
 static void note_mask(struct executor *executor, co_task *self, uint64_t mask)
@@ -95,9 +51,8 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
                                    : given);
     if (workers_mask() & ~signals_of(executor)->task_mask)
         cogo_router_need();
-    if (how != SIG_BLOCK && atomic_load(&executor_identity(executor)->pending_signals) &
-                                ~signals_of(executor)->task_mask)
-        cogo_signals_collect();
+    if (how != SIG_BLOCK)
+        cogo_pending_signals_raise(executor_identity(executor), ~signals_of(executor)->task_mask);
     return before;
 }
 
@@ -175,7 +130,7 @@ static void discard(struct executor *executor, co_task *self)
         next = each->next;
         cogo_free(each);
     }
-    store_relaxed(&executor_identity(executor)->pending_signals, 0);
+    cogo_pending_signals_drop(executor_identity(executor));
     kernel_mask(SIG_SETMASK, workers_mask() | signals_of(executor)->awaited);
     note_mask(executor, self, workers_mask());
 }
@@ -183,41 +138,46 @@ static void discard(struct executor *executor, co_task *self)
 const struct signal_keeper cogo_signal_keeper = {.suspend = suspend,
                                                  .resume = resume,
                                                  .discard = discard,
+                                                 .drop_pending = cogo_pending_signals_drop,
                                                  .create = cogo_own_signals_new,
                                                  .grant = cogo_own_signals_grant};
 
-uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set)
+struct signal_listening cogo_signal_wait_begin(co_task *self, uint64_t set)
 {
+    struct signal_listening listening = {.set = set};
     task_pin(self);
     struct executor *executor = current_executor();
     if (!executor || on_local_executor())
-        return 0;
+        return listening;
     task_hold_identity(self);
     struct executor_signals *signals = signals_of(executor);
     uint64_t kept = signals->task_has_mask ? set & signals->task_mask & ~workers_mask() : 0;
-    signals->awaited |= kept;
+    signals->awaited |= listening.kept_blocked = kept;
     for (uint64_t each = kept; each; each &= each - 1)
         signals->waiters[__builtin_ctzll(each)]++;
-    if (!self->identity->is_home) {
-        /* Seq_cst: see cogo_identity_signal. */
-        atomic_store(&self->identity->signal_waiter, executor_thread_id(executor));
-        cogo_signals_collect();
-    }
-    return kept;
+    if (!self->identity->is_home)
+        cogo_pending_signals_listen(listening.identity = self->identity, self, set);
+    return listening;
 }
 
-void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked)
+void cogo_signal_wait_end(co_task *self, const struct signal_listening *listening)
 {
     task_unpin(self);
     struct executor *executor = current_executor();
     if (!executor || on_local_executor())
         return;
-    store_relaxed(&self->identity->signal_waiter, 0);
+    if (listening->identity)
+        cogo_pending_signals_listen(listening->identity, NULL, 0);
     /* More signals may be pending on this thread, where the task's next wait has to look. */
     if (task_is_in_hook(self))
         task_pin_for_hook(self);
-    for (; kept_blocked; kept_blocked &= kept_blocked - 1)
-        if (!--signals_of(executor)->waiters[__builtin_ctzll(kept_blocked)])
-            signals_of(executor)->awaited &= ~(kept_blocked & -kept_blocked);
+    for (uint64_t each = listening->kept_blocked; each; each &= each - 1)
+        if (!--signals_of(executor)->waiters[__builtin_ctzll(each)])
+            signals_of(executor)->awaited &= ~(each & -each);
+    /* A signal that the task waited for without blocking it is handled as any other now. */
+    if (listening->identity)
+        cogo_pending_signals_raise(
+            listening->identity,
+            ~(workers_mask() ^ load_relaxed(&listening->identity->mask_difference)));
     task_release_identity(self);
 }

@@ -22,15 +22,13 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set);
 /* After libc may have changed the calling task's mask by some other call. */
 void cogo_task_sigmask_changed(co_task *self);
 
+struct signal_listening {
+    uint64_t set;
+    uint64_t kept_blocked;
+    struct identity *identity; /* in which signals for this task arrive, or NULL */
+};
+
 /* Around a wait for the signals in `set`. The task stays on its worker meanwhile, which keeps those
  * blocked that the task has blocked. The second takes the result of the first. */
-uint64_t cogo_signal_wait_begin(co_task *self, uint64_t set);
-void cogo_signal_wait_end(co_task *self, uint64_t kept_blocked);
-
-/* Sends a signal to an identity, from any thread or handler. If it is blocked there, it waits in
- * the identity until the task that has it looks for signals or unblocks them. Signals of one
- * number merge there, and lose their `value`, which is optional. Returns 0 or a negative errno
- * value. */
-int cogo_identity_signal(struct identity *identity, int number, const union sigval *value);
-/* Makes the signals that wait in the caller's identity pending on its kernel thread. */
-void cogo_signals_collect(void);
+struct signal_listening cogo_signal_wait_begin(co_task *self, uint64_t set);
+void cogo_signal_wait_end(co_task *self, const struct signal_listening *listening);

@@ -12,6 +12,7 @@ struct queued_signal {
     siginfo_t info;
 };
 
+static struct thread_lock pool_lock;
 static struct queued_signal *unused;
 
 static bool refill(void)
@@ -26,16 +27,25 @@ static bool refill(void)
     return true;
 }
 
+static struct queued_signal *take_unused(void)
+{
+    thread_lock(&pool_lock);
+    struct queued_signal *taken = unused || refill() ? unused : NULL;
+    if (taken)
+        unused = taken->next;
+    thread_unlock(&pool_lock);
+    return taken;
+}
+
 bool cogo_signal_queue_add(struct queued_signal **queue, const siginfo_t *info)
 {
     int ahead = 0;
     for (; *queue && (*queue)->info.si_signo <= info->si_signo; queue = &(*queue)->next, ahead++)
         if ((*queue)->info.si_signo == info->si_signo && info->si_signo < __SIGRTMIN)
             return true;
-    if (ahead >= LONGEST_QUEUE || (!unused && !refill()))
+    struct queued_signal *added = ahead < LONGEST_QUEUE ? take_unused() : NULL;
+    if (!added)
         return false;
-    struct queued_signal *added = unused;
-    unused = added->next;
     *added = (struct queued_signal){*queue, *info};
     *queue = added;
     return true;
@@ -50,8 +60,10 @@ int cogo_signal_queue_take(struct queued_signal **queue, uint64_t set, siginfo_t
         return 0;
     *info = taken->info;
     *queue = taken->next;
+    thread_lock(&pool_lock);
     taken->next = unused;
     unused = taken;
+    thread_unlock(&pool_lock);
     return info->si_signo;
 }
 
@@ -65,5 +77,6 @@ uint64_t cogo_signal_queue_numbers(const struct queued_signal *queue)
 
 void cogo_signal_queues_forget(void)
 {
+    pool_lock = (struct thread_lock){0};
     unused = NULL;
 }

@@ -1,5 +1,5 @@
-/* Queues of signals, which handlers may use, as they call no allocator. All of them share one pool,
- * so the caller lets only one thread in at a time. An empty queue is NULL. */
+/* Queues of signals, which handlers may use, as they call no allocator. The caller holds a lock for
+ * the queue, with all signals blocked. An empty queue is NULL. */
 #pragma once
 
 #include <signal.h>

@@ -6,6 +6,7 @@
 #include "hooks/handlers.h"
 #include "hooks/pthread/handles.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 
 #include <pthread.h>
 #include <unistd.h>

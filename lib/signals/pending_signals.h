@@ -1,0 +1,37 @@
+/* Signals that are sent to an ordinary task, by way of its thread identity.
+ *
+ * The kernel has one set of pending signals for each thread. There, two tasks' signals would merge,
+ * and either task could take them. So a signal that its task blocks or waits for stays in the
+ * identity, and reaches the kernel only when that task is about to have it delivered. */
+#pragma once
+
+#include "base/kernel_signals.h"
+#include "identity/identity.h"
+
+#include <cogo/task.h>
+
+/* From any thread or handler. `value` is optional. Returns 0 or a negative errno value. */
+int cogo_identity_signal(struct identity *identity, int number, const union sigval *value);
+
+/* These two are for the task that has the identity. The first makes those of `set` pending on its
+ * kernel thread, and says whether there were any. The second returns the number of one, or 0. */
+bool cogo_pending_signals_raise(struct identity *identity, uint64_t set);
+int cogo_pending_signals_take(struct identity *identity, uint64_t set, siginfo_t *info);
+
+/* Until this is called again with an empty set, a signal of `set` ends the task's wait, with the
+ * outcome 0. Meanwhile the task waits for nothing else. */
+void cogo_pending_signals_listen(struct identity *identity, co_task *self, uint64_t set);
+
+/* For a listener, between wait_begin and the park: whether a signal came too early to end that. */
+static inline bool pending_signals_came_early(struct identity *identity, uint64_t set)
+{
+    /* Acq_rel, and a write so that it is ordered with the sender's in cogo_identity_signal: either
+     * we see its signal, or it sees our wait. */
+    return atomic_fetch_or_explicit(&identity->pending_signals, 0, memory_order_acq_rel) & set;
+}
+
+/* As the task ends. */
+void cogo_pending_signals_drop(struct identity *identity);
+
+/* In a child of fork. */
+void cogo_pending_signals_forget(void);
