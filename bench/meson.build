@@ -12,6 +12,7 @@ bench_cogo = executable('bench-cogo',
   dependencies: [cogo_dep, measure, dependency('dl')])
 soak = executable('soak', 'soak.c', dependencies: [cogo_dep, measure])
 waits = executable('bench-waits', 'waits/hooked.c', 'waits/main.c', 'waits/native.c',
+                   'waits/outside.c',
                    dependencies: [cogo_dep, measure])
 load = executable('load', 'load.c', dependencies: [measure, cc.find_library('m')])
 executable('load-servers', 'servers/load.c', dependencies: measure)

@@ -35,21 +35,32 @@ def crowds() -> Iterator[Line]:
 
 NATIVE_WAITS = ("co_mutex co_rdlock co_wrlock co_semaphore deadline co_cond co_waitgroup co_once "
                 "co_join co_recv co_send co_select co_timer co_pool co_rate co_scope_go co_read "
-                "co_write co_wait_ready co_accept").split()
-HOOKED_WAITS = ("mutex shared_mutex rdlock wrlock spinlock cond sem timed_sem shared_sem barrier "
-                "once futex latch flockfile read write recv poll select epoll_wait accept").split()
-# The most objects, where that is not 100,000. Few systems allow a process so many descriptors or
-# threads without a limit being raised, and select takes no descriptor above 1,023.
-MOST_OBJECTS = {**dict.fromkeys("co_read co_wait_ready co_accept read poll accept".split(), 15000),
-                **dict.fromkeys("co_write write recv epoll_wait".split(), 9000),
-                "select": 1000, "shared_sem": 1000}
+                "co_write co_wait_ready co_accept co_signals_wait co_child_wait "
+                "co_blocking_call").split()
+HOOKED_WAITS = ("mutex shared_mutex rdlock wrlock spinlock cond shared_cond sem timed_sem "
+                "shared_sem barrier shared_barrier once futex latch flockfile fgets read write "
+                "recv poll select epoll_wait accept connect sigwait sigsuspend pause waitid "
+                "pthread_join flock fcntl").split()
+# The most waiters on one object and on one each, where that is not 100,000. Few systems allow a
+# process so many descriptors, threads or children without a limit being raised. select takes no
+# descriptor above 1,023, and a backlog holds 4,096. A shape with 0 is left out.
+MOST_WAITERS = {
+    **dict.fromkeys("co_read co_wait_ready co_accept read poll accept".split(), (100000, 15000)),
+    **dict.fromkeys("co_write write recv epoll_wait fgets".split(), (100000, 9000)),
+    **dict.fromkeys("select shared_sem flock fcntl".split(), (100000, 1000)),
+    **dict.fromkeys("co_blocking_call co_signals_wait sigwait sigsuspend pause".split(),
+                    (100000, 0)),
+    **dict.fromkeys("shared_cond shared_barrier".split(), (1000, 1000)),
+    **dict.fromkeys("co_child_wait pthread_join".split(), (0, 1000)),
+    "connect": (4000, 0), "waitid": (15000, 1000),
+}
 
 
 def waits(kinds: list[str]) -> Iterator[Line]:
     for kind in kinds:
-        for shape, objects in ("one", "one object"), ("each", "one each"):
-            many = MOST_OBJECTS.get(kind, 100000) if shape == "each" else 100000
-            for metric in "wait", "release":
+        for shape, objects, many in zip(("one", "each"), ("one object", "one each"),
+                                        MOST_WAITERS.get(kind, (100000, 100000))):
+            for metric in ("wait", "release") if many else ():
                 yield Line(kind, f"{kind}, {many:,} on {objects}: {metric}", 1, "CPU ns",
                            {name: Figure(Run("bench-waits", (kind, shape, str(count))), metric)
                             for name, count in (("cogo", many), ("a tenth as many", many // 10))},

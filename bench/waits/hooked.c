@@ -96,7 +96,15 @@ static void signal_one(struct object *object)
     OK(pthread_cond_signal(&object->libc_cond));
 }
 
-static void open_semaphore(struct object *object)
+static void open_shared_condition(struct object *object)
+{
+    pthread_condattr_t attributes;
+    OK(pthread_condattr_init(&attributes));
+    OK(pthread_condattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED));
+    OK(pthread_cond_init(&object->libc_cond, &attributes));
+}
+
+void open_semaphore(struct object *object)
 {
     sys(sem_init(&object->libc_semaphore, 0, 0), "sem_init");
 }
@@ -117,7 +125,7 @@ static void take_post(struct object *object)
     sys(sem_wait(&object->libc_semaphore), "sem_wait");
 }
 
-static void post(struct object *object)
+void post(struct object *object)
 {
     sys(sem_post(&object->libc_semaphore), "sem_post");
 }
@@ -125,6 +133,14 @@ static void post(struct object *object)
 static void open_barrier(struct object *object)
 {
     OK(pthread_barrier_init(&object->barrier, NULL, (unsigned)object->waiters + 1));
+}
+
+static void open_shared_barrier(struct object *object)
+{
+    pthread_barrierattr_t attributes;
+    OK(pthread_barrierattr_init(&attributes));
+    OK(pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED));
+    OK(pthread_barrier_init(&object->barrier, &attributes, (unsigned)object->waiters + 1));
 }
 
 static void meet(struct object *object)
@@ -192,6 +208,32 @@ static void pass_stream(struct object *object)
     unlock_stream(object);
 }
 
+static void open_stream(struct object *object)
+{
+    int ends[2];
+    sys(pipe(ends), "pipe");
+    object->writing_end = ends[1];
+    if (!(object->stream = fdopen(ends[0], "r")))
+        die("fdopen: %s", strerror(errno));
+}
+
+static void read_line(struct object *object)
+{
+    char line[8];
+    check(fgets(line, sizeof line, object->stream) && !strcmp(line, "x\n"), true);
+}
+
+static void write_line(struct object *object)
+{
+    check((uint64_t)write(object->writing_end, "x\n", 2), 2);
+}
+
+static void close_stream(struct object *object)
+{
+    sys(fclose(object->stream), "fclose");
+    close(object->writing_end);
+}
+
 static void read_counter(struct object *object)
 {
     eventfd_t value;
@@ -252,7 +294,7 @@ static void accept_one(struct object *object)
     close((int)sys(accept(object->fd, NULL, NULL), "accept"));
 }
 
-/* The streams stay open, since libc searches a list of all streams to close one. */
+/* flockfile's streams stay open, since libc searches a list of all streams to close one. */
 const struct kind hooked_kinds[] = {
     {"mutex", lock, pass_mutex, unlock, false, NULL, 0},
     {"shared_mutex", lock_shared, pass_mutex, unlock, false, NULL, 0},
@@ -260,14 +302,17 @@ const struct kind hooked_kinds[] = {
     {"wrlock", write_lock, pass_writing, unlock_rwlock, false, NULL, 0},
     {"spinlock", begin_spinlock, pass_spinlock, unlock_spinlock, false, NULL, 0},
     {"cond", NULL, await_signal, signal_one, true, NULL, 0},
+    {"shared_cond", open_shared_condition, await_signal, signal_one, true, NULL, 0},
     {"sem", open_semaphore, take_post, post, true, NULL, 0},
     {"timed_sem", open_semaphore, take_post_in_time, post, true, NULL, 0},
     {"shared_sem", open_shared_semaphore, take_post, post, true, NULL, 0},
     {"barrier", open_barrier, meet, meet, false, NULL, 0},
+    {"shared_barrier", open_shared_barrier, meet, meet, false, NULL, 0},
     {"once", begin_once, call_once, end_initialiser, false, NULL, 0},
     {"futex", NULL, await_wake, wake_one, true, NULL, 0},
     {"latch", NULL, await_latch, open_latch, false, NULL, 0},
     {"flockfile", lock_stream, pass_stream, unlock_stream, false, NULL, 0},
+    {"fgets", open_stream, read_line, write_line, true, close_stream, 2},
     {"read", open_counter, read_counter, count_up, true, close_descriptor, 1},
     {"write", open_full_pipe, write_page, read_page, true, close_ends, 2},
     {"recv", open_datagrams, receive_datagram, send_datagram, true, close_ends, 2},

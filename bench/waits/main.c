@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { ROUNDS = 3, CACHE_LINE = 64, MORE_THAN_CACHES = 128 << 20 };
+enum { ROUNDS = 3, POOL_THREADS = 8, CACHE_LINE = 64, MORE_THAN_CACHES = 128 << 20 };
 
 static const struct kind *kind;
 static struct object *objects;
@@ -123,18 +123,22 @@ static void *run(void *unused)
     return unused;
 }
 
-static const struct kind *find(const struct kind *kinds, const char *name)
+static const struct kind *find(const char *name)
 {
-    for (; kinds->name; kinds++)
-        if (!strcmp(kinds->name, name))
-            return kinds;
+    const struct kind *lists[] = {native_kinds, native_outside_kinds, hooked_kinds,
+                                  hooked_outside_kinds};
+    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+        is_hooked = lists[i] == hooked_kinds || lists[i] == hooked_outside_kinds;
+        for (const struct kind *each = lists[i]; each->name; each++)
+            if (!strcmp(each->name, name))
+                return each;
+    }
     return NULL;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc == 4 && !(kind = find(native_kinds, argv[1])))
-        is_hooked = (kind = find(hooked_kinds, argv[1])) != NULL;
+    kind = argc == 4 ? find(argv[1]) : NULL;
     if (!kind || (strcmp(argv[2], "one") != 0 && strcmp(argv[2], "each") != 0))
         die("usage: %s KIND one|each WAITERS, with a kind from bench/waits", argv[0]);
     if (!(waiter_count = parse_count(argv[3], "WAITERS")))
@@ -144,7 +148,8 @@ int main(int argc, char **argv)
         skip("the limit on descriptors is too low");
     objects = allocate((size_t)object_count, sizeof *objects);
     co_task *task;
-    must(co_start(&(co_config){.workers = 1}), "co_start");
+    prepare_signals();
+    must(co_start(&(co_config){.workers = 1, .pool_threads = POOL_THREADS}), "co_start");
     must(co_spawn(&task, NULL, run, NULL), "co_spawn");
     must(co_join(task, NULL, CO_FOREVER), "co_join");
     return 0;

@@ -11,7 +11,9 @@
 
 struct object {
     int waiters;
-    int signals; /* for a condition: those that no waiter has taken yet */
+    int signals;      /* for a condition: those that no waiter has taken yet */
+    int writing_end;  /* for a stream on a pipe */
+    pthread_t thread; /* that ends when the semaphore is posted */
 
     union {
         co_mutex mutex;
@@ -26,6 +28,8 @@ struct object {
         co_pool *pool;
         co_rate *rate;
         co_scope *scope;
+        co_signals *subscription;
+        pid_t child;
         pthread_mutex_t libc_mutex;
         pthread_rwlock_t libc_rwlock;
         pthread_cond_t libc_cond;
@@ -51,8 +55,12 @@ struct kind {
     int descriptors; /* for each object */
 };
 
-/* Both end with a zeroed entry. */
-extern const struct kind native_kinds[], hooked_kinds[];
+/* Each ends with a zeroed entry. */
+extern const struct kind native_kinds[], native_outside_kinds[];
+extern const struct kind hooked_kinds[], hooked_outside_kinds[];
+
+/* Before any thread is started. */
+void prepare_signals(void);
 
 /* For calls that return 0 or a positive error. */
 #define OK(call) must(-(long)(call), #call)
@@ -62,6 +70,7 @@ void initialise_slowly(void);
 void start_initialiser(co_fn fn, struct object *object);
 void end_initialiser(struct object *object);
 
+step open_semaphore, post;
 step open_counter, count_up, open_listener, connect_to, close_descriptor;
 
 /* A pipe that is full with one page. */
