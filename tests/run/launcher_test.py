@@ -115,4 +115,5 @@ class LauncherTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would leave it ignored
     unittest.main(argv=sys.argv[:1])
