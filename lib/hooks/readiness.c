@@ -31,9 +31,17 @@ long cogo_look_by_polling(struct readiness *readiness)
     return cogo_poll_now(readiness->descriptors, readiness->count, readiness->mask);
 }
 
-static bool raise_admitted(const struct signal_listening *listening)
+/* As the kernel does, it runs the handler once for each number that was sent to the task and that
+ * the call's mask admits. None is left on the thread, where another task could take it. */
+static long deliver_admitted(const struct readiness *readiness, long result)
 {
-    return listening->identity && cogo_pending_signals_raise(listening->identity, listening->set);
+    uint64_t left = readiness->listening.set;
+    for (int number; (number = cogo_pending_signal_raise(readiness->listening.identity, left));) {
+        left &= ~signal_bit(number);
+        if (cogo_poll_now(NULL, 0, readiness->mask) == -EINTR)
+            result = -EINTR;
+    }
+    return result;
 }
 
 static long look(struct readiness *readiness)
@@ -41,7 +49,9 @@ static long look(struct readiness *readiness)
     long result;
     do
         result = readiness->look(readiness);
-    while (readiness->mask ? !result && raise_admitted(&readiness->listening) : result == -EINTR);
+    while (result == -EINTR && !readiness->mask);
+    if (unlikely(readiness->mask) && readiness->listening.identity && (!result || result == -EINTR))
+        result = deliver_admitted(readiness, result);
     if (sanitizer_active() && result > 0)
         cogo_io_note_readiness();
     return result;
@@ -68,7 +78,8 @@ static bool find_signals(const struct readiness *readiness, sigset_t *set)
     for (int number = 1; number < NSIG; number++)
         if (sigismember(readiness->mask, number) == 1 && sigismember(set, number) == 1)
             sigdelset(set, number);
-    return !sigisemptyset(set);
+    /* glibc 2.36's sigisemptyset overlooks the real-time signals. */
+    return kernel_set(set);
 }
 
 static int watch_signals(co_task *self, struct watching *watching, const sigset_t *set)

@@ -89,9 +89,10 @@ void cogo_signal_fd_release(struct signal_fd *shared, bool vanished)
         shared->owner = &nobody;
     bool is_last = !--shared->users;
     struct signal_fd **link = &first;
-    while (is_last && *link != shared)
+    while (is_last && *link && *link != shared)
         link = &(*link)->next;
-    if (is_last)
+    /* It is not in the list if a handler has forked during the wait, and this is the child. */
+    if (is_last && *link)
         *link = shared->next;
     thread_unlock(&lock);
     if (!is_last)

@@ -23,7 +23,7 @@ static long take_signal(struct readiness *readiness)
     siginfo_t *info = container_of(readiness, struct signal_wait, readiness)->info;
     uint64_t set = kernel_set(readiness->signals);
     struct identity *identity = readiness->listening.identity;
-    int number = identity ? cogo_pending_signals_take(identity, set, info) : 0;
+    int number = identity ? cogo_pending_signal_take(identity, set, info) : 0;
     return number ? number : kernel_take(set, info);
 }
 

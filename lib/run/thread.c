@@ -10,6 +10,7 @@
 #include "offload/inheritance.h"
 #include "offload/offload.h"
 #include "sched/spawn.h"
+#include "signals/pending_signals.h"
 
 #include <cogo/hooks.h>
 
@@ -71,6 +72,7 @@ static void mark(struct thread *thread, int state)
         return;
     thread->identity->keeper = NULL;
     switching_disable();
+    cogo_pending_signals_drop(thread->identity);
     cogo_identity_recycle(thread->identity);
     co_detach(thread->task);
     cogo_free(thread);

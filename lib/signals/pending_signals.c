@@ -47,7 +47,7 @@ int cogo_identity_signal(struct identity *identity, int number, const union sigv
     return thread ? send_to(thread, &info) : fits ? 0 : -EAGAIN;
 }
 
-int cogo_pending_signals_take(struct identity *identity, uint64_t set, siginfo_t *info)
+int cogo_pending_signal_take(struct identity *identity, uint64_t set, siginfo_t *info)
 {
     /* Seq_cst: see cogo_identity_signal. */
     if (!(atomic_load(&identity->pending_signals) & set))
@@ -58,14 +58,15 @@ int cogo_pending_signals_take(struct identity *identity, uint64_t set, siginfo_t
     return number;
 }
 
-bool cogo_pending_signals_raise(struct identity *identity, uint64_t set)
+int cogo_pending_signal_raise(struct identity *identity, uint64_t set)
 {
-    bool any = false;
-    for (siginfo_t info; cogo_pending_signals_take(identity, set, &info); any = true) {
+    siginfo_t info;
+    int number = cogo_pending_signal_take(identity, set, &info);
+    if (number) {
         task_knows_its_thread(current_executor());
         send_to(executor_thread_id(current_executor()), &info);
     }
-    return any;
+    return number;
 }
 
 void cogo_pending_signals_listen(struct identity *identity, co_task *self, uint64_t set)
@@ -78,7 +79,7 @@ void cogo_pending_signals_listen(struct identity *identity, co_task *self, uint6
 
 void cogo_pending_signals_drop(struct identity *identity)
 {
-    for (siginfo_t info; cogo_pending_signals_take(identity, UINT64_MAX, &info);)
+    for (siginfo_t info; cogo_pending_signal_take(identity, UINT64_MAX, &info);)
         ;
 }
 

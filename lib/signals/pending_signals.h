@@ -13,10 +13,10 @@
 /* From any thread or handler. `value` is optional. Returns 0 or a negative errno value. */
 int cogo_identity_signal(struct identity *identity, int number, const union sigval *value);
 
-/* These two are for the task that has the identity. The first makes those of `set` pending on its
- * kernel thread, and says whether there were any. The second returns the number of one, or 0. */
-bool cogo_pending_signals_raise(struct identity *identity, uint64_t set);
-int cogo_pending_signals_take(struct identity *identity, uint64_t set, siginfo_t *info);
+/* For the task that has the identity. Both remove one signal of `set`, and return its number or 0.
+ * The second makes it pending on the task's kernel thread. */
+int cogo_pending_signal_take(struct identity *identity, uint64_t set, siginfo_t *info);
+int cogo_pending_signal_raise(struct identity *identity, uint64_t set);
 
 /* Until this is called again with an empty set, a signal of `set` ends the task's wait, with the
  * outcome 0. Meanwhile the task waits for nothing else. */

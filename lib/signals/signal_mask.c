@@ -35,6 +35,12 @@ static uint64_t as_task_sees(struct executor *executor, uint64_t mask)
     return mask & ~(signals_of(executor)->awaited & ~known);
 }
 
+static void raise_unblocked(struct identity *identity, uint64_t mask)
+{
+    while (cogo_pending_signal_raise(identity, ~mask))
+        ;
+}
+
 uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
 {
     struct executor *executor = current_executor();
@@ -52,7 +58,7 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set)
     if (workers_mask() & ~signals_of(executor)->task_mask)
         cogo_router_need();
     if (how != SIG_BLOCK)
-        cogo_pending_signals_raise(executor_identity(executor), ~signals_of(executor)->task_mask);
+        raise_unblocked(executor_identity(executor), signals_of(executor)->task_mask);
     return before;
 }
 
@@ -144,6 +150,7 @@ const struct signal_keeper cogo_signal_keeper = {.suspend = suspend,
 
 struct signal_listening cogo_signal_wait_begin(co_task *self, uint64_t set)
 {
+    set = blockable(set);
     struct signal_listening listening = {.set = set};
     task_pin(self);
     struct executor *executor = current_executor();
@@ -160,6 +167,15 @@ struct signal_listening cogo_signal_wait_begin(co_task *self, uint64_t set)
     return listening;
 }
 
+/* A signal that the task waited for without blocking it is handled as any other now. One that stays
+ * pending must not be left in an identity that goes to other tasks. */
+static void keep_leftovers(co_task *self, struct identity *identity)
+{
+    raise_unblocked(identity, workers_mask() ^ load_relaxed(&identity->mask_difference));
+    if (load_relaxed(&identity->pending_signals))
+        cogo_task_adopt_identity(self);
+}
+
 void cogo_signal_wait_end(co_task *self, const struct signal_listening *listening)
 {
     task_unpin(self);
@@ -174,10 +190,7 @@ void cogo_signal_wait_end(co_task *self, const struct signal_listening *listenin
     for (uint64_t each = listening->kept_blocked; each; each &= each - 1)
         if (!--signals_of(executor)->waiters[__builtin_ctzll(each)])
             signals_of(executor)->awaited &= ~(each & -each);
-    /* A signal that the task waited for without blocking it is handled as any other now. */
     if (listening->identity)
-        cogo_pending_signals_raise(
-            listening->identity,
-            ~(workers_mask() ^ load_relaxed(&listening->identity->mask_difference)));
+        keep_leftovers(self, listening->identity);
     task_release_identity(self);
 }

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <poll.h>
+#include <sys/wait.h>
 
 enum { CROWD = 100, MOST_WORKERS = 8 };
 
@@ -208,4 +209,143 @@ SIGNAL_TEST(waiters, a_signal_is_not_lost_between_the_look_and_the_park, true)
         CHECK(!pthread_kill(handles[0], SIGRTMIN));
     }
     join(task);
+}
+
+static _Atomic int runs;
+
+static void count_run(int number)
+{
+    (void)number;
+    runs++;
+}
+
+static void *admit_real_time_signal(void *index)
+{
+    sigset_t mask = only(SIGUSR2);
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    handles[AS_NUMBER(index)] = pthread_self();
+    int result = AS_NUMBER(index) < 2 ? ppoll(NULL, 0, NULL, &mask) : sigsuspend(&mask);
+    CHECK(result == -1 && (errno == EINTR || errno == ECANCELED));
+    return errno == EINTR ? index : NULL;
+}
+
+static void *signal_pollers_and_suspenders(void *unused)
+{
+    static const int addressees[] = {0, 0, 2, 3, 4};
+    for (int i = 0; i < 5; i++)
+        CHECK(!pthread_kill(handles[addressees[i]], SIGRTMIN));
+    return unused;
+}
+
+/* With one worker, so that all signals are pending before a waiter runs. */
+Test(waiters, each_wait_runs_the_handler_once_and_only_for_its_own_signal)
+{
+    if (!identities_work())
+        cr_skip_test("tasks have no thread identities here");
+    handle(SIGRTMIN, count_run, 0);
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    start_runtime(1, 0);
+    for (int i = 0; i < 5; i++)
+        await_parked(tasks[i] = spawn(admit_real_time_signal, AS_POINTER(i)));
+    join(spawn(signal_pollers_and_suspenders, NULL));
+    join(tasks[0]);
+    for (int i = 2; i < 5; i++)
+        CHECK_EQUAL(join(tasks[i]), i);
+    CHECK_EQUAL(runs, 4);
+    await_parked(tasks[1]);
+    co_cancel(tasks[1]);
+    CHECK(!join(tasks[1]));
+    stop_runtime();
+}
+
+static void *hold_an_identity(void *unused)
+{
+    sleep(1000);
+    return unused;
+}
+
+static void *take_two_apart(void *unused)
+{
+    sigset_t set = only(SIGRTMIN);
+    handles[0] = pthread_self();
+    CHECK_EQUAL(sigwaitinfo(&set, NULL), SIGRTMIN);
+    co_task *other = spawn(hold_an_identity, NULL);
+    CHECK(!co_sleep(CO_MS(1)));
+    CHECK_EQUAL(sigtimedwait(&set, NULL, &(struct timespec){0}), SIGRTMIN);
+    co_cancel(other);
+    join(other);
+    return unused;
+}
+
+static void *signal_twice(void *unused)
+{
+    CHECK(!pthread_kill(handles[0], SIGRTMIN) && !pthread_kill(handles[0], SIGRTMIN));
+    return unused;
+}
+
+Test(waiters, a_signal_that_a_wait_leaves_pending_stays_with_its_task)
+{
+    if (!identities_work())
+        cr_skip_test("tasks have no thread identities here");
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    start_runtime(1, 0);
+    co_task *task = spawn(take_two_apart, NULL);
+    await_parked(task);
+    join(spawn(signal_twice, NULL));
+    join(task);
+    stop_runtime();
+}
+
+static void *take_any_signal(void *unused)
+{
+    sigset_t all;
+    sigfillset(&all);
+    handles[0] = pthread_self();
+    sigwaitinfo(&all, NULL);
+    return unused;
+}
+
+Test(waiters, no_wait_takes_sigkill)
+{
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        start_runtime(1, 0);
+        co_task *task = spawn(take_any_signal, NULL);
+        await_parked(task);
+        pthread_kill(handles[0], SIGKILL);
+        join(task);
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+          WTERMSIG(status) == SIGKILL);
+}
+
+static volatile pid_t forked = -1;
+
+static void fork_here(int number)
+{
+    (void)number;
+    forked = fork();
+}
+
+static void *poll_until_forked(void *unused)
+{
+    sigset_t mask = only(SIGUSR2);
+    bool was_interrupted = ppoll(NULL, 0, NULL, &mask) == -1 && errno == EINTR;
+    if (!forked)
+        _exit(!was_interrupted);
+    return unused;
+}
+
+SIGNAL_TEST(waiters, a_wait_also_ends_in_a_child_that_its_handler_has_forked, true)
+{
+    int status;
+    handle(SIGUSR1, fork_here, 0);
+    co_task *task = spawn(poll_until_forked, NULL);
+    await_parked(task);
+    CHECK(!kill(getpid(), SIGUSR1));
+    join(task);
+    CHECK(waitpid(forked, &status, 0) == forked);
+    CHECK_EQUAL(status, 0);
 }
