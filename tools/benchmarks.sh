@@ -90,6 +90,11 @@ build_boost() {
         sed -n 's/^"\(.*\)_\(.*\)"$/Boost \1.\2/p'
 }
 
+build_floor() {
+    need "${BOOST_PACKAGES[@]}"
+    link_c bench-floor bench/peers/floor/main.c -l:libboost_context.a
+}
+
 # build_peer NAME: builds a peer unless it is up to date, and notes the version that it prints.
 build_peer() {
     local program=$bin/bench-$1
@@ -113,7 +118,7 @@ run_suite() {
         return
     fi
     build_cogo
-    for peer in go tokio boost; do
+    for peer in go tokio boost floor; do
         if [[ $programs == *"bench-$peer"* ]]; then build_peer "$peer"; fi
     done
     if [[ $programs == *bench-cxx* ]]; then build_cxx; fi

@@ -17,7 +17,7 @@ from model import Line, Results, Section
 from runner import Group, measure_all
 
 SUITES = {"bench": rows.SECTIONS, "scale": scale_rows.SECTIONS}
-PEER_PROGRAMS = [f"bench-{peer}" for peer in (*rows.PEERS, "epoll", "threads")]
+PEER_PROGRAMS = [f"bench-{peer}" for peer in (*rows.PEERS, "epoll", "threads", "floor")]
 MOST_ROUNDS = 40
 
 

@@ -245,6 +245,20 @@ def work_per_task() -> Iterator[Line]:
                    {"cogo": calls(workers), "2 workers": calls(2)}, ("2 workers",))
 
 
+def floors() -> Iterator[Line]:
+    for row, connections in ("http", 256), ("http10k", 10000):
+        cells = served(("floor", "epoll"), "http", 1, "cpu", *steady(connections))
+        label = f"HTTP, {connections:,} connections"
+        yield Line(row, f"{label}: the floor", 1, "CPU us",
+                   {name: cells[name] for name in ("floor", "epoll")}, ("epoll",))
+        yield Line(row, f"{label}: co_read", 1, "CPU us",
+                   {name: cells[name] for name in ("cogo", "floor")}, ("floor",))
+    for microseconds in 1, 10, 100:
+        yield Line("pipeline", f"pipeline, {microseconds} us a stage", 2, "us",
+                   {name: Figure(run(name, "pipeline", 2, microseconds), "pipeline")
+                    for name in ("cogo", "floor")}, ("floor",))
+
+
 def cache_lines() -> Iterator[Line]:
     for name in "spawn", "wake", "timer", "request":
         yield Line("sharing", name, None, "writes",
@@ -259,6 +273,7 @@ SECTIONS = [
     Section("Waiting behind other requests", list(waits())),
     Section("The scheduler", list(core())),
     Section("Real work", list(real_work())),
+    Section("Floors", list(floors())),
     Section("Worst cases", list(worst_cases())),
     Section("Thread identities", list(identities())),
     Section("C++", list(cxx())),
