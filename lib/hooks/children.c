@@ -13,6 +13,7 @@
 #include "io/temporary.h"
 #include "offload/inheritance.h"
 #include "offload/offload.h"
+#include "signals/own_signals.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,6 +90,15 @@ static long await_change(co_task *self, struct children children)
     return cogo_offload_run(self, &job);
 }
 
+/* The kernel looks for a child before it looks for a signal, which may be that child's. */
+static long prefer_child(long found)
+{
+    struct own_signals *own = current_own_signals();
+    if (own && found > 0)
+        own->interrupted = false;
+    return found > 0 ? found : -EINTR;
+}
+
 static long reap(co_task *self, pid_t pid, int *status, int options, struct rusage *usage)
 {
     struct children children = {P_PID, (id_t)pid, options | WEXITED};
@@ -99,6 +109,8 @@ static long reap(co_task *self, pid_t pid, int *status, int options, struct rusa
     long result = hook_is_refused(self) ? -ECANCELED : 0;
     while (result == 0 && (result = sys(SYS_wait4, pid, status, options | WNOHANG, usage)) == 0)
         result = await_change(self, children);
+    if (result == -EINTR)
+        return prefer_child(sys(SYS_wait4, pid, status, options | WNOHANG, usage));
     return needs_eintr(self, result) ? -EINTR : result;
 }
 
@@ -143,6 +155,8 @@ static long await_state(co_task *self, idtype_t type, id_t id, siginfo_t *info, 
     while (result == 0 && (result = sys(SYS_waitid, type, id, found, options | WNOHANG)) == 0 &&
            !found->si_pid)
         result = await_change(self, (struct children){type, id, options});
+    if (result == -EINTR && !sys(SYS_waitid, type, id, found, options | WNOHANG))
+        return earlier(prefer_child(found->si_pid), 0);
     return result;
 }
 

@@ -66,19 +66,25 @@ HOOK int sync_file_range(int fd, off64_t offset, off64_t size, unsigned flags)
 }
 #endif
 
+/* A wait for a lock may begin long after its call, when the number is another file's. */
 struct locking {
+    struct watch watch;
     int fd, operation;
 };
 
 static long lock_on_thread(void *request)
 {
     const struct locking *locking = request;
+    if (watch_is_closed(&locking->watch))
+        return -EBADF;
     return cogo_cancellable_syscall(SYS_flock, locking->fd, locking->operation, 0);
 }
 
 static long try_lock(void *request)
 {
     const struct locking *locking = request;
+    if (watch_is_closed(&locking->watch))
+        return -EBADF;
     long result = sys(SYS_flock, locking->fd, locking->operation | LOCK_NB);
     return result == -EWOULDBLOCK ? JOB_PENDING : result;
 }
@@ -97,7 +103,9 @@ static long lock_in_task(co_task *self, int fd, int operation)
     long result = sys(SYS_flock, fd, operation | LOCK_NB);
     if (result != -EWOULDBLOCK)
         return result;
-    struct locking locking = {fd, operation};
+    struct locking locking = {.fd = fd, .operation = operation};
+    if (watch_open(&locking.watch, fd, 0))
+        return -ENOLCK;
     struct job_key key = file_key(SYS_flock, fd, (uint64_t)operation);
     struct job job = {JOB_CANCELLABLE_WAIT,   .run = lock_on_thread, .request = &locking,
                       .size = sizeof locking, .poll = try_lock,      .key = &key,
@@ -105,7 +113,7 @@ static long lock_in_task(co_task *self, int fd, int operation)
     result = cogo_offload_run(self, &job);
     /* The thread may have been cancelled just as it got the lock. */
     bool was_ended = result == -ECANCELED || result == -ETIMEDOUT || result == -EINTR;
-    return was_ended && !sys(SYS_flock, fd, operation | LOCK_NB) ? 0 : result;
+    return was_ended && !try_lock(&locking) ? 0 : result;
 }
 
 HOOK int flock(int fd, int operation)
@@ -117,6 +125,7 @@ HOOK int flock(int fd, int operation)
 }
 
 struct record_lock {
+    struct watch watch;
     int fd, command;
     struct flock range;
 };
@@ -124,7 +133,8 @@ struct record_lock {
 static long wait_for_record(void *request)
 {
     struct record_lock *lock = request;
-    return sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
+    return watch_is_closed(&lock->watch) ? -EBADF
+                                         : sys(SYS_fcntl, lock->fd, lock->command, &lock->range);
 }
 
 static long try_record(int fd, int command, const struct flock *range)
@@ -136,7 +146,8 @@ static long try_record(int fd, int command, const struct flock *range)
 static long poll_record(void *request)
 {
     struct record_lock *lock = request;
-    return try_record(lock->fd, lock->command, &lock->range);
+    return watch_is_closed(&lock->watch) ? -EBADF
+                                         : try_record(lock->fd, lock->command, &lock->range);
 }
 
 long cogo_lock_record(co_task *self, int fd, int command, const struct flock *range)
@@ -144,7 +155,9 @@ long cogo_lock_record(co_task *self, int fd, int command, const struct flock *ra
     long result = try_record(fd, command, range);
     if (result != JOB_PENDING)
         return result;
-    struct record_lock lock = {fd, command, *range};
+    struct record_lock lock = {.fd = fd, .command = command, .range = *range};
+    if (watch_open(&lock.watch, fd, 0))
+        return -ENOLCK;
     /* Other locks than these may have different owners, or mean different ranges. */
     bool is_like_others = command == F_SETLKW && range->l_whence == SEEK_SET;
     struct job_key key = file_key(SYS_fcntl, fd, (uint64_t)range->l_type);

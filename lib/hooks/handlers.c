@@ -9,6 +9,7 @@
 #include "base/futex.h"
 #include "hooks/handlers.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 
 #include <limits.h>
 
@@ -22,7 +23,6 @@ static _Atomic(info_handler) info_handlers[NSIG];
 static _Atomic uint64_t interrupting; /* as siginterrupt has set */
 
 struct handler_runs cogo_handler_runs;
-_Atomic(const struct identity *) cogo_signal_addressees[KERNEL_SIGNALS];
 
 struct arrival {
     int number;

@@ -28,6 +28,3 @@ struct handler_frame {
     bool can_be_left;
     sigjmp_buf exit; /* if so, a jump there ends the handler as if it had returned */
 };
-
-/* For each signal, the identity of an ordinary task to which it was last sent. */
-extern HIDDEN _Atomic(const struct identity *) cogo_signal_addressees[KERNEL_SIGNALS];

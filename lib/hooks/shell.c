@@ -1,8 +1,8 @@
 #include "hooks/hook.h"
 
 #include "base/futex.h"
+#include "hooks/masks.h"
 #include "hooks/shell.h"
-#include "signals/own_signals.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -64,7 +64,7 @@ int cogo_system_in_place(const char *text)
     sigset_t children, before;
     sigemptyset(&children);
     /* An ordinary task may share its mask with its worker's others. */
-    bool blocks = !hooked_task() || current_own_signals();
+    bool blocks = !hooked_task() || cogo_task_with_own_mask();
     if (blocks)
         sigaddset(&children, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &children, &before);

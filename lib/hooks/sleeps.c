@@ -150,12 +150,27 @@ static int sleep_until_wall_time(co_task *self, struct clock_sleep sleep)
     }
 }
 
+/* On a clock for which there is no timer, such as one of CPU time. */
+static int sleep_on_other_clock(co_task *self, struct clock_sleep sleep, struct timespec *left)
+{
+    struct timespec began = {0}, now = {0};
+    bool reports = left && !(sleep.flags & TIMER_ABSTIME) && timespec_is_valid(&sleep.time) &&
+                   !sys(SYS_clock_gettime, sleep.clock, &began);
+    int result = sleep_on_thread(self, sleep);
+    if (reports && (result == -EINTR || is_interruption(self, result)) &&
+        !sys(SYS_clock_gettime, sleep.clock, &now)) {
+        int64_t span = timespec_ns(&sleep.time);
+        *left = to_timespec(span - earlier(timespec_ns(&now) - timespec_ns(&began), span));
+    }
+    return result;
+}
+
 static int sleep_on_clock(co_task *self, struct clock_sleep sleep, struct timespec *left)
 {
     bool steady = sleep.clock == CLOCK_MONOTONIC;
     if (!steady && sleep.clock != CLOCK_REALTIME && sleep.clock != CLOCK_BOOTTIME &&
         sleep.clock != CLOCK_TAI)
-        return sleep_on_thread(self, sleep);
+        return sleep_on_other_clock(self, sleep, left);
     if (!(sleep.flags & TIMER_ABSTIME))
         return sleep_for(self, &sleep.time, left);
     if (!timespec_is_valid(&sleep.time))

@@ -24,6 +24,7 @@ struct identity {
     _Atomic uint64_t pending_signals; /* those in the queue */
     struct queued_signal *signal_queue;
     uint64_t awaited_signals;
+    _Atomic bool is_away;        /* its task has a mask of its own, and is not running */
     void *listener;              /* the task that waits for them */
     struct own_signals *signals; /* of its task, if any; under the lock of own_signals.c */
     void *keeper; /* while it is set, the identity outlasts its task and is not recycled */

@@ -58,6 +58,7 @@ struct executor;
 struct executor_signals {
     uintptr_t task_has_mask; /* a whole word, so that a switch tests it together with others */
     uint64_t task_mask;
+    uint64_t raised;         /* by the running task, for itself, while it blocked them */
     struct own_signals *own; /* of the running task, if it has them: see own_signals.h */
     bool mask_is_handed_on;  /* the thread's is that of the task which is about to run */
     uint64_t awaited;        /* blocked for the tasks that wait for them here */
@@ -79,7 +80,7 @@ struct signal_keeper {
     void (*resume)(struct executor *executor, struct suspended_signals *saved);
     /* As the task ends. */
     void (*discard)(struct executor *executor, co_task *self);
-    /* As its identity for life does. */
+    /* As the task that has the identity ends. */
     void (*drop_pending)(struct identity *identity);
     /* For a spawn: cogo_own_signals_new and cogo_own_signals_grant. */
     struct own_signals *(*create)(void);

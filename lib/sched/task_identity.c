@@ -164,7 +164,8 @@ void cogo_identity_task_ends(struct executor *executor, co_task *self)
     self->pinned_in_hook = false;
     self->identity_holds = 1;
     if (!self->identity->is_home) {
-        task_release_identity(self);
+        for (task_release_identity(self); self->identity; task_release_identity(self))
+            cogo_scheduler.signals->drop_pending(self->identity);
         return;
     }
     self->identity = NULL;

@@ -68,6 +68,11 @@ ALWAYS_INLINE void task_release_identity(co_task *self)
         return;
     struct executor *executor = current_executor();
     struct identity *identity = self->identity;
+    /* Signals that are kept there are this task's, so it holds on until it ends. */
+    if (unlikely(load_relaxed(&identity->pending_signals))) {
+        self->identity_holds = 1;
+        return;
+    }
     executor->identities.held = self->identity = NULL;
     if (unlikely(identity->is_home)) {
         self->pins--;

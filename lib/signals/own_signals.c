@@ -142,10 +142,16 @@ static bool is_deaf(const struct own_signals *own)
 /* The gate is read first, as a task that has come to listen has published its mask by that. */
 static struct own_signals *find_taker(int number, bool even_deaf)
 {
-    struct own_signals *each = takers.first;
-    while (each && !((!is_deaf(each) || even_deaf) && wanted_by(each) & signal_bit(number)))
-        each = each->next;
-    return each;
+    struct own_signals *found = NULL;
+    for (struct own_signals *each = takers.first; each; each = each->next) {
+        if ((is_deaf(each) && !even_deaf) || !(wanted_by(each) & signal_bit(number)))
+            continue;
+        /* One that has been given a signal already may never come back for another. */
+        if (!own_signal_is_due(each))
+            return each;
+        found = found ? found : each;
+    }
+    return found;
 }
 
 enum routing cogo_own_signals_route(int number)
@@ -160,8 +166,8 @@ enum routing cogo_own_signals_route(int number)
     if (taker) {
         siginfo_t info;
         enum gate gate = hold_gate(taker);
-        if ((gate == GATE_LISTENING || is_deaf(taker)) && !atomic_load(&taker->thread_id) &&
-            wanted_by(taker) & signal_bit(number))
+        if ((gate == GATE_LISTENING ? !own_signal_is_due(taker) : is_deaf(taker)) &&
+            !atomic_load(&taker->thread_id) && wanted_by(taker) & signal_bit(number))
             routing = ROUTED;
         if (routing == ROUTED && kernel_take(signal_bit(number), &info)) {
             cogo_signal_unseal(&info);
@@ -418,7 +424,8 @@ static void finish(co_task *self, struct attachment *attachment)
         own->identity->signals = NULL;
     collect(own, pending_from_writes(own));
     for (siginfo_t info; cogo_signal_queue_take(&own->queue, UINT64_MAX, &info);)
-        ;
+        if (!signal_is_for_one_thread(&info) && info.si_code != SI_QUEUE)
+            cogo_signal_send_to_process(info);
     task_undivert(self, DIVERT_SIGNALS | DIVERT_CANCEL | DIVERT_MOVE);
     if (own->alternate_stack.ss_size)
         use_workers_stack(executor);

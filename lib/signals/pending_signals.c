@@ -4,19 +4,15 @@
 #include "sched/wait.h"
 #include "signals/signal_mask.h"
 #include "signals/signal_queue.h"
+#include "signals/signal_router.h"
 
 /* Guards each identity's queue and listener, and the changes to its pending_signals. */
 static struct thread_lock lock;
 
-/* The kernel thread that is to take the signal now, or 0 if it has to wait in the identity. */
-static int taker(struct identity *identity, int number)
-{
-    uint64_t blocked = workers_mask() ^ atomic_load(&identity->mask_difference);
-    if ((blocked | identity->awaited_signals) & signal_bit(number))
-        return 0;
-    struct executor *executor = cogo_identity_executor(identity);
-    return executor ? executor_thread_id(executor) : 0;
-}
+_Atomic(const struct identity *) cogo_signal_addressees[KERNEL_SIGNALS];
+
+/* Those that a parked task admits and the workers do not. Under the lock. */
+static struct queued_signal *for_router;
 
 static void unlock(struct identity *identity, uint64_t mask)
 {
@@ -32,19 +28,63 @@ static int send_to(int thread, const siginfo_t *info)
                      : sys(SYS_rt_tgsigqueueinfo, process, thread, info->si_signo, info));
 }
 
+/* Under the lock. */
+static int keep(struct identity *identity, const siginfo_t *info)
+{
+    if (!cogo_signal_queue_add(&identity->signal_queue, info))
+        return -EAGAIN;
+    if (identity->awaited_signals & signal_bit(info->si_signo) && wait_claim(identity->listener, 0))
+        cogo_wait_wake_from_anywhere(identity->listener, true);
+    return 0;
+}
+
+/* Under the lock, for a signal that the task admits. */
+static int have_handled(struct identity *identity, const siginfo_t *info)
+{
+    struct executor *executor = cogo_identity_executor(identity);
+    if (!executor)
+        return keep(identity, info);
+    store_relaxed(&cogo_signal_addressees[info->si_signo - 1], identity);
+    if (!(workers_mask() & signal_bit(info->si_signo)) || !atomic_load(&identity->is_away))
+        return send_to(executor_thread_id(executor), info);
+    if (!cogo_signal_queue_add(&for_router, info))
+        return -EAGAIN;
+    cogo_router_ring();
+    return 0;
+}
+
 int cogo_identity_signal(struct identity *identity, int number, const union sigval *value)
 {
     siginfo_t info = cogo_signal_from_here(number, value);
     uint64_t mask = masked_lock(&lock);
-    /* Seq_cst: we mark the signal and then read the mask, while the task stores its mask and then
-     * reads the marks. See also pending_signals_came_early. */
+    /* Seq_cst, all: we mark the signal and then read the mask and `is_away`, while the task stores
+     * one of those and then reads the marks. See also pending_signals_came_early. */
     atomic_fetch_or(&identity->pending_signals, signal_bit(number));
-    int thread = taker(identity, number);
-    bool fits = thread || cogo_signal_queue_add(&identity->signal_queue, &info);
-    if (identity->awaited_signals & signal_bit(number) && wait_claim(identity->listener, 0))
-        cogo_wait_wake_from_anywhere(identity->listener, true);
+    uint64_t blocked = workers_mask() ^ atomic_load(&identity->mask_difference);
+    int error = (blocked | identity->awaited_signals) & signal_bit(number)
+                    ? keep(identity, &info)
+                    : have_handled(identity, &info);
     unlock(identity, mask);
-    return thread ? send_to(thread, &info) : fits ? 0 : -EAGAIN;
+    return error;
+}
+
+void cogo_pending_signals_go_away(struct identity *identity)
+{
+    /* Seq_cst, twice: see cogo_identity_signal. */
+    atomic_store(&identity->is_away, true);
+    if (atomic_load(&identity->pending_signals))
+        masked_unlock(&lock, masked_lock(&lock));
+}
+
+int cogo_pending_signal_for_router(void)
+{
+    siginfo_t info;
+    thread_lock(&lock);
+    int number = cogo_signal_queue_take(&for_router, UINT64_MAX, &info);
+    thread_unlock(&lock);
+    if (number)
+        send_to((int)sys(SYS_gettid), &info);
+    return number;
 }
 
 int cogo_pending_signal_take(struct identity *identity, uint64_t set, siginfo_t *info)
@@ -86,4 +126,5 @@ void cogo_pending_signals_drop(struct identity *identity)
 void cogo_pending_signals_forget(void)
 {
     lock = (struct thread_lock){0};
+    for_router = NULL;
 }

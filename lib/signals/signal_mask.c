@@ -15,7 +15,7 @@ struct pending_signal {
 /* A task with a mask of its own holds its identity, so that a sender can find that mask. */
 static void note_mask(struct executor *executor, co_task *self, uint64_t mask)
 {
-    bool own = mask != workers_mask();
+    bool own = mask != workers_mask() || signals_of(executor)->raised;
     struct identity *identity = executor_identity(executor);
     if (own && !signals_of(executor)->task_has_mask)
         task_hold_identity(self);
@@ -70,6 +70,16 @@ void cogo_task_sigmask_changed(co_task *self)
         note_mask(executor, self, workers_mask() ^ signal_bit(SIGKILL));
 }
 
+void cogo_task_will_raise(co_task *self, int number)
+{
+    struct executor *executor = current_executor();
+    uint64_t mask = cogo_task_sigmask(self, SIG_BLOCK, NULL);
+    if (!(mask & signal_bit(number)))
+        return;
+    signals_of(executor)->raised |= signal_bit(number);
+    note_mask(executor, self, mask);
+}
+
 static void make_pending(struct executor *executor, struct pending_signal *list)
 {
     for (struct pending_signal *next; list; list = next) {
@@ -80,19 +90,52 @@ static void make_pending(struct executor *executor, struct pending_signal *list)
     }
 }
 
-/* Takes the signals that were sent to the task, which the workers' mask would let through. Those
- * for the whole process are left for the next task that admits them. */
+/* Appends the signals of one number that are pending for this thread, but none of the process's.
+ * The kernel gives a thread's signals first, so a marker shows where they end. Unless it is a
+ * real-time signal, the marker merges with one that is there. */
+static struct pending_signal **take_raised(struct executor *executor, int number,
+                                           struct pending_signal **end)
+{
+    siginfo_t marker = cogo_signal_from_here(number, &(union sigval){.sival_ptr = &marker});
+    if (sys(SYS_rt_tgsigqueueinfo, marker.si_pid, executor_thread_id(executor), number, &marker))
+        return end;
+    for (siginfo_t info; kernel_take(signal_bit(number), &info);) {
+        if (info.si_code == SI_QUEUE && info.si_value.sival_ptr == &marker)
+            break;
+        if ((*end = cogo_alloc(sizeof **end))) {
+            **end = (struct pending_signal){.info = info};
+            end = &(*end)->next;
+        }
+        if (number < SIGCANCEL)
+            break;
+    }
+    return end;
+}
+
+static bool is_for_running_task(struct executor *executor, const siginfo_t *info)
+{
+    const struct identity *addressee = load_relaxed(&cogo_signal_addressees[info->si_signo - 1]);
+    return signal_is_for_one_thread(info) &&
+           (info->si_code != SI_TKILL || !addressee || addressee == executor_identity(executor));
+}
+
+/* Takes the signals that the task has raised, and those that were sent to it which the workers'
+ * mask would let through. Any others are left for the next task that admits them. */
 static struct pending_signal *take_pending(struct executor *executor)
 {
-    uint64_t set = kernel_pending() & ~(workers_mask() | signals_of(executor)->awaited);
+    uint64_t set = kernel_pending();
     struct pending_signal *lists[2] = {0};
     struct pending_signal **ends[2] = {&lists[0], &lists[1]};
+    for (uint64_t each = set & signals_of(executor)->raised; each; each &= each - 1)
+        ends[true] = take_raised(executor, __builtin_ctzll(each) + 1, ends[true]);
+    signals_of(executor)->raised = 0;
+    set &= ~(workers_mask() | signals_of(executor)->awaited);
     for (struct pending_signal *signal; set && (signal = cogo_alloc(sizeof *signal));) {
         if (!kernel_take(set, &signal->info)) {
             cogo_free(signal);
             break;
         }
-        bool own = signal_is_for_one_thread(&signal->info);
+        bool own = is_for_running_task(executor, &signal->info);
         signal->next = NULL;
         *ends[own] = signal;
         ends[own] = &signal->next;
@@ -108,6 +151,7 @@ static void suspend(struct executor *executor, struct suspended_signals *saved, 
         cogo_own_signals_suspend(executor, saved->own, next);
         return;
     }
+    cogo_pending_signals_go_away(executor_identity(executor));
     saved->pending = take_pending(executor);
     saved->mask = as_task_sees(
         executor, kernel_mask(SIG_SETMASK, workers_mask() | signals_of(executor)->awaited));
@@ -126,6 +170,10 @@ static void resume(struct executor *executor, struct suspended_signals *saved)
     cogo_router_count(workers_mask() & ~saved->mask, -1);
     signals_of(executor)->task_has_mask = true;
     kernel_mask(SIG_SETMASK, saved->mask | signals_of(executor)->awaited);
+    /* Release: a sender that sees this finds the task's mask on the thread. */
+    atomic_store_explicit(&executor_identity(executor)->is_away, false, memory_order_release);
+    for (const struct pending_signal *each = saved->pending; each; each = each->next)
+        signals_of(executor)->raised |= signal_bit(each->info.si_signo);
     make_pending(executor, saved->pending);
     note_mask(executor, running_task(executor), saved->mask);
 }
@@ -167,15 +215,6 @@ struct signal_listening cogo_signal_wait_begin(co_task *self, uint64_t set)
     return listening;
 }
 
-/* A signal that the task waited for without blocking it is handled as any other now. One that stays
- * pending must not be left in an identity that goes to other tasks. */
-static void keep_leftovers(co_task *self, struct identity *identity)
-{
-    raise_unblocked(identity, workers_mask() ^ load_relaxed(&identity->mask_difference));
-    if (load_relaxed(&identity->pending_signals))
-        cogo_task_adopt_identity(self);
-}
-
 void cogo_signal_wait_end(co_task *self, const struct signal_listening *listening)
 {
     task_unpin(self);
@@ -190,7 +229,9 @@ void cogo_signal_wait_end(co_task *self, const struct signal_listening *listenin
     for (uint64_t each = listening->kept_blocked; each; each &= each - 1)
         if (!--signals_of(executor)->waiters[__builtin_ctzll(each)])
             signals_of(executor)->awaited &= ~(each & -each);
+    /* A signal that the task waited for without blocking it is handled as any other now. */
     if (listening->identity)
-        keep_leftovers(self, listening->identity);
+        raise_unblocked(listening->identity,
+                        workers_mask() ^ load_relaxed(&listening->identity->mask_difference));
     task_release_identity(self);
 }

@@ -22,6 +22,9 @@ uint64_t cogo_task_sigmask(co_task *self, int how, const uint64_t *set);
 /* After libc may have changed the calling task's mask by some other call. */
 void cogo_task_sigmask_changed(co_task *self);
 
+/* Before the calling task sends its own thread a signal. If it blocks that, it takes it along. */
+void cogo_task_will_raise(co_task *self, int number);
+
 struct signal_listening {
     uint64_t set;
     uint64_t kept_blocked;

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "sched/operations.h"
 #include "signals/own_signals.h"
+#include "signals/pending_signals.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -72,6 +73,8 @@ static void await_news(uint64_t ignored, bool a_taker_is_busy)
 void cogo_router_run(void)
 {
     while (!load_relaxed(&router.stopping)) {
+        for (int number; (number = cogo_pending_signal_for_router());)
+            let_in_once(number);
         uint64_t pending = kernel_pending();
         uint64_t outcomes[NO_TAKER + 1] = {0};
         /* Seq_cst: see router_offer. */

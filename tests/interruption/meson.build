@@ -7,5 +7,5 @@ callers = [
   static_library('program_caller', 'calls.c', c_args: '-DNAME=program'),
 ]
 unit_tests += {
-  'interruption': [files('rule.c'), [ends_dep, cogo_dep, declare_dependency(link_with: callers)]],
+  'interruption': [files('file_locks.c', 'rule.c'), [ends_dep, cogo_dep, declare_dependency(link_with: callers)]],
 }

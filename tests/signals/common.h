@@ -13,11 +13,17 @@ static inline void handle(int number, void (*handler)(int), int flags)
     CHECK(!sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL));
 }
 
-static inline void change_mask(int how, int number)
+static inline sigset_t only(int number)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, number);
+    return set;
+}
+
+static inline void change_mask(int how, int number)
+{
+    sigset_t set = only(number);
     CHECK(!pthread_sigmask(how, &set, NULL));
 }
 

@@ -1,1 +1,1 @@
-unit_tests += {'signal_delivery': [files('ordinary.c', 'own.c', 'waiters.c'), cogo_dep]}
+unit_tests += {'signal_delivery': [files('addressees.c', 'ordinary.c', 'own.c', 'waiters.c'), cogo_dep]}

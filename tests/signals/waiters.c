@@ -12,14 +12,6 @@ static _Atomic pthread_t handles[CROWD];
 static co_semaphore has_returned;
 static _Atomic int last_returned;
 
-static sigset_t only(int number)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    return set;
-}
-
 static void ignore(int number)
 {
     (void)number;

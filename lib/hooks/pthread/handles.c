@@ -3,7 +3,7 @@
 #include "hooks/hook.h"
 
 #include "base/sys.h"
-#include "hooks/handlers.h"
+#include "hooks/masks.h"
 #include "hooks/pthread/handles.h"
 #include "signals/own_signals.h"
 #include "signals/pending_signals.h"
@@ -31,11 +31,14 @@ static bool may_be_sent(int number)
 }
 
 /* Returns false if the caller has no signals of its own, or libc is to refuse the number. A signal
- * that is blocked then stays pending on this kernel thread, where the task will look for it. */
+ * that is blocked then stays pending on this kernel thread for as long as the task runs there. */
 static bool raise_own(int number, const union sigval *value)
 {
     struct own_signals *own = in_vfork_child() ? NULL : current_own_signals();
     if (!own || !may_be_sent(number)) {
+        co_task *self = may_be_sent(number) ? cogo_task_with_own_mask() : NULL;
+        if (self)
+            cogo_task_will_raise(self, number);
         note_thread_is_known();
         return false;
     }
@@ -57,7 +60,6 @@ static int signal_identity(struct identity *identity, int number, const union si
     int error = cogo_own_signals_send(identity, &info);
     if (error != -ESRCH)
         return -error;
-    store_relaxed(&cogo_signal_addressees[number - 1], identity);
     return -cogo_identity_signal(identity, number, value);
 }
 
