@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -104,8 +105,8 @@ static _Atomic uint64_t items_taken;
 static void *compute_items(void *unused)
 {
     uint64_t at_once = 1 + items / 500;
-    for (uint64_t first; (first = items_taken += at_once) - at_once < items;)
-        for (uint64_t item = first - at_once; item < first && item < items; item++)
+    for (uint64_t first; (first = atomic_fetch_add(&items_taken, at_once)) < items;)
+        for (uint64_t item = first; item < first + at_once && item < items; item++)
             for (int stage = 0; stage < STAGES; stage++)
                 check(compute_steps(item + (uint64_t)stage, steps_an_item), 1);
     return unused;
