@@ -1,6 +1,9 @@
 /* pthread_cancel. The request ends a wait as a signal does, and hooks/diversion.c acts on it. */
 #include "run/thread.h"
 
+#include "hooks/pthread/cancel_state.h"
+#include "hooks/pthread/stand_in.h"
+
 HOOK int pthread_cancel(pthread_t handle)
 {
     struct identity *identity = cogo_identity_of(handle);
@@ -8,7 +11,13 @@ HOOK int pthread_cancel(pthread_t handle)
         return REAL(pthread_cancel)(handle);
     if (!identity->keeper)
         return ESRCH;
+    /* The caller must not be cancelled asynchronously between the two. */
+    struct own_signals *suspended = current_thread() ? cancellation_suspend() : NULL;
     cogo_own_signals_cancel(identity);
+    cogo_stand_in_cancel(identity);
+    cancellation_resume(suspended);
+    if (suspended)
+        cogo_test_cancellation(suspended->task, false);
     return 0;
 }
 

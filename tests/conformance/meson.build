@@ -16,6 +16,7 @@ scenarios = static_library(
   'scenarios/names.c',
   'scenarios/oddities.c',
   'scenarios/processes.c',
+  'scenarios/shared_locks.c',
   'scenarios/signals.c',
   'scenarios/sleeps.c',
   'scenarios/sockets.c',

@@ -1,101 +1,27 @@
 /* Conditions. Threads wait in libc and tasks in the lot, and a signal goes to both. */
 #include "hooks/pthread/mutex.h"
 
-#include "base/memory.h"
-#include "base/thread.h"
+#include "hooks/pthread/stand_in.h"
 #include "signals/own_signals.h"
-
-#include <semaphore.h>
 
 HOOK_FILE(condition);
 
-/* Another process signals only those that wait in libc, so a thread stands in for the task. It
- * waits with a mutex of its own, which comes free once it counts as a waiter. */
-struct stand_in {
-    pthread_cond_t *condition;
-    struct moment until;
-    pthread_mutex_t mutex;
-    sem_t locked;
-    int result;
-    pthread_t thread;
-    pthread_mutex_t *released; /* the caller's */
-};
-
-static void *stand_in_main(void *arg)
-{
-    struct stand_in *stand_in = arg;
-    cogo_thread_name("cogo-condition");
-    pthread_mutex_lock(&stand_in->mutex);
-    sem_post(&stand_in->locked);
-    struct timespec time = to_timespec(stand_in->until.ns);
-    stand_in->result =
-        pthread_cond_clockwait(stand_in->condition, &stand_in->mutex, stand_in->until.clock, &time);
-    pthread_mutex_unlock(&stand_in->mutex);
-    return NULL;
-}
-
-/* With no switch between the steps, or libc would take the thread's next task for the owner. */
-static int unlock(co_task *self, pthread_mutex_t *mutex)
-{
-    int error = cogo_mutex_disown(self, mutex);
-    return error ? error : cogo_mutex_release(mutex);
-}
-
-/* Under cogo-run a join is a cancellation point, and a clean-up handler is to find the mutex
- * locked.
- */
-static void dismiss_stand_in(void *arg)
-{
-    struct stand_in *stand_in = arg;
-    pthread_cancel(stand_in->thread);
-    pthread_join(stand_in->thread, NULL);
-    cogo_mutex_relock(current_task(), stand_in->released);
-    cogo_free(stand_in);
-}
-
 /* Both return with the mutex unlocked, unless the result is EPERM. */
 
-static int wait_by_stand_in(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
-                            struct moment until)
+static int wait_for_any_process(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                struct moment until)
 {
-    struct stand_in *stand_in = cogo_alloc(sizeof *stand_in);
-    int error = -ENOMEM;
-    if (stand_in) {
-        *stand_in = (struct stand_in){condition, until, .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                      .released = mutex};
-        sem_init(&stand_in->locked, 0, 0);
-        switching_disable();
-        error = cogo_thread_start(&stand_in->thread, stand_in_main, stand_in);
-        switching_enable();
-    }
-    if (error) {
-        /* The task polls instead, as a spurious wake-up is always allowed. */
-        cogo_free(stand_in);
-        error = unlock(self, mutex);
-        struct lot_wait pause = {condition, WAIT_CONDITION, until,
-                                 .flags = LOT_RETRIES | LOT_POLLS};
-        if (!error) {
-            cogo_lot_queue(cogo_lot_enter(condition), self, &pause);
-            cogo_lot_park(self, &pause);
-        }
-        return !error && moment_has_passed(until) ? ETIMEDOUT : error;
-    }
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    while (sem_wait(&stand_in->locked))
-        ;
-    pthread_mutex_lock(&stand_in->mutex);
-    pthread_mutex_unlock(&stand_in->mutex);
-    error = unlock(self, mutex);
+    int result = cogo_wait_by_stand_in(self, condition, mutex, until);
+    if (result != EAGAIN)
+        return result;
+    /* The task polls instead, as a spurious wake-up is always allowed. */
+    int error = cogo_mutex_unlock(self, mutex);
     if (error)
-        pthread_cancel(stand_in->thread);
-    pthread_cleanup_push(dismiss_stand_in, stand_in);
-    pthread_setcancelstate(cancel_state, NULL);
-    pthread_join(stand_in->thread, NULL);
-    pthread_cleanup_pop(false);
-    int result = error ? error : stand_in->result;
-    cogo_free(stand_in);
-    return result;
+        return error;
+    struct lot_wait pause = {condition, WAIT_CONDITION, until, .flags = LOT_RETRIES | LOT_POLLS};
+    cogo_lot_queue(cogo_lot_enter(condition), self, &pause);
+    cogo_lot_park(self, &pause);
+    return moment_has_passed(until) ? ETIMEDOUT : 0;
 }
 
 static int wait_in_lot(co_task *self, pthread_cond_t *condition, pthread_mutex_t *mutex,
@@ -129,7 +55,7 @@ static int wait_in_task(co_task *self, pthread_cond_t *condition, pthread_mutex_
         cogo_test_cancellation(self, true);
     task_enter_hook(self);
     int result = has_attribute(condition, cogo_attribute_bits()->shared_condition)
-                     ? wait_by_stand_in(self, condition, mutex, until)
+                     ? wait_for_any_process(self, condition, mutex, until)
                      : wait_in_lot(self, condition, mutex, until);
     /* Handlers run without the mutex, and clean-up handlers with it. The wake-up is then spurious.
      */
@@ -149,7 +75,7 @@ HOOK int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
         return wait_in_task(self, condition, mutex, NO_TIMEOUT);
     bool owned = cogo_mutex_lend(mutex);
     int result = IN_LIBC(mutex, REAL(pthread_cond_wait)(condition, mutex));
-    cogo_mutex_take_back(mutex, owned);
+    cogo_mutex_take_back(mutex, owned, result);
     return result;
 }
 
@@ -159,11 +85,13 @@ HOOK int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mute
     co_task *self = hooked_task();
     bool monotonic = self && has_attribute(condition, cogo_attribute_bits()->monotonic_condition);
     clockid_t clock = monotonic ? CLOCK_MONOTONIC : CLOCK_REALTIME;
-    if (self && moment_is_valid(clock, time))
+    if (!moment_is_valid(clock, time))
+        return EINVAL;
+    if (self)
         return wait_in_task(self, condition, mutex, to_moment(clock, time));
     bool owned = cogo_mutex_lend(mutex);
     int result = IN_LIBC(mutex, REAL(pthread_cond_timedwait)(condition, mutex, time));
-    cogo_mutex_take_back(mutex, owned);
+    cogo_mutex_take_back(mutex, owned, result);
     return result;
 }
 
@@ -171,11 +99,13 @@ HOOK int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mute
                                 const struct timespec *time)
 {
     co_task *self = hooked_task();
-    if (self && moment_is_valid(clock, time))
+    if (!moment_is_valid(clock, time))
+        return EINVAL;
+    if (self)
         return wait_in_task(self, condition, mutex, to_moment(clock, time));
     bool owned = cogo_mutex_lend(mutex);
     int result = IN_LIBC(mutex, REAL(pthread_cond_clockwait)(condition, mutex, clock, time));
-    cogo_mutex_take_back(mutex, owned);
+    cogo_mutex_take_back(mutex, owned, result);
     return result;
 }
 

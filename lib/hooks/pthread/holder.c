@@ -30,7 +30,6 @@ struct owner_record {
     co_task *owner;
     struct owner_record *next_in_slot;
     struct owner_record *next, **link; /* among the owner's */
-    void (*abandon)(void *lock);
     size_t depth;
 };
 
@@ -113,8 +112,6 @@ static void finish(co_task *task, struct attachment *attachment)
     struct task_records *records = container_of(attachment, struct task_records, attachment);
     for (struct owner_record *record = records->newest, *next; record; record = next) {
         next = record->next;
-        if (record->abandon)
-            record->abandon(record->lock);
         destroy(record);
     }
     cogo_task_detach(task, attachment);
@@ -142,7 +139,7 @@ co_task *cogo_recorded_owner(const void *lock)
     return record ? record->owner : NULL;
 }
 
-void cogo_owner_record_add(co_task *self, void *lock, void (*abandon)(void *lock))
+void cogo_owner_record_add(co_task *self, void *lock)
 {
     task_gains_thread_lock(self);
     struct owner_record *record = *link_to(lock, self);
@@ -155,8 +152,7 @@ void cogo_owner_record_add(co_task *self, void *lock, void (*abandon)(void *lock
     record = records ? cogo_alloc(sizeof *record) : NULL;
     if (!record)
         return;
-    *record =
-        (struct owner_record){lock, self, NULL, records->newest, &records->newest, abandon, 1};
+    *record = (struct owner_record){lock, self, NULL, records->newest, &records->newest, 1};
     struct table *table = cogo_home_local(&records_here);
     if (table->count >= FEW && table->count >= table->slot_count)
         grow(table);

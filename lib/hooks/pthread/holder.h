@@ -45,7 +45,7 @@ static inline void holder_note_unlock(void)
  * of its own tasks, which are all that libc cannot tell apart. An owner record pins its owner. */
 
 co_task *cogo_recorded_owner(const void *lock);
-/* Both count the lock, and nest. `abandon`, unless NULL, is called if the task ends as the owner.
- * Without memory for an owner record, the lock counts as the thread's. */
-void cogo_owner_record_add(co_task *self, void *lock, void (*abandon)(void *lock));
+/* Both count the lock, and nest. Without memory for an owner record, the lock counts as the
+ * thread's. */
+void cogo_owner_record_add(co_task *self, void *lock);
 void cogo_owner_record_drop(co_task *self, const void *lock);

@@ -101,12 +101,18 @@ static int check_locking(pthread_mutex_t *mutex)
 static void check_robust_list(pthread_mutex_t *mutex, int owner)
 {
     __pthread_list_t *list = &mutex->__data.__list;
+    store_relaxed(robust_tag(mutex), PATTERN);
     REAL(pthread_mutex_trylock)(mutex);
-    require((mutex->__data.__lock & FUTEX_TID_MASK) == owner && list->__next && list->__prev &&
+    require(robust_holder(mutex) == owner && list->__next && list->__prev &&
                 robust_neighbour(robust_neighbour(list->__next)->__prev) == list &&
                 robust_neighbour(robust_neighbour(list->__prev)->__next) == list,
             "robust mutexes");
+    const struct robust_list_head *head = (const void *)list->__prev;
+    require(head->futex_offset == (char *)&mutex->__data.__lock - (char *)&list->__next &&
+                mutex->__data.__count == 1,
+            "robust mutexes");
     REAL(pthread_mutex_unlock)(mutex);
+    require(load_relaxed(robust_tag(mutex)) == PATTERN, "robust mutexes");
 }
 
 static int check_mutexes(void)

@@ -4,6 +4,7 @@
 
 #include "hooks/hook.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 
 /* The bits of a mutex's __kind. glibc sets KIND_SHARED with KIND_ROBUST. */
@@ -26,6 +27,22 @@ static inline __pthread_list_t *robust_neighbour(const __pthread_list_t *link)
 {
     return (__pthread_list_t *)(((uintptr_t)link & ~(uintptr_t)1) -
                                 offsetof(__pthread_list_t, __next));
+}
+
+/* The thread that holds a robust mutex, or 0. `__owner` does not say so while it is inconsistent.
+ */
+static inline pid_t robust_holder(const pthread_mutex_t *mutex)
+{
+    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) & FUTEX_TID_MASK;
+}
+
+/* The word before the list, where only a mutex that is not robust counts its spins. */
+static inline _Atomic uint32_t *robust_tag(pthread_mutex_t *mutex)
+{
+    _Static_assert(offsetof(pthread_mutex_t, __data.__spins) + sizeof(uint32_t) ==
+                       offsetof(pthread_mutex_t, __data.__list),
+                   "the tag lies between the kind and the list");
+    return (_Atomic uint32_t *)((char *)mutex + offsetof(pthread_mutex_t, __data.__spins));
 }
 
 /* Two words of a read-write lock's padding: the id of the task that writes, and how many wait to.

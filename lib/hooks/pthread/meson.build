@@ -14,9 +14,11 @@ hook_sources += files(
   'mutex.c',
   'once.c',
   'private_memory.c',
+  'robust.c',
   'rwlock.c',
   'semaphore.c',
   'spinlock.c',
+  'stand_in.c',
   'switching.c',
 )
 

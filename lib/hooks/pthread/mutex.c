@@ -1,13 +1,13 @@
 /* Mutexes. libc does the locking; these hooks add which task owns one, and waiting in the lot.
  *
- * The owner is noted in the two words that glibc uses only for robust mutexes. Those, and the ones
- * that other processes share, get an owner record instead, and are polled: no hook sees another
- * process unlock, or a thread die. */
+ * The owner is noted in the two words that glibc uses only for robust mutexes, which robust.h sees
+ * to. Those, and the ones that other processes share, are polled: no hook sees another process
+ * unlock, or a thread die. */
 #include "hooks/pthread/mutex.h"
 
-#include "base/sys.h"
 #include "hooks/allocator.h"
 #include "hooks/pthread/holder.h"
+#include "hooks/pthread/robust.h"
 #include "hooks/pthread/switching.h"
 #include "sched/view.h"
 #include "sync/mutex_note.h"
@@ -43,37 +43,61 @@ static uint64_t place_of(const co_task *task, const struct executor *executor)
     return (uint64_t)(uintptr_t)task << WORKER_BITS | (uint64_t)executor_index(executor);
 }
 
+/* For a task. A libco thread's executor does not know it. */
+static pid_t kernel_thread(void)
+{
+    pid_t known = executor_thread_id(current_executor());
+    return known ? known : ON_HOME_IDENTITY(cogo_identity_owner_id());
+}
+
+/* The id of the task that holds a shared mutex, if that is one of this thread's, and otherwise 0.
+ * Those are all that libc cannot tell apart, and a task of another process may have the same id. */
+static NOINLINE uint64_t shared_owner(pthread_mutex_t *mutex)
+{
+    bool robust = kind_of(mutex) & KIND_ROBUST;
+    pid_t thread = robust ? robust_holder(mutex) : holding_thread(mutex);
+    if (!thread || thread != kernel_thread())
+        return 0;
+    if (!robust)
+        return load_relaxed(&note_of(mutex)->owner);
+    const co_task *owner = cogo_robust_owner(mutex);
+    return owner ? owner->id : 0;
+}
+
+static uint64_t owner_of(pthread_mutex_t *mutex)
+{
+    return is_shared(mutex) ? shared_owner(mutex) : load_relaxed(&note_of(mutex)->owner);
+}
+
 static bool is_owned_by(pthread_mutex_t *mutex, const co_task *self)
 {
-    return is_shared(mutex) ? cogo_recorded_owner(mutex) == self
-                            : load_relaxed(&note_of(mutex)->owner) == self->id;
+    return owner_of(mutex) == self->id;
 }
 
 /* By a task that libc might mistake for the caller. */
 static bool is_owned_by_another(pthread_mutex_t *mutex, const co_task *self)
 {
-    if (is_shared(mutex)) {
-        const co_task *owner = cogo_recorded_owner(mutex);
-        return owner && owner != self;
-    }
-    uint64_t owner = load_relaxed(&note_of(mutex)->owner);
+    uint64_t owner = owner_of(mutex);
     return owner && owner < LENT && owner != self->id;
 }
 
-/* Does for a task that ends what the kernel does for a thread. */
-static void declare_owner_dead(void *lock)
+static bool is_nested(const pthread_mutex_t *mutex)
 {
-    struct __pthread_mutex_s *mutex = &((pthread_mutex_t *)lock)->__data;
-    if ((__atomic_load_n(&mutex->__lock, __ATOMIC_RELAXED) & FUTEX_TID_MASK) != sys(SYS_gettid))
+    return has_type(mutex, PTHREAD_MUTEX_RECURSIVE) && mutex->__data.__count > 1;
+}
+
+/* The note has no place, which would mean nothing to another process. */
+static NOINLINE void own_shared(co_task *self, pthread_mutex_t *mutex)
+{
+    if (is_nested(mutex))
         return;
-    robust_neighbour(mutex->__list.__next)->__prev = mutex->__list.__prev;
-    robust_neighbour(mutex->__list.__prev)->__next = mutex->__list.__next;
-    happens_before(lock);
-    sanitizer_release(lock);
-    /* Seq_cst: as lot.h says. With the bit for waiters set, each unlock wakes the next. */
-    __atomic_exchange_n(&mutex->__lock, (int)(FUTEX_OWNER_DIED | FUTEX_WAITERS), __ATOMIC_SEQ_CST);
-    sys(SYS_futex, &mutex->__lock, FUTEX_WAKE, 1);
-    lot_wake(lock, 1);
+    if (kind_of(mutex) & KIND_ROBUST) {
+        cogo_robust_own(self, mutex);
+        return;
+    }
+    store_relaxed(&note_of(mutex)->owner, self->id);
+    task_gains_thread_lock(self);
+    task_pin(self);
 }
 
 static bool was_taken(int result)
@@ -86,7 +110,7 @@ static int own(co_task *self, pthread_mutex_t *mutex, int result)
     if (!was_taken(result))
         return result;
     if (unlikely(is_shared(mutex))) {
-        cogo_owner_record_add(self, mutex, is_plainly_robust(mutex) ? declare_owner_dead : NULL);
+        own_shared(self, mutex);
     } else if (!has_type(mutex, PTHREAD_MUTEX_RECURSIVE) || !is_owned_by(mutex, self)) {
         store_relaxed(&note_of(mutex)->owner, self->id);
         store_relaxed(&note_of(mutex)->place, place_of(self, load_relaxed(&self->executor)));
@@ -272,13 +296,13 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
         if (!self)
             return 0;
     }
-    if (unlikely(is_shared(mutex))) {
+    if (owned && is_nested(mutex))
+        return 0;
+    if (unlikely(kind_of(mutex) & KIND_ROBUST)) {
         if (owned)
-            cogo_owner_record_drop(self, mutex);
+            cogo_robust_disown(self, mutex);
         return 0;
     }
-    if (has_type(mutex, PTHREAD_MUTEX_RECURSIVE) && owned && mutex->__data.__count > 1)
-        return 0;
     if (owned || !checks_owner(mutex)) {
         store_relaxed(&note_of(mutex)->owner, 0);
         store_relaxed(&note_of(mutex)->place, 0);
@@ -300,6 +324,12 @@ ALWAYS_INLINE int release(pthread_mutex_t *mutex)
 int cogo_mutex_release(pthread_mutex_t *mutex)
 {
     return release(mutex);
+}
+
+int cogo_mutex_unlock(co_task *self, pthread_mutex_t *mutex)
+{
+    int error = cogo_mutex_disown(self, mutex);
+    return error ? error : release(mutex);
 }
 
 HOOK int pthread_mutex_unlock(pthread_mutex_t *mutex)
@@ -329,10 +359,10 @@ bool cogo_mutex_lend(pthread_mutex_t *mutex)
     return owned;
 }
 
-void cogo_mutex_take_back(pthread_mutex_t *mutex, bool owned)
+void cogo_mutex_take_back(pthread_mutex_t *mutex, bool owned, int result)
 {
     if (owned)
-        own(present_task(), mutex, 0);
+        own(present_task(), mutex, result == ENOTRECOVERABLE ? result : 0);
     else if (!is_shared(mutex) && load_relaxed(&note_of(mutex)->owner) >= LENT)
         store_relaxed(&note_of(mutex)->owner, 0);
 }

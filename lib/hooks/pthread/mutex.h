@@ -21,8 +21,10 @@ int cogo_mutex_relock(co_task *self, pthread_mutex_t *mutex);
  * a task. The second never switches, and may be called in a wait that has begun. */
 int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex);
 int cogo_mutex_release(pthread_mutex_t *mutex);
+/* Both, with no switch between them, or libc would take the thread's next task for the owner. */
+int cogo_mutex_unlock(co_task *self, pthread_mutex_t *mutex);
 
-/* Around a wait in libc, which unlocks the mutex and locks it again where no hook sees it. The
- * second takes the result of the first. */
+/* Around a wait in libc, which unlocks the mutex and locks it again where no hook sees it. Its
+ * time must be valid. The second takes the results of the first and of the wait. */
 bool cogo_mutex_lend(pthread_mutex_t *mutex);
-void cogo_mutex_take_back(pthread_mutex_t *mutex, bool owned);
+void cogo_mutex_take_back(pthread_mutex_t *mutex, bool owned, int result);

@@ -8,16 +8,17 @@
 HOOK_FILE(rwlock);
 
 /* Another process knows a writer by its thread id. So for a lock that it shares, libc is called on
- * the worker's home identity, and a writer gets an owner record. */
+ * the worker's home identity, and a writer is pinned. */
 #define IN_LIBC(lock, call) (unlikely((lock)->__data.__shared) ? ON_HOME_IDENTITY(call) : (call))
 
 static int note_writer(pthread_rwlock_t *lock, int result)
 {
     co_task *self = !result && unlikely(lock->__data.__shared) ? present_task() : NULL;
-    if (!self)
-        return holder_note(result);
-    cogo_owner_record_add(self, lock, NULL);
-    return 0;
+    if (self) {
+        store_relaxed(WRITING_TASK(lock), self->id);
+        task_pin(self);
+    }
+    return holder_note(result);
 }
 
 static const void *writers_address(const pthread_rwlock_t *lock)
@@ -186,13 +187,13 @@ HOOK int pthread_rwlock_clockwrlock(pthread_rwlock_t *lock, clockid_t clock,
 
 HOOK int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 {
-    if (unlikely(load_relaxed(WRITING_TASK(lock))))
+    if (unlikely(load_relaxed(WRITING_TASK(lock)))) {
+        co_task *self = unlikely(lock->__data.__shared) ? present_task() : NULL;
+        if (self && is_writer(lock, self))
+            task_unpin(self);
         store_relaxed(WRITING_TASK(lock), 0);
-    co_task *self = unlikely(lock->__data.__shared) ? present_task() : NULL;
-    if (self && cogo_recorded_owner(lock) == self)
-        cogo_owner_record_drop(self, lock);
-    else
-        holder_note_unlock();
+    }
+    holder_note_unlock();
     int result = IN_LIBC(lock, REAL(pthread_rwlock_unlock)(lock));
     wake_waiters(lock);
     return result;

@@ -28,9 +28,13 @@ struct stream_call cogo_stream_call_begin(FILE *stream, enum stream_locking lock
 void cogo_stream_call_end(const struct stream_call *call);
 
 /* Makes the rest of the block a call on the stream. An exception may leave it. */
-#define STREAM_CALL(stream, locking)                                                  \
+#define STREAM_CALL_FROM(stream, locking, caller)                                     \
     __attribute__((cleanup(cogo_stream_call_end), unused)) struct stream_call on_it = \
-        cogo_stream_call_begin(stream, locking, __builtin_return_address(0))
+        cogo_stream_call_begin(stream, locking, caller)
+#define STREAM_CALL(stream, locking) STREAM_CALL_FROM(stream, locking, __builtin_return_address(0))
+
+/* For a stream that is about to be freed, perhaps by the task that has locked it. */
+void cogo_stream_disown(FILE *stream);
 
 /* Makes libc read and write through us from now on, if it allows that. */
 void cogo_divert_streams(void);

@@ -29,9 +29,8 @@ static int wind_up(FILE *stream, const void *caller)
     int error = 0;
     bool parks = cogo_identities_are_automatic() && hooked_task();
     if (parks && __fwriting(stream)) {
-        struct stream_call call = cogo_stream_call_begin(stream, STREAM_LOCKED, caller);
+        STREAM_CALL_FROM(stream, STREAM_LOCKED, caller);
         error = __fpending(stream) && REAL(fflush)(stream) ? errno : 0;
-        cogo_stream_call_end(&call);
     }
     forget_descriptor(stream);
     if (parks) {
@@ -45,6 +44,7 @@ HOOK int fclose(FILE *stream)
 {
     co_task *self = hook_begin();
     int error = wind_up(stream, __builtin_return_address(0));
+    cogo_stream_disown(stream);
     int result = REAL(fclose)(stream);
     if (self)
         hook_unpin(self);
@@ -126,12 +126,14 @@ HOOK int pclose(FILE *stream)
     co_task *self = hook_begin();
     if (!self) {
         forget_descriptor(stream);
+        cogo_stream_disown(stream);
         return REAL(pclose)(stream);
     }
     /* No interruption ends this call, so its last write is not ended either. */
     co_shield_begin();
     int error = wind_up(stream, __builtin_return_address(0));
     co_shield_end();
+    cogo_stream_disown(stream);
     struct job job = {JOB_WAIT, .run = close_command, .request = &stream, .size = sizeof(FILE *),
                       .poll = poll_command};
     long status = await_command(stream) ? close_command(&stream) : cogo_offload_run(self, &job);

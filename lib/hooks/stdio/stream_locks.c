@@ -37,7 +37,7 @@ static int note_locked(FILE *stream, int result)
     if (self && task_has_own_identity(self))
         task_gains_thread_lock(self);
     else if (self)
-        cogo_owner_record_add(self, stream, NULL);
+        cogo_owner_record_add(self, stream);
     return result;
 }
 
@@ -65,6 +65,12 @@ HOOK void funlockfile(FILE *stream)
         cogo_owner_record_drop(self, stream);
     REAL(funlockfile)(stream);
     lot_wake(stream, 1);
+}
+
+void cogo_stream_disown(FILE *stream)
+{
+    for (co_task *self = present_task(); self && cogo_recorded_owner(stream) == self;)
+        cogo_owner_record_drop(self, stream);
 }
 
 /* fflush takes NULL for all streams. The program may also have taken the locking on itself. */
