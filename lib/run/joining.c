@@ -2,6 +2,7 @@
 #include "run/thread.h"
 
 #include "hooks/interruption.h"
+#include "hooks/pthread/cancel_state.h"
 #include "offload/offload.h"
 
 #include <threads.h>
@@ -125,7 +126,12 @@ HOOK int pthread_tryjoin_np(pthread_t handle, void **result)
         return cogo_identity_of(handle) ? ESRCH : REAL(pthread_tryjoin_np)(handle, result);
     int ended = 0;
     sem_getvalue(&thread->ended, &ended);
-    return ended ? pthread_join(handle, result) : EBUSY;
+    if (!ended)
+        return EBUSY;
+    struct own_signals *suspended = cancellation_suspend();
+    int error = pthread_join(handle, result);
+    cancellation_resume(suspended);
+    return error;
 }
 
 HOOK int pthread_detach(pthread_t handle)

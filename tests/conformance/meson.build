@@ -20,6 +20,7 @@ scenarios = static_library(
   'scenarios/signals.c',
   'scenarios/sleeps.c',
   'scenarios/sockets.c',
+  'scenarios/streams.c',
   'scenarios/threads.c',
   # Without the first the plain names would go untested; aliases.c calls the others.
   c_args: ['-U_FILE_OFFSET_BITS', '-Wno-unused-parameter', emulated],

@@ -1,6 +1,10 @@
 # The scenarios know nothing of cogo. They must pass on kernel threads too.
-scenario_sources = files('scenarios.c', 'lives.c', 'processes.c', 'signals.c')
-scenario_settings = {'include_directories': test_includes, 'c_args': '-Wno-deprecated-declarations'}
+scenario_sources = files('scenarios.c', 'cancellations.c', 'lives.c', 'loading.c', 'processes.c',
+                         'signals.c')
+waiting_module = shared_module('waiting_module', 'waiting_module.c')
+scenario_settings = {'include_directories': test_includes, 'link_depends': waiting_module,
+                     'c_args': ['-Wno-deprecated-declarations',
+                                '-DWAITING_MODULE="@0@"'.format(waiting_module.full_path())]}
 threaded = executable('threaded', scenario_sources, dependencies: threads_dep, kwargs: scenario_settings)
 
 has_identities = context != 'ucontext' and get_option('b_sanitize') == 'none'

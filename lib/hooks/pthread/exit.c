@@ -3,7 +3,10 @@
  * The unwinder runs C++'s destructors, and the clean-up handlers of code that was compiled with
  * exceptions. In other code pthread_cleanup_push calls setjmp and registers the buffer. Once the
  * unwinder has passed that frame it jumps there; the handler runs, and asks for the unwinding to go
- * on. libc would chain the buffers from the thread, so a task's are chained here. */
+ * on. libc would chain the buffers from the thread, so a task's are chained here.
+ *
+ * Some of libc's own calls, such as printf, chain records of an older kind from the thread
+ * identity. Each is run as the unwinder passes the frame that holds it. */
 #include "hooks/pthread/holder.h"
 
 #include "base/memory.h"
@@ -23,15 +26,19 @@ void __pthread_unregister_cancel(__pthread_unwind_buf_t *buffer);
 void __pthread_register_cancel_defer(__pthread_unwind_buf_t *buffer);
 void __pthread_unregister_cancel_restore(__pthread_unwind_buf_t *buffer);
 NORETURN void __pthread_unwind_next(__pthread_unwind_buf_t *buffer);
+/* In glibc's ABI, though no longer in its headers. */
+void _pthread_cleanup_push(struct _pthread_cleanup_buffer *record, void (*run)(void *), void *arg);
+void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *record, int execute);
 
 /* What a buffer's spare words hold. */
-enum { OUTER_BUFFER, STACK_POINTER };
+enum { OUTER_BUFFER, STACK_POINTER, OUTER_TYPE };
 
 /* Not on the stack, which clean-up code overwrites. */
 struct unwinding {
     struct attachment attachment;
     __pthread_unwind_buf_t *innermost;
     void *result;
+    uintptr_t reached; /* the stack pointer of the last frame that was visited */
     struct _Unwind_Exception exception;
 };
 
@@ -104,14 +111,40 @@ HOOK void __pthread_unregister_cancel(__pthread_unwind_buf_t *buffer)
 
 HOOK void __pthread_register_cancel_defer(__pthread_unwind_buf_t *buffer)
 {
-    if (!push(buffer, __builtin_dwarf_cfa()))
+    if (!present_task()) {
         REAL(__pthread_register_cancel_defer)(buffer);
+        return;
+    }
+    int type;
+    pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+    buffer->__pad[OUTER_TYPE] = (void *)(intptr_t)type;
+    push(buffer, __builtin_dwarf_cfa());
 }
 
 HOOK void __pthread_unregister_cancel_restore(__pthread_unwind_buf_t *buffer)
 {
-    if (!pop(buffer))
+    if (pop(buffer))
+        pthread_setcanceltype((int)(intptr_t)buffer->__pad[OUTER_TYPE], NULL);
+    else
         REAL(__pthread_unregister_cancel_restore)(buffer);
+}
+
+static struct _pthread_cleanup_buffer *innermost_record(void)
+{
+    struct _pthread_cleanup_buffer probe;
+    _pthread_cleanup_push(&probe, NULL, NULL);
+    _pthread_cleanup_pop(&probe, false);
+    return probe.__prev;
+}
+
+/* Any other record is of an outer frame, or of a task that shares the identity. */
+static void run_records_below(struct unwinding *unwinding, uintptr_t stack_pointer)
+{
+    for (struct _pthread_cleanup_buffer *record; (record = innermost_record()) &&
+                                                 (uintptr_t)record >= unwinding->reached &&
+                                                 (uintptr_t)record < stack_pointer;)
+        _pthread_cleanup_pop(record, true);
+    unwinding->reached = stack_pointer;
 }
 
 /* Called before each frame's clean-up. */
@@ -122,6 +155,7 @@ static _Unwind_Reason_Code visit_frame(int version, _Unwind_Action actions,
 {
     (void)version, (void)exception_class, (void)exception;
     struct unwinding *unwinding = arg;
+    run_records_below(unwinding, _Unwind_GetCFA(frame));
     __pthread_unwind_buf_t *buffer = unwinding->innermost;
     bool last = actions & _UA_END_OF_STACK;
     if (buffer && (last || _Unwind_GetCFA(frame) > (uintptr_t)buffer->__pad[STACK_POINTER])) {
@@ -146,6 +180,7 @@ static void report_swallowed(_Unwind_Reason_Code reason, struct _Unwind_Exceptio
 static NORETURN void unwind(co_task *self, struct unwinding *unwinding)
 {
     unwinding->exception = (struct _Unwind_Exception){.exception_cleanup = report_swallowed};
+    unwinding->reached = UINTPTR_MAX;
     _Unwind_ForcedUnwind(&unwinding->exception, visit_frame, unwinding);
     cogo_fatal(self, "pthread_exit cannot unwind the stack");
 }

@@ -4,13 +4,12 @@
 
 #include "base/sys.h"
 #include "hooks/allocator.h"
+#include "hooks/pthread/library.h"
 #include "hooks/pthread/private_memory.h"
 #include "offload/offload.h"
 #include "signals/own_signals.h"
 
-#include <dlfcn.h>
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,10 +82,9 @@ static long wait_in_lot(co_task *self, const struct futex_call *call)
 static bool is_future(const void *caller)
 {
     static _Atomic(const void *) known;
-    Dl_info info;
     if (load_relaxed(&known) == caller)
         return true;
-    if (!dladdr(caller, &info) || !strstr(info.dli_fname, "/libstdc++"))
+    if (!cogo_is_in_library(caller, "libstdc++"))
         return false;
     store_relaxed(&known, caller);
     return true;

@@ -12,8 +12,8 @@
 
 #include "base/memory.h"
 #include "hooks/allocator.h"
+#include "hooks/pthread/library.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 
@@ -114,9 +114,7 @@ static bool belongs_to_thread(pthread_key_t key)
         ON_HOME_IDENTITY(REAL(pthread_getspecific)(key)))
         return true;
     const void *maker = load_relaxed(&keys[key].maker);
-    Dl_info object;
-    if (maker && (cogo_is_allocator_code(maker) ||
-                  (dladdr(maker, &object) && strstr(object.dli_fname, "/liburcu"))))
+    if (maker && (cogo_is_allocator_code(maker) || cogo_is_in_library(maker, "liburcu")))
         return true;
     if (maker)
         store_relaxed(&keys[key].maker, NULL);

@@ -10,6 +10,7 @@ hook_sources += files(
   'holder.c',
   'join.c',
   'layouts.c',
+  'library.c',
   'lot.c',
   'mutex.c',
   'once.c',

@@ -7,6 +7,7 @@
 #include "base/futex.h"
 #include "base/log.h"
 #include "base/sys.h"
+#include "hooks/pthread/cancel_state.h"
 #include "hooks/pthread/holder.h"
 #include "hooks/remainder.h"
 
@@ -18,6 +19,33 @@
 typedef ssize_t stream_function(FILE *stream, void *buffer, ssize_t size);
 
 static stream_function *libc_read, *libc_write;
+static void *libc_file_table;
+
+/* The bit of `_flags2` that fopen sets for a "c" in its mode. */
+enum { NO_CANCELLATION_POINTS = 2 };
+
+static bool may_cancel_in(const FILE *stream)
+{
+    return !(stream->_flags2 & NO_CANCELLATION_POINTS);
+}
+
+/* libc disables cancellation for its own ends where no hook sees that. */
+static bool libc_allows_cancellation(void)
+{
+    int state;
+    REAL(pthread_setcancelstate)(PTHREAD_CANCEL_DISABLE, &state);
+    REAL(pthread_setcancelstate)(state, NULL);
+    return state == PTHREAD_CANCEL_ENABLE;
+}
+
+/* On a thread, each read and write is a cancellation point, whether or not it waits. */
+static void test_cancellation(const FILE *stream)
+{
+    const struct own_signals *own = current_own_signals();
+    if (own && unlikely(cancellation_is_due(own, true)) && may_cancel_in(stream) && hooked_task() &&
+        libc_allows_cancellation())
+        cogo_test_cancellation(own->task, true);
+}
 
 /* NULL unless the call is to park. libc does well enough with a regular file. A call is tried even
  * if the task has been cancelled, so that it fails only where it would wait. */
@@ -32,21 +60,24 @@ static co_task *open_call(struct libc_call *call, FILE *stream, enum direction d
 
 /* A jump would leave the stream locked by an identity that the task gives up. So libc is left to
  * return first, and the task jumps at the end of the call. */
-static long transfer(struct libc_call *call, void *buffer, ssize_t size)
+static long transfer(struct libc_call *call, const FILE *stream, void *buffer, ssize_t size)
 {
     co_task *self = call->io.self;
+    struct own_signals *suspended = may_cancel_in(stream) ? NULL : cancellation_suspend();
     long moved;
     do
         moved = cogo_call_transfer(call, &(struct iovec){buffer, (size_t)size}, 1, 0);
     while (moved < 0 && hook_is_diverted(self) && !jump_is_pending(self) &&
            cogo_hook_divert(self, true) && moved == -EINTR);
+    cancellation_resume(suspended);
     return libc_result(moved);
 }
 
 static ssize_t read_stream(FILE *stream, void *buffer, ssize_t size)
 {
+    test_cancellation(stream);
     struct libc_call call;
-    return open_call(&call, stream, READING) ? transfer(&call, buffer, size)
+    return open_call(&call, stream, READING) ? transfer(&call, stream, buffer, size)
                                              : libc_read(stream, buffer, size);
 }
 
@@ -56,7 +87,7 @@ static ssize_t write_all(FILE *stream, char *buffer, ssize_t size)
     for (struct libc_call call; written < size;) {
         if (!open_call(&call, stream, WRITING))
             return written + libc_write(stream, buffer + written, size - written);
-        long count = transfer(&call, buffer + written, size - written);
+        long count = transfer(&call, stream, buffer + written, size - written);
         if (count < 0) {
             stream->_flags |= _IO_ERR_SEEN;
             break;
@@ -71,6 +102,7 @@ static ssize_t write_all(FILE *stream, char *buffer, ssize_t size)
  */
 static ssize_t write_stream(FILE *stream, void *buffer, ssize_t size)
 {
+    test_cancellation(stream);
     co_task *self = stream == cogo_parking_stream ? hooked_task() : NULL;
     if (!self)
         return libc_write(stream, buffer, size);
@@ -121,14 +153,31 @@ static int divert_in_object(struct dl_phdr_info *object, size_t size, void *file
     return false;
 }
 
+/* dlsym forgets the error that dlerror has yet to report, and waits for any constructor that dlopen
+ * is running. So only a stream call that comes before this one's turn looks for itself. */
+__attribute__((constructor)) static void find_in_libc(void)
+{
+    static struct thread_lock finding;
+    static bool searched;
+    thread_lock(&finding);
+    if (!searched) {
+        int saved = errno;
+        libc_read = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_read");
+        libc_write = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_write");
+        libc_file_table = dlsym(RTLD_NEXT, "_IO_file_jumps");
+        dlerror();
+        errno = saved;
+    }
+    searched = true;
+    thread_unlock(&finding);
+}
+
 static COLD void divert(void)
 {
     int saved = errno;
     switching_disable();
-    libc_read = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_read");
-    libc_write = (stream_function *)dlsym(RTLD_NEXT, "_IO_file_write");
-    void *file_table = dlsym(RTLD_NEXT, "_IO_file_jumps");
-    if (!libc_read || !libc_write || !dl_iterate_phdr(divert_in_object, file_table)) {
+    find_in_libc();
+    if (!libc_read || !libc_write || !dl_iterate_phdr(divert_in_object, libc_file_table)) {
         struct log_buffer line;
         cogo_log_begin(&line);
         cogo_log_add(&line, "this libc's streams cannot be hooked, so stdio blocks its worker");

@@ -160,15 +160,29 @@ DEFINE(void, perror, (const char *prefix))
 int __vasprintf_chk(char **text, int level, const char *format, va_list values);
 int __vdprintf_chk(int fd, int level, const char *format, va_list values);
 
+static void free_text(char **text)
+{
+    free(*text);
+}
+
 /* libc would write through a stream of its own making. A level of 0 checks nothing. */
 static int print_to(int fd, int level, const char *format, va_list values)
 {
     if (!cogo_identities_are_automatic() || !hooked_task())
         return REAL(__vdprintf_chk)(fd, level, format, values);
-    char *text;
-    int size = __vasprintf_chk(&text, level, format, values);
-    if (size < 0)
-        return -1;
+    char *made;
+    va_list copy;
+    va_copy(copy, values);
+    int saved = errno;
+    int size = __vasprintf_chk(&made, level, format, copy);
+    va_end(copy);
+    /* pthread_cancel may end the write. */
+    __attribute__((cleanup(free_text))) char *text = size < 0 ? NULL : made;
+    /* Only libc knows what comes out before a conversion fails, or what it does with no text. */
+    if (size <= 0) {
+        errno = saved;
+        return REAL(__vdprintf_chk)(fd, level, format, values);
+    }
     bool shielded = fd == STDOUT_FILENO || fd == STDERR_FILENO;
     if (shielded)
         co_shield_begin();
@@ -177,7 +191,6 @@ static int print_to(int fd, int level, const char *format, va_list values)
         count = write(fd, text + written, (size_t)(size - written));
     if (shielded)
         co_shield_end();
-    free(text);
     return count < 0 ? -1 : size;
 }
 
