@@ -70,6 +70,18 @@ CO_API int co_wait_ready(int fd, int events, co_deadline deadline);
  * as for accept, and may be NULL. */
 CO_API int co_accept(int fd, struct sockaddr *peer, socklen_t *size, co_deadline deadline);
 
+/** As co_read, but gives -EAGAIN rather than wait for the descriptor. Its -ETIMEDOUT is thus always
+ * the kernel's, and says that the connection has failed. A regular file still waits for the disk.
+ */
+CO_API ssize_t co_tryread(int fd, void *buffer, size_t size);
+
+/** Writes as many bytes as there is room for, and returns their number, or -EAGAIN if there is room
+ * for none. It is otherwise as co_tryread, and a socket never raises SIGPIPE. */
+CO_API ssize_t co_trywrite(int fd, const void *buffer, size_t size);
+
+/** As co_accept, but gives -EAGAIN rather than wait for a connection. */
+CO_API int co_tryaccept(int fd, struct sockaddr *peer, socklen_t *size);
+
 /** Connects a socket. After -ETIMEDOUT or -ECANCELED the attempt may go on until it is closed. */
 CO_API int co_connect(int fd, const struct sockaddr *peer, socklen_t size, co_deadline deadline);
 

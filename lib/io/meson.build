@@ -22,6 +22,7 @@ core_sources += files(
   'stream.c',
   'temporary.c',
   'transfer.c',
+  'tries.c',
   'vectors.c',
   'watch.c',
   'watch_set.c',

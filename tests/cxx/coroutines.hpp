@@ -4,6 +4,8 @@
 #include "harness.hpp"
 
 #if COGO_HAS_COROUTINES
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <thread>
 
 static cogo::async<int> count_down(int depth)
@@ -146,6 +148,35 @@ TEST(coroutines_accept_read_and_write)
         co_return total;
     });
     CHECK_EQUAL(client.join(), sent.size());
+}
+
+/// Its peer reads nothing, so the kernel soon gives it the error ETIMEDOUT.
+static cogo::socket doomed_connection(const cogo::socket &listener)
+{
+    cogo::socket connection = *cogo::dial("tcp", listener.local_address()->text());
+    cogo::status written = connection.write(std::string(1 << 16, 'x'), cogo::nowait);
+    CHECK(written || written.timed_out());
+    const int ms = 1;
+    CHECK(!setsockopt(connection.fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, &ms, sizeof ms));
+    return connection;
+}
+
+TEST_ALONE(a_coroutine_hears_of_the_kernels_timeout)
+{
+    cogo::socket listener = *cogo::listen("tcp", "127.0.0.1:0");
+    const int room = 1024;
+    CHECK(!setsockopt(listener.fd(), SOL_SOCKET, SO_RCVBUF, &room, sizeof room));
+    cogo::scope scope;
+    scope.go([&]() -> cogo::async<> {
+        cogo::socket connection = doomed_connection(listener);
+        char byte;
+        CHECK((co_await cogo::async_read(connection, &byte, 1)).timed_out());
+    });
+    scope.go([&]() -> cogo::async<> {
+        cogo::socket connection = doomed_connection(listener);
+        const std::string bytes(16 << 20, 'x');
+        CHECK((co_await cogo::async_write(connection, bytes)).timed_out());
+    });
 }
 
 /// As another library's might, it resumes its awaiter on a thread of its own.

@@ -24,6 +24,39 @@ TEST_EVERYWHERE(transfers, move_more_than_the_buffers_hold)
     for_each_kind(move_pattern);
 }
 
+static void try_without_waiting(struct ends ends)
+{
+    char bytes[2];
+    CHECK_EQUAL(co_tryread(ends.in, bytes, sizeof bytes), -EAGAIN);
+    CHECK(co_trywrite(ends.out, "x", 1) == 1 && co_wait_ready(ends.in, POLLIN, IN_TIME) > 0);
+    CHECK(co_tryread(ends.in, bytes, sizeof bytes) == 1 && bytes[0] == 'x');
+    CHECK_EQUAL(co_tryread(ends.in, bytes, sizeof bytes), -EAGAIN);
+    size_t sent = 0;
+    ssize_t moved;
+    while ((moved = co_trywrite(ends.out, pattern() + sent, PATTERN_SIZE - sent)) > 0)
+        sent += (size_t)moved;
+    CHECK(moved == -EAGAIN && sent);
+    expect_pattern(ends.in, 0, sent);
+}
+
+TEST_EVERYWHERE(transfers, a_try_gives_eagain_for_a_wait)
+{
+    for_each_kind(try_without_waiting);
+    struct sockaddr_in address;
+    struct sockaddr *name = (struct sockaddr *)&address;
+    int listener = tcp_listener(&address);
+    CHECK_EQUAL(co_tryaccept(listener, NULL, NULL), -EAGAIN);
+    struct ends ends = {.out = socket(AF_INET, SOCK_STREAM, 0)};
+    CHECK_EQUAL(co_connect(ends.out, name, sizeof address, IN_TIME), 0);
+    CHECK(co_wait_ready(listener, POLLIN, IN_TIME) > 0);
+    CHECK_EQUAL(co_tryaccept(listener, name, NULL), -EINVAL);
+    ends.in = co_tryaccept(listener, NULL, NULL);
+    CHECK(ends.in >= 0 && fcntl(ends.in, F_GETFD) == FD_CLOEXEC && !co_close(listener));
+    CHECK(!shutdown(ends.out, SHUT_WR) && co_trywrite(ends.out, "x", 1) == -EPIPE);
+    CHECK_EQUAL(co_tryread(-1, &address, 1), -EBADF);
+    close_ends(ends);
+}
+
 static void time_out(struct ends ends)
 {
     char byte;

@@ -130,7 +130,7 @@ template <class T, class Item> class send_wait : public timed_wait<send_wait<T, 
     parcel<T> item_;
 };
 
-/// Tries a transfer, and waits for the descriptor while that gives -ETIMEDOUT. `Transfer` has
+/// Tries a transfer, and waits for the descriptor while that gives -EAGAIN. `Transfer` has
 /// `events`, `long operator()(int fd)` and `conclude(long returned)`.
 template <class Transfer> class transfer_wait : public timed_wait<transfer_wait<Transfer>>
 {
@@ -143,7 +143,7 @@ template <class Transfer> class transfer_wait : public timed_wait<transfer_wait<
     int begin(co_fn next, void *arg) noexcept
     {
         long moved = transfer_(fd_);
-        if (moved == -ETIMEDOUT)
+        if (moved == -EAGAIN)
             return co_suspend_ready(fd_, Transfer::events, this->until(), next, arg);
         is_done_ = timed_wait<transfer_wait>::end(moved);
         return 0;
@@ -169,7 +169,8 @@ template <int Events> struct polling {
 
     long operator()(int fd) const noexcept
     {
-        return co_wait_ready(fd, events, CO_NOWAIT);
+        int ready = co_wait_ready(fd, events, CO_NOWAIT);
+        return ready == -ETIMEDOUT ? -EAGAIN : ready;
     }
     static status conclude(long returned) noexcept
     {
@@ -182,7 +183,7 @@ struct reading {
 
     long operator()(int fd) const noexcept
     {
-        return co_read(fd, buffer, size, CO_NOWAIT);
+        return co_tryread(fd, buffer, size);
     }
     static result<size_t> conclude(long returned) noexcept
     {
@@ -198,10 +199,13 @@ struct writing {
 
     long operator()(int fd) noexcept
     {
-        size_t written = 0;
-        int error = co_write(fd, left.data(), left.size(), &written, CO_NOWAIT);
-        left.remove_prefix(written);
-        return error;
+        do {
+            long written = co_trywrite(fd, left.data(), left.size());
+            if (written < 0)
+                return written;
+            left.remove_prefix(static_cast<size_t>(written));
+        } while (!left.empty());
+        return 0;
     }
 
     static status conclude(long returned) noexcept
@@ -217,7 +221,7 @@ struct accepting {
 
     long operator()(int fd) const noexcept
     {
-        return co_accept(fd, nullptr, nullptr, CO_NOWAIT);
+        return co_tryaccept(fd, nullptr, nullptr);
     }
     static result<socket> conclude(long returned) noexcept
     {
