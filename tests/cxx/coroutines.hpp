@@ -275,6 +275,39 @@ TEST_REFUSAL(a_detached_coroutines_exception_ends_the_program, "mishap")
     cogo::drain();
 }
 
+using tracked_lease = cogo::pool<tracked>::lease;
+
+static cogo::async<> use_lease(tracked_lease, bool fails)
+{
+    co_await cogo::async_sleep(10us);
+    if (fails)
+        throw mishap{1};
+}
+
+TEST(a_lease_is_discarded_when_the_coroutine_that_was_given_it_throws)
+{
+    cogo::pool<tracked> pool({1}, [] { return tracked(); });
+    for (bool fails : {true, false}) {
+        auto expect = [&](auto run) {
+            CHECK_EQUAL(thrown_by(run), fails);
+            CHECK(!pool.stats().in_use && pool.stats().idle == !fails);
+        };
+        expect([&] { cogo::sync_wait(use_lease(*pool.acquire(), fails)); });
+        expect([&] { cogo::spawn(use_lease(*pool.acquire(), fails)).join(); });
+        expect([&] { cogo::spawn(use_lease, *pool.acquire(), fails).join(); });
+        expect([&] {
+            cogo::spawn([lease = *pool.acquire(), fails]() -> cogo::async<> {
+                co_await use_lease({}, fails);
+            }).join();
+        });
+        expect([&] {
+            cogo::spawn([lease = *pool.acquire(), fails] {
+                cogo::sync_wait(use_lease({}, fails));
+            }).join();
+        });
+    }
+}
+
 TEST(a_coroutines_exception_reaches_whoever_waits)
 {
     CHECK_EQUAL(thrown_by([] { return cogo::sync_wait(fail_later(tracked(1))); }), 1);

@@ -26,6 +26,35 @@ template <> struct returning_promise<void> : promise_base {
     caller<void> *called_by = nullptr;
 };
 
+/// A coroutine's parameters outlive the handling of its exception. So its frame is freed while that
+/// is thrown again, and a parameter such as a lease sees it leave, as an ordinary function's does.
+struct final_wait {
+    bool await_ready() const noexcept
+    {
+        return !has_thrown;
+    }
+    template <class Promise> void await_suspend(std::coroutine_handle<Promise> ended) const noexcept
+    {
+        ended.promise().driven_by->then(unwind<Promise>, ended.address());
+    }
+    void await_resume() const noexcept
+    {
+    }
+
+    template <class Promise> static void unwind(void *frame, driver &self)
+    {
+        auto ended = std::coroutine_handle<Promise>::from_address(frame);
+        auto *called_by = ended.promise().called_by;
+        self.then(called_by->finished, called_by);
+        attempt([&] {
+            finally free_frame([ended] { ended.destroy(); });
+            std::rethrow_exception(self.thrown);
+        });
+    }
+
+    bool has_thrown;
+};
+
 struct async_access;
 
 } // namespace detail
@@ -47,11 +76,11 @@ template <class T> class [[nodiscard]] async
             return {};
         }
 
-        /// The frame frees itself, and then the driver tells the caller.
-        std::suspend_never final_suspend() const noexcept
+        /// The frame frees itself unless it has thrown, and then the driver tells the caller.
+        detail::final_wait final_suspend() const noexcept
         {
             this->driven_by->then(this->called_by->finished, this->called_by);
-            return {};
+            return {static_cast<bool>(this->driven_by->thrown)};
         }
 
         void unhandled_exception() const noexcept

@@ -30,7 +30,8 @@ template <class T> class pool
 {
   public:
     /// The use of one object. Its destructor gives the object back. If an exception is leaving, the
-    /// object may be half-way through an exchange, so it is discarded instead.
+    /// object may be half-way through an exchange, so it is discarded instead. That holds for a
+    /// parameter of a cogo::async too. Another library's coroutine must move it into a local.
     class lease
     {
       public:
