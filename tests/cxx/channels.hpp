@@ -86,6 +86,48 @@ TEST(select_carries_out_one_case_and_gives_the_other_items_back)
     CHECK_EQUAL(chosen, 1);
 }
 
+TEST(select_offers_one_item_to_several_channels)
+{
+    cogo::chan<tracked> full, roomy(1);
+    for (int place = 0; place < 3; place++) {
+        tracked item(7);
+        auto offer = [&] {
+            return cogo::select(cogo::nowait,
+                                cogo::on_send(place == 0 ? roomy : full, std::move(item)),
+                                cogo::on_send(place == 1 ? roomy : full, std::move(item)),
+                                cogo::on_send(place == 2 ? roomy : full, std::move(item)));
+        };
+        CHECK(offer() && item.value() == -1);
+        item = tracked(8);
+        CHECK(offer().timed_out() && item.value() == 8);
+        CHECK_EQUAL(roomy.recv()->value(), 7);
+    }
+    cogo::chan<std::string> idle, open(1);
+    std::string text = "kept";
+    CHECK(cogo::select(cogo::on_send(idle, std::move(text)), cogo::on_send(open, text)));
+    CHECK(text == "kept" && *open.recv() == "kept");
+    open.close();
+    CHECK(cogo::select(cogo::on_send(idle, std::move(text)), cogo::on_send(open, std::move(text)))
+              .closed());
+    CHECK(text == "kept");
+}
+
+#if defined(__cpp_exceptions)
+TEST(select_refuses_to_move_both_an_item_and_a_part_of_it)
+{
+    cogo::chan<std::pair<tracked, tracked>> wholes;
+    cogo::chan<tracked> parts(1);
+    std::pair<tracked, tracked> item(1, 2);
+    for (tracked *part : {&item.first, &item.second})
+        CHECK_EQUAL(thrown_by([&] {
+                        return cogo::select(cogo::on_send(wholes, std::move(item)),
+                                            cogo::on_send(parts, std::move(*part)));
+                    }),
+                    -EINVAL);
+    CHECK(item.first.value() == 1 && item.second.value() == 2);
+}
+#endif
+
 // NOLINTEND(bugprone-use-after-move)
 
 TEST(select_waits_for_timers_descriptors_tasks_and_futures)

@@ -11,14 +11,51 @@
 #include <cogo/cxx/task.hpp>
 #include <cogo/select.h>
 
+#include <functional>
+
 namespace cogo
 {
 namespace detail
 {
 
-/// A case has three members. `prepare` gives the C case. `withdraw` is called if the case was not
-/// carried out, and `handle` if it was chosen; that returns the select's error, or 0.
+/// An item that a send case has moved out of its argument. Later cases with that argument offer the
+/// same bytes, since at most one case is carried out.
+struct moved_item {
+    /// The item that has been moved from the same object before, or null.
+    moved_item *find_twin() const
+    {
+        std::less<const char *> below;
+        for (moved_item *other = earlier; other; other = other->earlier) {
+            if (other->origin == origin && other->type == type)
+                return other;
+            if (below(origin, other->origin + other->size) && below(other->origin, origin + size))
+                raise("cogo::select cannot move both an item and a part of it", -EINVAL);
+        }
+        return nullptr;
+    }
+
+    moved_item *earlier;
+    const char *origin;
+    size_t size;
+    const void *type;
+    void *bytes;
+    bool *packed;
+};
+
+/// Its address stands for the type.
+template <class T> inline char type_mark;
+
+/// Each step is taken for all cases before the next. `copy_item` comes first, so that it finds
+/// nothing moved. `prepare` gives the C case. `commit` is called if the case was carried out, and
+/// then `withdraw` in any event. `handle` is called if it was chosen, and returns the select's
+/// error, or 0.
 struct select_case : immovable {
+    void copy_item() noexcept
+    {
+    }
+    void commit() noexcept
+    {
+    }
     void withdraw() noexcept
     {
     }
@@ -62,7 +99,7 @@ template <class T, class F> class recv_case : public select_case
     {
     }
 
-    co_case prepare() noexcept
+    co_case prepare(moved_item *&) noexcept
     {
         return co_case_recv(source_, item_.bytes());
     }
@@ -110,14 +147,36 @@ template <class T, class Item, class F> class send_case : public select_case
         withdraw();
     }
 
-    co_case prepare()
+    void copy_item()
     {
-        static_assert(std::is_constructible_v<T, Item>,
-                      "cogo: send a move-only item with std::move");
-        if constexpr (std::is_constructible_v<T, Item>)
-            item_.pack(static_cast<Item>(*origin_));
-        packed_ = true;
-        return co_case_send(target_, item_.bytes());
+        if constexpr (!moves)
+            pack();
+    }
+
+    co_case prepare([[maybe_unused]] moved_item *&latest)
+    {
+        if constexpr (moves) {
+            moved_ = {latest,        reinterpret_cast<const char *>(origin_),
+                      sizeof(T),     &type_mark<T>,
+                      item_.bytes(), &packed_};
+            if (moved_item *twin = moved_.find_twin()) {
+                moved_ = *twin;
+            } else {
+                pack();
+                latest = &moved_;
+            }
+            return co_case_send(target_, moved_.bytes);
+        } else {
+            return co_case_send(target_, item_.bytes());
+        }
+    }
+
+    void commit() noexcept
+    {
+        if constexpr (moves)
+            *moved_.packed = false;
+        else
+            packed_ = false;
     }
 
     void withdraw()
@@ -132,16 +191,27 @@ template <class T, class Item, class F> class send_case : public select_case
 
     int handle(int error)
     {
-        packed_ = false;
         return call_handler(handler_, error);
     }
 
   private:
+    static constexpr bool moves = std::is_rvalue_reference_v<Item> && !parcel<T>::is_plain;
+
+    void pack()
+    {
+        static_assert(std::is_constructible_v<T, Item>,
+                      "cogo: send a move-only item with std::move");
+        if constexpr (std::is_constructible_v<T, Item>)
+            item_.pack(static_cast<Item>(*origin_));
+        packed_ = true;
+    }
+
     co_chan *target_;
     std::remove_reference_t<Item> *origin_;
     F handler_;
     parcel<T> item_;
     bool packed_ = false;
+    moved_item moved_{};
 };
 
 /// A case that carries no item. `harmless` is an error of the C case that means "ready".
@@ -153,7 +223,7 @@ template <class F> class plain_case : public select_case
     {
     }
 
-    co_case prepare() noexcept
+    co_case prepare(moved_item *&) noexcept
     {
         return native_;
     }
@@ -181,8 +251,10 @@ detail::recv_case<T, F> on_recv(const chan<T> &source, F handler = {})
     return {source.native_handle(), std::move(handler)};
 }
 
-/// Sends an item. Unless it is sent, it has its value back as after a failed chan::send. The
-/// handlers of this case and of those below take a status or nothing, as that of on_recv does.
+/// Sends an item. Unless it is sent, it has its value back as after a failed chan::send.
+/// Several cases of one select may be given the same item, but to move both an object and a part of
+/// it throws EINVAL. The handlers of this case and of those below take a status or nothing, as that
+/// of on_recv does.
 template <class T, class F = detail::no_handler>
 detail::send_case<T, T &&, F> on_send(const chan<T> &target, typename chan<T>::value_type &&item,
                                       F handler = {})
@@ -240,11 +312,14 @@ status select([[maybe_unused]] deadline until, [[maybe_unused]] Cases &&...cases
                          "the call, such as cogo::on_recv(channel, handler)");
     int error = 0;
     if constexpr (valid) {
-        co_case natives[] = {cases.prepare()...};
+        detail::moved_item *moved = nullptr;
+        (cases.copy_item(), ...);
+        co_case natives[] = {cases.prepare(moved)...};
         int chosen = co_select(natives, sizeof...(Cases), until.native_handle());
         error = chosen < 0 ? chosen : natives[chosen].result;
         int index = 0;
-        ((index++ != chosen || error ? cases.withdraw() : void()), ...);
+        ((index++ == chosen && !error ? cases.commit() : void()), ...);
+        (cases.withdraw(), ...);
         index = 0;
         ((index++ == chosen ? void(error = cases.handle(error)) : void()), ...);
     }
