@@ -46,7 +46,10 @@ CO_API int co_start(const co_config *config);
 
 /** Cancels all tasks, waits for them, and frees the runtime, which may then start again. Returns 0,
  * or -EDEADLK in a task. After -ETIMEDOUT the runtime is still stopping: spawns give -ESHUTDOWN,
- * and co_stop may be called again. */
+ * and co_stop may be called again.
+ *
+ * A scope or a race whose child ends during the stop gives -ECANCELED, unless it has another error
+ * or had a winner before. That is so whoever owns it, and whatever shields there are. */
 CO_API int co_stop(co_deadline deadline);
 
 /** As co_stop, but cancels the tasks by force, as co_force_cancel does. It may follow a co_stop

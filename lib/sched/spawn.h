@@ -1,7 +1,7 @@
 /* Creating tasks. */
 #pragma once
 
-#include "sched/task.h"
+#include "sched/executor.h"
 
 struct spawn_request {
     co_task **handle;    /* optional */
@@ -18,7 +18,12 @@ struct spawn_request {
 
 int cogo_spawn(const struct spawn_request *request);
 
-struct caches;
+/* Whether the runtime is cancelling all tasks. The stopper sets the phase before it cancels any, so
+ * a task that has felt a cancellation, or anything that followed from one, sees this. */
+static inline bool runtime_is_stopping(void)
+{
+    return load_relaxed(&cogo_scheduler.phase) == PHASE_STOPPING;
+}
 
 /* Makes a NEW task, but neither names nor launches it. The caller holds the caches. Returns NULL
  * if memory is short. */

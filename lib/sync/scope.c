@@ -204,11 +204,23 @@ static void leave_place(co_scope *scope, struct member *member)
     scope_unlock_and_wake(scope, claimed);
 }
 
-/* The oldest attachment, so the child's task-local values are gone by now. */
+/* The first such error is the scope's result, unless something later decides it. */
+static void note_loss(co_scope *scope, int error)
+{
+    spin_lock(&scope->lock);
+    if (!scope->severity && !scope->error)
+        scope->error = error;
+    spin_unlock(&scope->lock);
+}
+
+/* The oldest attachment, so the child's task-local values are gone by now. A stop cancels tasks in
+ * any order and not through their scopes, so a child that ends during one counts as cut short. */
 static void member_ends(co_task *task, struct attachment *attachment)
 {
     struct member *member = container_of(attachment, struct member, attachment);
     cogo_task_detach(task, attachment);
+    if (unlikely(runtime_is_stopping()))
+        note_loss(member->scope, -ECANCELED);
     leave_place(member->scope, member);
     cogo_free(member);
 }
@@ -234,15 +246,6 @@ static void adopt(co_task *task, void *adopter)
     spin_unlock(&scope->lock);
 }
 
-/* The first error of a race is its result, unless something later decides it. */
-static void note_loss(co_scope *race, int error)
-{
-    spin_lock(&race->lock);
-    if (!race->severity && !race->error)
-        race->error = error;
-    spin_unlock(&race->lock);
-}
-
 static void *run_member(struct task_wrapper *wrapper)
 {
     struct member *member = container_of(wrapper, struct member, wrapper);
@@ -251,7 +254,7 @@ static void *run_member(struct task_wrapper *wrapper)
         co_scope_fail(member->scope, error);
     else if (error)
         note_loss(member->scope, error);
-    else
+    else if (!runtime_is_stopping())
         cogo_scope_win(member->scope, member->arg);
     return NULL;
 }

@@ -184,6 +184,61 @@ TEST(parallel_loops_visit_each_item_once_and_keep_the_order)
     CHECK(cogo::parallel_for_each(three, [](int) {}).timed_out());
 }
 
+struct appending {
+    std::vector<size_t> operator()(std::vector<size_t> list, size_t item) const
+    {
+        list.push_back(item);
+        return list;
+    }
+    std::vector<size_t> operator()(std::vector<size_t> list, const std::vector<size_t> &more) const
+    {
+        list.insert(list.end(), more.begin(), more.end());
+        return list;
+    }
+};
+
+TEST(a_reduction_does_not_take_an_item_for_a_partial_result)
+{
+    for (size_t size : {0U, 1U, 7U, 300U}) {
+        std::vector<size_t> numbers(size), none;
+        std::iota(numbers.begin(), numbers.end(), 0);
+        CHECK(*cogo::parallel_reduce(numbers, none, appending()) == numbers);
+        CHECK(*cogo::parallel_reduce(numbers, none, appending(), [](size_t n) { return n; }) ==
+              numbers);
+        auto count_odd = [](size_t count, unsigned char byte) { return count + byte % 2U; };
+        std::vector<unsigned char> bytes(size, 3);
+        CHECK_EQUAL(*cogo::parallel_reduce(bytes, size_t{0}, count_odd), size);
+        auto add = [](int64_t sum, int item) { return sum + item; };
+        CHECK_EQUAL(*cogo::parallel_reduce(std::vector<int>(size, INT32_MAX), int64_t{0}, add),
+                    size * INT32_MAX);
+        auto any_negative = [](bool any, auto item) { return any || item < 0.0; };
+        CHECK(!*cogo::parallel_reduce(std::vector<double>(size, 1), false, any_negative));
+    }
+    cogo::limit passed(0s);
+    CHECK(cogo::parallel_reduce(std::vector<size_t>(1), std::vector<size_t>(), appending())
+              .timed_out());
+}
+
+TEST_ALONE(work_that_a_stop_cuts_short_is_no_success)
+{
+    cogo::wait_group at_work(2);
+    auto give_up_quietly = [&](int part) {
+        at_work.done();
+        CHECK(hang().cancelled());
+        return part;
+    };
+    cogo::race<int> race;
+    CHECK(race.go(give_up_quietly, 1));
+    auto loop = cogo::spawn([&] {
+        int one[] = {1};
+        cogo::shield whole;
+        return cogo::parallel_for_each(one, give_up_quietly);
+    });
+    CHECK(at_work.wait() && cogo::stop());
+    CHECK(race.join().cancelled());
+    CHECK(loop.join().cancelled());
+}
+
 TEST(a_pool_lends_checks_and_discards)
 {
     int made = 0;

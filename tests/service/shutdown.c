@@ -96,6 +96,103 @@ Test(force, stops_a_runtime_that_neither_drains_nor_stops)
     }
 }
 
+static co_waitgroup at_work;
+
+static int give_up_quietly(void *unused)
+{
+    (void)unused;
+    co_waitgroup_done(&at_work);
+    CHECK_EQUAL(co_sleep(CO_SEC(3600)), -ECANCELED);
+    return 0;
+}
+
+static void *end_quietly(void *unused)
+{
+    return unused;
+}
+
+static int give_up_without_a_stack(void *unused)
+{
+    co_waitgroup_done(&at_work);
+    co_suspend_sleep(CO_FOREVER, end_quietly, unused);
+    return 0;
+}
+
+static int succeed(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+static int give_up_with_an_error(void *unused)
+{
+    give_up_quietly(unused);
+    return -EIO;
+}
+
+enum { IS_RACE = 1, IS_SHIELDED = 2, IS_STACKLESS = 4, VARIANTS = 8 };
+
+static co_scope *begin_work(intptr_t variant)
+{
+    co_scope *scope = variant & IS_RACE ? co_race_begin(0, 0) : co_scope_begin(0);
+    int (*child)(void *) = variant & IS_STACKLESS ? give_up_without_a_stack : give_up_quietly;
+    CHECK_EQUAL(co_scope_go(scope, child, &at_work), 0);
+    return scope;
+}
+
+static void expect_cancellation(co_scope *scope)
+{
+    void *winner;
+    CHECK_EQUAL(co_race_end(scope, &winner), -ECANCELED);
+    CHECK(!winner);
+}
+
+static void *own_work(void *variant)
+{
+    co_shield_begin();
+    if (!(AS_NUMBER(variant) & IS_SHIELDED))
+        co_shield_end();
+    expect_cancellation(begin_work(AS_NUMBER(variant)));
+    return NULL;
+}
+
+Test(stop, fails_the_scopes_whose_children_it_cuts_short)
+{
+    const int workers[] = {1, 2, 8};
+    for (int i = 0; i < 6; i++) {
+        start_runtime(workers[i / 2], CO_NO_SPARES);
+        co_scope *complete = co_scope_begin(0);
+        CHECK(!co_scope_go(complete, succeed, NULL) && !co_scope_drain(complete, CO_FOREVER));
+        co_waitgroup_add(&at_work, 2 * VARIANTS);
+        co_task *owners[VARIANTS];
+        co_scope *scopes[VARIANTS];
+        for (int variant = 0; variant < VARIANTS; variant++) {
+            owners[variant] = spawn(own_work, AS_POINTER(variant));
+            scopes[variant] = begin_work(variant);
+        }
+        CHECK_EQUAL(co_waitgroup_wait(&at_work, CO_FOREVER), 0);
+        for (int variant = 0; variant < VARIANTS; variant++) {
+            await_parked(owners[variant]);
+            co_detach(owners[variant]);
+        }
+        CHECK_EQUAL(i % 2 ? co_force_stop(CO_FOREVER) : co_stop(CO_FOREVER), 0);
+        CHECK(!co_cancelled());
+        for (int variant = VARIANTS; variant--;)
+            expect_cancellation(scopes[variant]);
+        CHECK_EQUAL(co_scope_end(complete), 0);
+    }
+}
+
+Test(stop, leaves_a_scope_the_error_of_a_child)
+{
+    co_scope *scope = co_scope_begin(0);
+    co_waitgroup_add(&at_work, 3);
+    for (int i = 0; i < 3; i++)
+        CHECK_EQUAL(co_scope_go(scope, i == 1 ? give_up_with_an_error : give_up_quietly, NULL), 0);
+    CHECK(!co_stop(CO_FOREVER) && co_cancelled());
+    CHECK_EQUAL(co_scope_end(scope), -EIO);
+}
+
 /* At a cost that grew with the depth, each pass would take some 10^11 steps, and never end. */
 /* Any walk over the scopes for each operation would take far longer than the test is given. */
 TEST_ON_ONE_WORKER(scopes, half_a_million_can_be_nested)

@@ -8,6 +8,7 @@
 #include <cogo/runtime.h>
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <vector>
 
@@ -83,6 +84,45 @@ struct identity {
     }
 };
 
+/// Calls use(item) for each item, until a checkpoint fails.
+template <class Iterator, class Use> status visit_items(Iterator item, Iterator last, Use use)
+{
+    constexpr size_t items_per_checkpoint = 64;
+    for (size_t count = 0; item != last; ++item, count++) {
+        if (count % items_per_checkpoint == 0)
+            if (status going = this_task::checkpoint(); !going)
+                return going;
+        use(*item);
+    }
+    return {};
+}
+
+/// The second parameter of a function that has exactly two, and is no template. Otherwise void.
+template <class R, class A, class B> std::decay_t<B> second_of(R (*)(A, B));
+template <class R, class C, class A, class B> std::decay_t<B> second_of(R (C::*)(A, B));
+template <class R, class C, class A, class B> std::decay_t<B> second_of(R (C::*)(A, B) const);
+template <class F> auto second_parameter(int) -> decltype(second_of(&F::operator()));
+template <class F> auto second_parameter(long) -> decltype(second_of(std::declval<F>()));
+template <class F> void second_parameter(...);
+
+/// The standard's operators, such as std::plus<>, have this member.
+template <class F, class = void> inline constexpr bool is_operator = false;
+template <class F>
+inline constexpr bool is_operator<F, std::void_t<typename F::is_transparent>> = true;
+
+/// Whether combine(T, Value) itself makes a T of its second argument.
+template <class T, class Combine, class Value> constexpr bool takes_as()
+{
+    using parameter = decltype(second_parameter<Combine>(0));
+    if constexpr (!std::is_void_v<parameter>)
+        return std::is_same_v<parameter, T>;
+    else if constexpr (is_operator<Combine> && std::is_arithmetic_v<T> &&
+                       std::is_arithmetic_v<Value>)
+        return std::is_same_v<std::common_type_t<T, Value>, T>;
+    else
+        return std::is_same_v<Value, T>;
+}
+
 } // namespace detail
 
 /// Calls fn(item) for each item, in several tasks at once. `fn` may wait, throw, or return a
@@ -105,35 +145,65 @@ template <class Range, class F>
         });
 }
 
-/// Combines `initial` and transform(item) for each item, as std::transform_reduce does. `combine`
-/// must be associative. It need not be commutative, as the items keep their order.
+/// Combines `initial` and transform(item) for each item, in the order of the items.
+///
+/// If `combine` takes each of those values as a T, several tasks combine them, and it must be
+/// associative. That is so if the values are Ts, if its second parameter is one, or if it is an
+/// operator such as std::plus<> that widens a number to T. Otherwise no value can stand for a
+/// partial result, so the tasks only transform, and the caller combines as std::accumulate does.
 template <class Range, class T, class Combine = std::plus<>, class Transform = detail::identity>
 result<T> parallel_reduce(Range &&range, T initial, Combine combine = {}, Transform transform = {})
 {
     using std::begin, std::end;
     using iterator = decltype(begin(range));
-    constexpr size_t items_per_checkpoint = 64;
-    size_t tasks = detail::worker_count_or_start();
-    std::vector<std::optional<T>> parts(tasks * detail::chunks_per_task);
-    status done =
-        detail::for_each_chunk(begin(range), end(range), tasks, parts.size(),
-                               [part = parts.data(), combine, transform = std::move(transform)](
-                                   size_t chunk, iterator item, iterator last) mutable {
-                                   T sum = static_cast<T>(std::invoke(transform, *item));
-                                   for (size_t count = 0; ++item != last; count++) {
-                                       if (count % items_per_checkpoint == 0)
-                                           if (status going = this_task::checkpoint(); !going)
-                                               return going;
-                                       sum = combine(std::move(sum), std::invoke(transform, *item));
-                                   }
-                                   part[chunk].emplace(std::move(sum));
-                                   return status();
-                               });
+    using made = std::invoke_result_t<Transform &, decltype(*std::declval<iterator &>())>;
+    using value = std::decay_t<made>;
+    constexpr bool sums_up = detail::takes_as<T, Combine, value>();
+    auto add = [&](auto &&next) {
+        initial = combine(std::move(initial), std::forward<decltype(next)>(next));
+    };
+
+    status done;
+    if constexpr (!sums_up && std::is_reference_v<made>) { // there is nothing to compute
+        done = detail::visit_items(begin(range), end(range), [&](auto &&item) {
+            add(std::invoke(transform, std::forward<decltype(item)>(item)));
+        });
+    } else {
+        using part = std::conditional_t<sums_up, T, std::deque<value>>;
+        size_t tasks = detail::worker_count_or_start();
+        std::vector<std::optional<part>> parts(tasks * detail::chunks_per_task);
+        auto make_part = [slots = parts.data(), combine, transform = std::move(transform)](
+                             size_t chunk, iterator first, iterator last) mutable {
+            auto value_of = [&](auto &&item) -> decltype(auto) {
+                return std::invoke(transform, std::forward<decltype(item)>(item));
+            };
+            if constexpr (sums_up) {
+                T sum = static_cast<T>(value_of(*first));
+                status going = detail::visit_items(++first, last, [&](auto &&item) {
+                    sum = combine(std::move(sum), value_of(std::forward<decltype(item)>(item)));
+                });
+                slots[chunk].emplace(std::move(sum));
+                return going;
+            } else {
+                static_cast<void>(combine);
+                part &values = slots[chunk].emplace();
+                return detail::visit_items(first, last, [&](auto &&item) {
+                    values.push_back(value_of(std::forward<decltype(item)>(item)));
+                });
+            }
+        };
+        done = detail::for_each_chunk(begin(range), end(range), tasks, parts.size(),
+                                      std::move(make_part));
+        for (auto each = parts.begin(); done && each != parts.end() && *each; ++each) {
+            if constexpr (sums_up)
+                add(std::move(**each));
+            else
+                done = detail::visit_items((*each)->begin(), (*each)->end(),
+                                           [&](value &next) { add(std::move(next)); });
+        }
+    }
     if (!done)
         return failure(done.error());
-    for (std::optional<T> &part : parts)
-        if (part)
-            initial = combine(std::move(initial), std::move(*part));
     return result<T>(std::in_place, std::move(initial));
 }
 

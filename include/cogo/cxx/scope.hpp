@@ -312,14 +312,15 @@ template <class T = void> class race : detail::immovable
     }
 
     /// Waits for all children, and returns the winner's value. With no winner it rethrows the first
-    /// exception, or else returns the first error. It ends the race.
+    /// exception, or else returns the first error. No child wins once the race has been cancelled.
+    /// It ends the race.
     result<T> join()
     {
         if (!state_)
             return detail::failed(-EINVAL);
         int error = co_scope_end(state_->native);
         auto ended = std::move(state_);
-        if (ended->won)
+        if (!error && ended->won)
             return ended->prize.deliver_result();
         if (std::exception_ptr exception = ended->failures.exception())
             std::rethrow_exception(exception);
