@@ -30,7 +30,10 @@ CO_API int co_local_set(const co_local *key, void *value);
  */
 typedef struct co_inherited {
     /** Optional. Called once for each value that was set, when the last task or thread that had it
-     * ends or sets another, and before a join or a scope sees that end. It may wait. */
+     * ends or sets another, and before a join or a scope sees that end. It may wait.
+     *
+     * As a task ends, its inherited values outlast its co_local ones. They then go newest first,
+     * while the task still has the thread or the identity that it was spawned with. */
     void (*destructor)(void *value);
     uint64_t reserved[2]; /**< must be zero */
 } co_inherited;

@@ -97,7 +97,9 @@ int cogo_own_thread_start(struct own_thread **started);
 /* Ends a thread that has been given no task. NULL is ignored. */
 void cogo_own_thread_abandon(struct own_thread *thread);
 
-/* In place of launching a new task. */
+/* Makes the task the thread's, but for its `executor`. */
+void cogo_own_thread_assign(struct own_thread *own, co_task *task);
+/* In place of launching a new task, which has been assigned. */
 void cogo_own_thread_launch(struct own_thread *thread, co_task *task);
 
 /* Moves the calling task to a new thread for the rest of its life, with its stack and any identity

@@ -143,8 +143,7 @@ void cogo_own_thread_abandon(struct own_thread *thread)
     switching_enable();
 }
 
-/* Makes the task the thread's, but for its `worker`. */
-static void assign(struct own_thread *own, co_task *task)
+void cogo_own_thread_assign(struct own_thread *own, co_task *task)
 {
     own->task = task;
     store_relaxed(&own->local->executor.sole_task, task);
@@ -154,7 +153,6 @@ static void assign(struct own_thread *own, co_task *task)
 
 void cogo_own_thread_launch(struct own_thread *thread, co_task *task)
 {
-    assign(thread, task);
     task->pins = 1;
     task->fixed = true;
     /* Release: pairs with cogo_task_may_be_local, which is to find `sole_task` set. */
@@ -182,7 +180,7 @@ pthread_t cogo_own_thread_handle(const struct own_thread *thread)
 
 void cogo_task_move_to_thread(co_task *self, struct own_thread *own)
 {
-    assign(own, self);
+    cogo_own_thread_assign(own, self);
     /* The task claims its own wait, so it is READY and in the new thread's hands. */
     wait_begin(self, WAIT_POOL, NULL, false);
     wait_claim(self, 0);

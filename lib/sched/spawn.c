@@ -183,13 +183,16 @@ static int spawn_on(struct executor *executor, const struct spawn_request *reque
         *request->handle = task;
     if (request->adopt)
         request->adopt(task, request->adopter);
-    if (inheritance)
-        inheritance->kind->grant(task, inheritance);
     if (lifetime)
         cogo_task_give_identity(task, lifetime);
     if (signals)
         cogo_scheduler.signals->grant(task, signals);
     OBSERVE(spawned, task);
+    if (thread)
+        cogo_own_thread_assign(thread, task);
+    /* Last, so that the values end while the task still has its own thread and identity. */
+    if (inheritance)
+        inheritance->kind->grant(task, inheritance);
     if (thread)
         cogo_own_thread_launch(thread, task);
     else

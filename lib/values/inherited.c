@@ -1,11 +1,13 @@
-/* Inherited values. A task points to a table that never changes, so a spawn shares it by counting
- * one reference, whatever the depth of the family. A set makes a new table. The tables share the
- * values in the same way, and whoever drops a value's last reference destroys it. */
+/* Inherited values. A task points to a table that never changes while it is shared, so a spawn
+ * passes it on by counting one reference, whatever the depth of the family. A set makes a new
+ * table. The tables share the values in the same way, and whoever drops a value's last reference
+ * destroys it. */
 #include "sched/spawn.h"
 
 #include "base/memory.h"
 #include "sched/thread_wait.h"
 #include "sched/wait.h"
+#include "values/local.h"
 
 #include <cogo/local.h>
 
@@ -42,28 +44,42 @@ static bool release(_Atomic size_t *references)
     return true;
 }
 
+static void release_binding(struct binding *binding)
+{
+    if (!release(&binding->references))
+        return;
+    if (binding->key->destructor)
+        binding->key->destructor(binding->value);
+    cogo_free(binding);
+}
+
 static void release_table(struct table *table)
 {
     if (!table || !release(&table->references))
         return;
-    for (size_t i = table->count; i--;) {
-        struct binding *binding = table->bindings[i];
-        if (!release(&binding->references))
-            continue;
-        if (binding->key->destructor)
-            binding->key->destructor(binding->value);
-        cogo_free(binding);
-    }
+    for (size_t i = table->count; i--;)
+        release_binding(table->bindings[i]);
     cogo_free(table);
 }
 
+/* Ends one value, or else the attachment. Local values go first, whenever they were set. The last
+ * task to have a table shortens it in place, so that a destructor still finds the older values. */
 static void finish(co_task *task, struct attachment *attachment)
 {
+    if (cogo_locals_finish_one(task))
+        return;
     struct inheritance *inheritance = container_of(attachment, struct inheritance, attachment);
     struct table *table = inheritance->table;
+    bool is_last = table && release(&table->references);
+    if (is_last && table->count) {
+        retain(&table->references);
+        release_binding(table->bindings[--table->count]);
+        return;
+    }
+    if (is_last)
+        cogo_free(table);
     cogo_task_detach(task, attachment);
     cogo_free(inheritance);
-    release_table(table);
 }
 
 static bool copy_for_child(const struct attachment *own, struct attachment **copy)

@@ -1,4 +1,6 @@
 /* Task-local values: a short array in an attachment, oldest first, with no NULL value in it. */
+#include "values/local.h"
+
 #include "base/memory.h"
 #include "sched/thread_wait.h"
 #include "sched/wait.h"
@@ -37,6 +39,14 @@ static struct locals *locals_of(const co_task *task)
 {
     struct attachment *attachment = task_attachment(task, &locals_kind);
     return attachment ? container_of(attachment, struct locals, attachment) : NULL;
+}
+
+bool cogo_locals_finish_one(co_task *task)
+{
+    struct locals *locals = locals_of(task);
+    if (locals)
+        finish_locals(task, &locals->attachment);
+    return locals != NULL;
 }
 
 static struct entry *find(const struct locals *locals, const co_local *key)

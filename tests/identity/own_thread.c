@@ -60,6 +60,35 @@ TEST_EVERYWHERE(own_thread, it_is_the_tasks_for_life_and_ends_with_it)
     co_chan_release(chan);
 }
 
+static void expect_own_data(void *unused)
+{
+    (void)unused;
+    CHECK_EQUAL(local, 7);
+    destroyed++;
+}
+
+static void *end_as_the_last_heir(void *unused)
+{
+    local = 7;
+    CHECK_EQUAL(co_chan_recv(chan, NULL, CO_FOREVER), -EPIPE);
+    return unused;
+}
+
+TEST_EVERYWHERE(own_thread, inherited_values_end_on_it_and_on_an_own_identity)
+{
+    static const co_inherited request = {.destructor = expect_own_data};
+    const co_attr attrs[] = {own_thread, {.own_identity = true}, {.own_signals = true}};
+    for (int i = 0; i < (WITH_IDENTITIES ? 3 : 1); i++) {
+        destroyed = 0;
+        chan = co_chan_new(0, 0);
+        CHECK_EQUAL(co_inherited_set(&request, &chan), 0);
+        co_task *heir = spawn_with(&attrs[i], end_as_the_last_heir, NULL);
+        CHECK(!co_inherited_set(&request, NULL) && !co_chan_close(chan));
+        CHECK(!join(heir) && destroyed == 1);
+        co_chan_release(chan);
+    }
+}
+
 static int pair[2];
 
 static void *read_for_ever(void *unused)

@@ -1,6 +1,8 @@
 /* A request's context: inherited values and the present limit. */
 #include "support.h"
 
+#include <pthread.h>
+
 static atomic_int ends[3];
 
 static void count_end(void *value)
@@ -54,6 +56,35 @@ TEST_EVERYWHERE(inherited, a_childs_value_is_its_own_and_ends_before_its_scope)
     CHECK_EQUAL(co_scope_go(scope, replace_request, &ends[0]), 0);
     CHECK(!co_scope_end(scope) && ends[2] == 1 && co_inherited_get(&request) == &ends[0]);
     CHECK(!co_inherited_set(&request, NULL) && ends[0] == 1);
+}
+
+static void expect_request(void *expected)
+{
+    CHECK(co_inherited_get(&request) == expected);
+    ends[1]++;
+}
+
+static co_local session = {expect_request};
+static co_inherited span = {.destructor = expect_request};
+
+static void *set_values(void *local_first)
+{
+    CHECK(!local_first || !co_local_set(&session, &ends[0]));
+    CHECK(!co_inherited_set(&request, &ends[0]) && !co_inherited_set(&span, &ends[0]));
+    CHECK_EQUAL(co_local_set(&session, &ends[0]), 0);
+    return NULL;
+}
+
+TEST_EVERYWHERE(inherited, values_outlast_the_local_ones_and_the_newer_ones)
+{
+    for (int local_first = 0; local_first < 2; local_first++) {
+        ends[0] = ends[1] = 0;
+        join(spawn(set_values, AS_POINTER(local_first)));
+        CHECK(ends[0] == 1 && ends[1] == 2);
+        pthread_t thread;
+        CHECK_EQUAL(pthread_create(&thread, NULL, set_values, AS_POINTER(local_first)), 0);
+        CHECK(!pthread_join(thread, NULL) && ends[0] == 2 && ends[1] == 4);
+    }
 }
 
 TEST_EVERYWHERE(limit, begin_returns_the_limit_that_held_inside_shields_too)
