@@ -71,7 +71,8 @@ CO_API int co_worker_count(void);
 /** Changes the number of workers, which from then on no longer follows the CPU quota. A worker
  * beyond a lowered count ends its present turn, and then runs only the tasks pinned to it. Returns
  * 0, -EINVAL unless `count` is from 1 to 4096, -ESHUTDOWN if the runtime is not running, -ENOTSUP
- * in a simulation, or -ENOMEM, -EAGAIN or -EMFILE, which leave the number as it was. */
+ * in a simulation, or -ENOMEM, -EAGAIN or -EMFILE, which leave the number as it was and keep no
+ * descriptor. */
 CO_API int co_worker_count_set(int count);
 
 /** The caller's worker, from 0, or -1 on a plain thread. Spares number from co_worker_count(). */

@@ -68,6 +68,10 @@ void cogo_poller_interrupt(struct reactor *reactor);
 
 /* Opens the reactor, and gives it an alarm if it has none. One thread at a time may call this. */
 int cogo_poller_open_alarm(struct reactor *reactor);
+/* For that thread: takes the descriptors that it would need, so that it cannot fail. Until it is
+ * called, the second gives them back. */
+int cogo_poller_reserve(struct reactor *reactor);
+void cogo_poller_unreserve(struct reactor *reactor);
 bool cogo_poller_has_alarm(struct reactor *reactor);
 /* Interrupts a reactor that has an alarm after `delay`, in place of any earlier alarm. A delay of 0
  * cancels the alarm. */

@@ -77,6 +77,8 @@ static void close_descriptors(struct reactor *reactor)
 static int open_descriptors(struct reactor *reactor)
 {
     struct internal_fd *doorbell = &reactor->doorbell;
+    if (internal_fd_glance(doorbell)) /* they have been reserved */
+        return 0;
     int error =
         cogo_internal_fd_open(doorbell, sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), NULL);
     if (!error)
@@ -288,20 +290,48 @@ void cogo_poller_interrupt(struct reactor *reactor)
         cogo_internal_fd_ring(&reactor->doorbell);
 }
 
+static int open_timer(struct reactor *reactor)
+{
+    struct internal_fd *alarm = &reactor->alarm;
+    if (internal_fd_glance(alarm))
+        return 0;
+    int error = cogo_internal_fd_open(
+        alarm, sys(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), NULL);
+    return error ? error
+                 : control(reactor, EPOLL_CTL_ADD, internal_fd_glance(alarm), EPOLLIN, INTERRUPT);
+}
+
+/* No other thread uses a descriptor before `unopened` or `has_alarm` has told it of that. */
+int cogo_poller_reserve(struct reactor *reactor)
+{
+    thread_lock(&reactor->opening);
+    int error = open_descriptors(reactor);
+    if (!error)
+        error = open_timer(reactor);
+    thread_unlock(&reactor->opening);
+    if (error)
+        cogo_poller_unreserve(reactor);
+    return error;
+}
+
+void cogo_poller_unreserve(struct reactor *reactor)
+{
+    thread_lock(&reactor->opening);
+    if (!load_relaxed(&reactor->has_alarm))
+        cogo_internal_fd_close(&reactor->alarm);
+    if (is_unopened(reactor))
+        close_descriptors(reactor);
+    thread_unlock(&reactor->opening);
+}
+
 int cogo_poller_open_alarm(struct reactor *reactor)
 {
-    int error = cogo_poller_open(reactor);
-    if (error || load_relaxed(&reactor->has_alarm))
-        return error;
-    struct internal_fd *alarm = &reactor->alarm;
-    error = cogo_internal_fd_open(
-        alarm, sys(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), NULL);
+    int error = cogo_poller_reserve(reactor);
     if (!error)
-        error = control(reactor, EPOLL_CTL_ADD, internal_fd_glance(alarm), EPOLLIN, INTERRUPT);
-    if (error)
-        cogo_internal_fd_close(alarm);
+        error = cogo_poller_open(reactor);
     /* Release: pairs with cogo_poller_has_alarm. */
-    atomic_store_explicit(&reactor->has_alarm, !error, memory_order_release);
+    if (!error)
+        atomic_store_explicit(&reactor->has_alarm, true, memory_order_release);
     return error;
 }
 

@@ -45,7 +45,7 @@ static int open_place(struct worker *worker)
     return error;
 }
 
-/* The place counts as a spare's until it is sure to have a thread, so no task is sent there. */
+/* The place counts as a spare's until it is sure to keep its thread, so no task is sent there. */
 static int start_thread(struct worker *worker, bool spare)
 {
     worker->starts_as_spare = spare;
@@ -53,10 +53,7 @@ static int start_thread(struct worker *worker, bool spare)
     /* Seq_cst: a worker that is about to sleep must find the new one's deque (handshake 1). */
     if (worker->executor.index >= staffed_workers())
         atomic_store(&cogo_scheduler.staffed, worker->executor.index + 1);
-    int error = cogo_worker_hire(worker);
-    if (!error)
-        store_relaxed(&worker->spare, spare);
-    return error;
+    return cogo_worker_hire(worker);
 }
 
 /* Returns 0, -EBUSY if the cap allows no more, or another negative errno value. */
@@ -173,39 +170,57 @@ int64_t cogo_spares_balance(struct staffing *staffing, const struct workforce *f
     return next;
 }
 
-/* Gives the place a thread that will not retire. */
-static int make_regular(struct worker *worker)
+static int reserve_place(struct worker *worker)
 {
     int error = open_place(worker);
-    if (!error)
-        error = cogo_poller_open_alarm(worker->executor.reactor);
-    if (error)
-        return error;
+    return error ? error : cogo_poller_reserve(worker->executor.reactor);
+}
+
+/* Gives the place a thread that stays until it is dismissed. */
+static int staff_place(struct worker *worker)
+{
     /* A spare that has just retired gives up its place before it runs any of the program's code. */
-    for (unsigned attempts = 0; !is_absent(worker); cogo_backoff(&attempts)) {
+    for (unsigned attempts = 0; !is_absent(worker); cogo_backoff(&attempts))
         if (load_relaxed(&worker->role) == ROLE_HIRED ||
-            change_role(worker, ROLE_DISMISSED, ROLE_HIRED)) {
-            store_relaxed(&worker->spare, false);
+            change_role(worker, ROLE_DISMISSED, ROLE_HIRED))
             return 0;
-        }
-    }
     return start_thread(worker, false);
 }
 
-/* Under the lock. After an error the number is what it was. */
+/* For a place that is reserved and staffed. Its thread will not retire from here on. */
+static void make_regular(struct worker *worker)
+{
+    cogo_poller_open_alarm(worker->executor.reactor);
+    store_relaxed(&worker->spare, false);
+    /* It may have parked as one that cannot be the standby. */
+    cogo_executor_kick(&worker->executor);
+}
+
+/* Under the lock. All that can fail comes first, so an error leaves the number as it was, gives the
+ * descriptors back, and lets the new threads retire. */
 static int set_worker_count(int count)
 {
+    struct worker *workers = cogo_scheduler.workers;
     int before = regular_workers();
     int error = 0;
-    int ready = before;
-    while (ready < count && !(error = make_regular(&cogo_scheduler.workers[ready])))
-        ready++;
+    int reserved = before;
+    while (reserved < count && !(error = reserve_place(&workers[reserved])))
+        reserved++;
+    int staffed = before;
+    while (!error && staffed < count && !(error = staff_place(&workers[staffed])))
+        staffed++;
+    for (int i = before; i < reserved; i++) {
+        if (error)
+            cogo_poller_unreserve(workers[i].executor.reactor);
+        else
+            make_regular(&workers[i]);
+    }
     if (error)
         count = before;
     /* Release: pairs with regular_workers. */
     atomic_store_explicit(&cogo_scheduler.regular, count, memory_order_release);
-    for (int i = count; i < ready; i++)
-        change_role(&cogo_scheduler.workers[i], ROLE_HIRED, ROLE_DISMISSED);
+    for (int i = count; i < staffed; i++)
+        change_role(&workers[i], ROLE_HIRED, ROLE_DISMISSED);
     return error;
 }
 
@@ -276,8 +291,11 @@ int cogo_workers_start(void)
         return error;
     store_relaxed(&cogo_scheduler.regular, config->workers);
     store_relaxed(&cogo_scheduler.staffed, config->workers);
-    for (int i = 0; !error && i < config->workers; i++)
+    for (int i = 0; !error && i < config->workers; i++) {
         error = start_thread(&cogo_scheduler.workers[i], false);
+        if (!error)
+            store_relaxed(&cogo_scheduler.workers[i].spare, false);
+    }
     return error;
 }
 

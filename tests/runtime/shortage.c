@@ -169,6 +169,53 @@ Test(shortage, of_descriptors_is_an_error_that_leaks_none)
     cr_assert_str_empty(run_in_child(start_with_few_descriptors, 0));
 }
 
+/* A thread's first malloc may open a file for a moment, which a count of descriptors would see. */
+static void await_workers(void)
+{
+    for (int i = 0; i < co_worker_count(); i++)
+        join(spawn_with(&(co_attr){.worker = CO_WORKER(i)}, nothing, NULL));
+}
+
+static void grow_with_few_descriptors(void)
+{
+    start_runtime(1, CO_NO_SPARES);
+    await_workers();
+    int open_before = count_entries("/proc/self/fd");
+    int error = -EMFILE;
+    for (rlim_t limit = 3; error == -EMFILE; limit++) {
+        rlim_t plenty = set_limit(RLIMIT_NOFILE, limit);
+        error = co_worker_count_set(5);
+        set_limit(RLIMIT_NOFILE, plenty);
+        CHECK_EQUAL(co_worker_count(), error ? 1 : 5);
+        CHECK(!error || count_entries("/proc/self/fd") == open_before);
+    }
+    CHECK_EQUAL(error, 0);
+    await_workers();
+    stop_runtime();
+}
+
+static void grow_without_threads(void)
+{
+    /* The limit does not apply to root. 65534 is "nobody". */
+    CHECK(getuid() || !setuid(65534));
+    start_runtime(1, CO_NO_SPARES);
+    await_workers();
+    int open_before = count_entries("/proc/self/fd");
+    rlim_t plenty = set_limit(RLIMIT_NPROC, 1);
+    CHECK_EQUAL(co_worker_count_set(5), -EAGAIN);
+    CHECK_EQUAL(count_entries("/proc/self/fd"), open_before);
+    set_limit(RLIMIT_NPROC, plenty);
+    CHECK_EQUAL(co_worker_count_set(5), 0);
+    await_workers();
+    stop_runtime();
+}
+
+Test(shortage, that_denies_more_workers_leaves_no_descriptor_open)
+{
+    cr_assert_str_empty(run_in_child(grow_with_few_descriptors, 0));
+    cr_assert_str_empty(run_in_child(grow_without_threads, 0));
+}
+
 static void *hog_and_use_the_pool(void *unused)
 {
     (void)unused;
