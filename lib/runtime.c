@@ -19,6 +19,7 @@
 #include "sched/lifecycle.h"
 #include "sched/local_executor.h"
 #include "sched/observer.h"
+#include "sched/spawn.h"
 #include "sched/task_identity.h"
 #include "sched/thread_wait.h"
 #include "settings.h"
@@ -138,6 +139,7 @@ static void cancel_all(bool forced)
 
 static void begin_stopping(void)
 {
+    store_relaxed(&cogo_internal_tasks.runtime_was_stopped, true);
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
     external_wait_out();
     cogo_wait_out_queue_locks();
@@ -151,7 +153,7 @@ static int finish_stopping(int64_t deadline)
     for (bool in_time = true; stops == completed_stops;) {
         /* Acquire: pairs with the increment of a worker that has run dry. */
         uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
-        if (cogo_all_tasks_have_ended()) {
+        if (cogo_all_tasks_have_ended(false)) {
             tear_down();
             completed_stops++;
             count_up(progress, 1);
@@ -217,7 +219,7 @@ int co_drain(co_deadline deadline)
             cogo_wait_out_queue_locks();
         /* Acquire: pairs with the increment of a worker that has run dry. */
         uint32_t seen = atomic_load_explicit(progress, memory_order_acquire);
-        drained = !running || cogo_all_tasks_have_ended();
+        drained = !running || cogo_all_tasks_have_ended(true);
         thread_unlock(&transitions);
         if (drained || deadline_has_passed(until))
             break;

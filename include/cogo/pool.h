@@ -44,13 +44,17 @@ typedef struct co_pool_config {
 /** Makes an empty pool. The configuration is copied, and a few words are set aside for each
  * resource up to the cap, so that a release never needs memory. Returns 0, -EINVAL or -ENOMEM.
  *
- * While a pool with an idle timeout has unused resources, it has a task of its own, which co_drain
- * waits for. Close the pool first. */
+ * A pool with an idle timeout destroys unused resources in a task of its own. co_drain does not
+ * wait for them to expire. A release starts that task, and the runtime with it, except after a
+ * co_stop. Without the task, what has expired is destroyed when an acquire or a close finds it. */
 CO_API int co_pool_new(co_pool **pool, const co_pool_config *config);
 
 /** Takes the resource that was released last, or else makes one, or at the cap waits for one.
  * Waiters are served in order. Returns 0; -EBUSY if too many wait already; -EPIPE if the pool is
- * closed; -ETIMEDOUT, -ECANCELED, -ENOMEM or -EINVAL; or an error of `create`. */
+ * closed; -ETIMEDOUT, -ECANCELED, -ENOMEM or -EINVAL; or an error of `create`.
+ *
+ * For each resource that is being discarded or has expired, one more acquirer than `max_waiters`
+ * may wait, as that place is about to come free. */
 CO_API int co_pool_acquire(co_pool *pool, void **resource, co_deadline deadline);
 
 /** Gives a resource back for others to use. It cannot fail, and works when the caller is cancelled.

@@ -19,8 +19,9 @@ void cogo_monitor_free(void);
 
 /* Afterwards, a worker that is under its queue lock sees what the caller has stored before. */
 void cogo_wait_out_queue_locks(void);
-/* Whether there has been a moment at which every task that was spawned had ended. */
-bool cogo_all_tasks_have_ended(void);
+/* Whether there has been a moment at which every task that was spawned had ended, or with
+ * `or_doze` had ended or was dozing (spawn.h). */
+bool cogo_all_tasks_have_ended(bool or_doze);
 
 /* In a child of fork: abandons the parent's executors and tasks. */
 void cogo_scheduler_forget(void (*forget_reactor)(struct reactor *reactor));

@@ -14,6 +14,7 @@
 enum { THREADS_STACK = 8 << 20 };
 
 _Atomic bool cogo_inheritance_in_use;
+struct internal_tasks cogo_internal_tasks;
 
 static bool attr_is_valid(const co_attr *attr)
 {
@@ -209,7 +210,8 @@ static int spawn_from_outside(const struct spawn_request *request)
         enum runtime_phase phase = external_enter();
         int error = phase == PHASE_RUNNING ? spawn_on(NULL, request) : -ESHUTDOWN;
         external_leave();
-        if (phase != PHASE_STOPPED)
+        if (phase != PHASE_STOPPED ||
+            (request->internal && load_relaxed(&cogo_internal_tasks.runtime_was_stopped)))
             return error;
         error = co_start(NULL);
         if (error && error != -EALREADY)

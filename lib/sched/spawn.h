@@ -9,7 +9,7 @@ struct spawn_request {
     co_fn fn;
     void *arg;
     bool wrapped;     /* `arg` is a struct task_wrapper */
-    bool internal;    /* the runtime's own helper, which inherits no values */
+    bool internal;    /* the runtime's own: it inherits no values, and undoes no co_stop */
     const void *site; /* the caller's return address */
     /* Optional. Sees the new task before it can run, once nothing can fail. It must not wait. */
     void (*adopt)(co_task *task, void *adopter);
@@ -33,3 +33,23 @@ co_task *cogo_task_create(struct caches *caches, const struct spawn_request *req
  * further. A task with something to pass on has set it, or was spawned by one that had, so there is
  * nothing to order. */
 extern HIDDEN _Atomic bool cogo_inheritance_in_use;
+
+struct internal_tasks {
+    /* co_drain counts a doze as a task's end, and a rousing as a spawn. */
+    _Atomic uint64_t dozes, rousings;
+    _Atomic bool runtime_was_stopped; /* published by the store to the phase that follows */
+};
+
+extern HIDDEN struct internal_tasks cogo_internal_tasks;
+
+/* An internal task brackets with these a park that co_drain is not to wait for. */
+static inline void internal_task_dozes(void)
+{
+    /* Release: pairs with cogo_all_tasks_have_ended. */
+    atomic_fetch_add_explicit(&cogo_internal_tasks.dozes, 1, memory_order_release);
+}
+
+static inline void internal_task_rouses(void)
+{
+    atomic_fetch_add_explicit(&cogo_internal_tasks.rousings, 1, memory_order_relaxed);
+}

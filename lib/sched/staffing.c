@@ -9,6 +9,7 @@
 #include "sched/priority.h"
 #include "sched/run_queue.h"
 #include "sched/shared_stack.h"
+#include "sched/spawn.h"
 
 #define GRACE (100 * MILLISECOND)
 /* About as long as a new thread takes to find a task and block in it. */
@@ -334,15 +335,19 @@ void cogo_wait_out_queue_locks(void)
 
 /* The ends are counted first. Tasks may still be spawning, and the counts then agree only if there
  * was a moment at which none was left. */
-bool cogo_all_tasks_have_ended(void)
+bool cogo_all_tasks_have_ended(bool or_doze)
 {
-    uint64_t ended = 0;
+    /* Acquire: pairs with internal_task_dozes. */
+    uint64_t ended =
+        or_doze ? atomic_load_explicit(&cogo_internal_tasks.dozes, memory_order_acquire) : 0;
     /* Acquire: pairs with the release that counts a task as finished. */
     FOR_EACH_WORKER (worker)
         ended += atomic_load_explicit(&worker->executor.finishes, memory_order_acquire);
     uint64_t spawned = load_relaxed(&cogo_external.caches.spawns);
     FOR_EACH_WORKER (worker)
         spawned += load_relaxed(&worker->executor.caches.spawns);
+    if (or_doze)
+        spawned += load_relaxed(&cogo_internal_tasks.rousings);
     return ended == spawned;
 }
 
@@ -356,6 +361,7 @@ void cogo_scheduler_forget(void (*forget_reactor)(struct reactor *reactor))
     cogo_fork_epoch++;
     cogo_scheduler = (struct scheduler){0};
     cogo_external = (struct external_threads){0};
+    cogo_internal_tasks = (struct internal_tasks){0};
     cogo_idle = (struct idle_workers){0};
     store_relaxed(&cogo_shared_region.size, 0);
     cogo_ranked = (struct ranked_tasks){0};

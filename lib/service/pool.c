@@ -7,8 +7,9 @@
  * only offered to a pinned waiter (sched/offer.h).
  *
  * Idle resources lie in a ring, in the order of their release. Acquirers take the newest, so those
- * that the load does not need grow old. A task, the reaper, runs while there are any, and destroys
- * them as they expire. */
+ * that the load does not need grow old. A task, the reaper, destroys them as they expire. It ends
+ * when it wakes to find none. It is woken for that once the pool has no resource at all, but not
+ * when the last idle one is acquired, which would cost a spawn for each release. */
 #include "base/memory.h"
 #include "sched/offer.h"
 #include "sched/spawn.h"
@@ -30,8 +31,10 @@ struct co_pool {
     struct spinlock lock; /* guards the rest */
     bool closed;
     bool has_reaper;
-    co_pool_stats stats;
-    size_t oldest; /* an index into `idle` */
+    co_pool_stats stats; /* its `waiters` is the length of `acquirers` */
+    size_t awaiting;     /* callers in await_place, whether served or not */
+    size_t vacating;     /* places that will come back once their resource is destroyed */
+    size_t oldest;       /* an index into `idle` */
     struct cogo_waiter *acquirers;
     struct cogo_waiter *reaper; /* while it sleeps */
     struct cogo_waiter *freer;
@@ -40,7 +43,7 @@ struct co_pool {
 
 static bool is_unused(const co_pool *pool)
 {
-    return !pool->stats.in_use && !pool->stats.waiters && !pool->has_reaper;
+    return !pool->stats.in_use && !pool->awaiting && !pool->has_reaper;
 }
 
 /* The pool may be freed from then on. */
@@ -76,13 +79,19 @@ static struct place take_oldest(co_pool *pool)
     return *place;
 }
 
+static void leave_queue(co_pool *pool, struct cogo_waiter *waiter)
+{
+    pool->stats.waiters -= waiter->next != NULL;
+    waitq_remove(&pool->acquirers, waiter);
+}
+
 static offer_recall recall;
 
 /* Under the lock. Returns false if nobody waits. */
 static bool hand_over(co_pool *pool, int outcome, void *resource, struct task_list *claimed)
 {
     for (struct cogo_waiter *waiter; (waiter = pool->acquirers);) {
-        waitq_remove(&pool->acquirers, waiter);
+        leave_queue(pool, waiter);
         if (wait_claim(waiter->task, outcome)) {
             waiter->task->value = resource;
             happens_before(&waiter->task->value);
@@ -125,14 +134,21 @@ static bool recall(co_task *task)
     return recalls;
 }
 
-/* Gives back the caller's place, which has no resource. */
-static void vacate(co_pool *pool)
+/* Called with the lock, which it drops. Gives back the caller's place, which has no resource. */
+static void vacate_and_unlock(co_pool *pool)
 {
     struct task_list claimed = {0};
-    spin_lock(&pool->lock);
     if (!hand_over(pool, GIVEN_EMPTY_PLACE, NULL, &claimed))
         pool->stats.in_use--;
+    if (!pool->stats.in_use && !pool->stats.idle)
+        waitq_claim_all(&pool->reaper, &claimed);
     unlock_and_wake(pool, claimed);
+}
+
+static void vacate(co_pool *pool)
+{
+    spin_lock(&pool->lock);
+    vacate_and_unlock(pool);
 }
 
 /* The caller keeps the place. */
@@ -150,6 +166,17 @@ static void destroy(co_pool *pool, void *resource)
     spin_unlock(&pool->lock);
 }
 
+/* Called with the lock, which it drops. Destroys the resource, and gives back its place. */
+static void discard(co_pool *pool, void *resource)
+{
+    pool->vacating++;
+    spin_unlock(&pool->lock);
+    destroy(pool, resource);
+    spin_lock(&pool->lock);
+    pool->vacating--;
+    vacate_and_unlock(pool);
+}
+
 /* Locks the pool for a caller that gives a resource back. */
 static void lock_for_return(co_pool *pool)
 {
@@ -163,9 +190,7 @@ static void lock_for_return(co_pool *pool)
 void co_pool_discard(co_pool *pool, void *resource)
 {
     lock_for_return(pool);
-    spin_unlock(&pool->lock);
-    destroy(pool, resource);
-    vacate(pool);
+    discard(pool, resource);
 }
 
 static int64_t expiry(const co_pool *pool, const struct place *place)
@@ -184,15 +209,15 @@ static void *reap(void *arg)
     for (int error = 0; pool->stats.idle && !pool->closed && (!error || error == -ETIMEDOUT);) {
         int64_t until = expiry(pool, idle_place(pool, 0));
         if (deadline_has_passed(until)) {
-            struct place place = take_oldest(pool);
-            spin_unlock(&pool->lock);
-            co_pool_discard(pool, place.resource);
+            discard(pool, take_oldest(pool).resource);
             spin_lock(&pool->lock);
             continue;
         }
         wait_enqueue(self, &pool->reaper, WAIT_TIMER, NULL, true);
         spin_unlock(&pool->lock);
+        internal_task_dozes();
         error = cogo_wait_park(self, until);
+        internal_task_rouses();
         spin_lock(&pool->lock);
         waitq_remove(&pool->reaper, &self->waiter);
     }
@@ -220,8 +245,7 @@ void co_pool_release(co_pool *pool, void *resource)
 {
     lock_for_return(pool);
     if (pool->closed) {
-        spin_unlock(&pool->lock);
-        co_pool_discard(pool, resource);
+        discard(pool, resource);
         return;
     }
     struct task_list claimed = {0};
@@ -250,17 +274,18 @@ static int try_place(co_pool *pool, struct place *place)
 /* Called with the lock, which it drops. A waiter whose place was recalled goes to the front. */
 static int await_place(co_pool *pool, co_task *self, int64_t deadline, struct place *place)
 {
-    pool->stats.waiters++;
+    pool->awaiting++;
     pool->stats.waits++;
     int error = -EAGAIN;
     for (bool recalled = false; error == -EAGAIN; recalled = true) {
         wait_enqueue(self, &pool->acquirers, WAIT_SEMAPHORE, pool, true);
+        pool->stats.waiters++;
         if (recalled)
             pool->acquirers = &self->waiter;
         spin_unlock(&pool->lock);
         int outcome = offer_park(self, deadline);
         spin_lock(&pool->lock);
-        waitq_remove(&pool->acquirers, &self->waiter);
+        leave_queue(pool, &self->waiter);
         if (outcome == GIVEN_RESOURCE)
             *place = (struct place){true, self->value, clock_now()};
         if (outcome == OFFER_RECALLED)
@@ -268,18 +293,25 @@ static int await_place(co_pool *pool, co_task *self, int64_t deadline, struct pl
         else
             error = outcome == CLOSED ? -EPIPE : outcome < 0 ? outcome : 0;
     }
-    pool->stats.waiters--;
+    pool->awaiting--;
     unlock_and_wake(pool, (struct task_list){0});
     return error;
+}
+
+/* A waiter that is next in line for a place that is being vacated waits for no user. */
+static bool has_too_many_waiters(const co_pool *pool)
+{
+    int most = pool->config.max_waiters;
+    return most &&
+           pool->stats.waiters >= pool->vacating + (most == CO_NO_WAITERS ? 0 : (size_t)most);
 }
 
 /* *place comes in empty. */
 static int take_place(co_pool *pool, co_task *self, int64_t deadline, struct place *place)
 {
-    int max_waiters = pool->config.max_waiters;
     spin_lock(&pool->lock);
     int error = try_place(pool, place);
-    if (error == -EAGAIN && max_waiters && (int64_t)pool->stats.waiters >= max_waiters) {
+    if (error == -EAGAIN && has_too_many_waiters(pool)) {
         pool->stats.refusals++;
         error = -EBUSY;
     } else if (error == -EAGAIN && deadline_has_passed(deadline)) {

@@ -7,6 +7,7 @@
 static co_pool *pool;
 static atomic_int made, destroyed, checks, create_error, unfit_up_to;
 static _Atomic int64_t callback_time;
+static co_waitgroup may_destroy;
 
 static int create(void *context, void **resource)
 {
@@ -21,6 +22,7 @@ static void destroy(void *context, void *resource)
 {
     CHECK(context == &pool && AS_NUMBER(resource) <= made);
     CHECK_EQUAL(co_sleep(CO_US(10)), 0); /* whatever has happened to the caller */
+    CHECK_EQUAL(co_waitgroup_wait(&may_destroy, CO_FOREVER), 0);
     destroyed++;
 }
 
@@ -121,6 +123,52 @@ TEST_EVERYWHERE(pool, serves_waiters_in_order_and_refuses_too_many)
     free_pool();
 }
 
+TEST_ON_ONE_WORKER(pool, a_waiter_that_has_been_served_no_longer_counts)
+{
+    open_pool((co_pool_config){.max_resources = 1, .max_waiters = 1});
+    CHECK_EQUAL(acquire(CO_FOREVER), 1);
+    co_task *served = start_waiter();
+    release(1);
+    CHECK_EQUAL(stats().waiters, 0);
+    CHECK_EQUAL(acquire(CO_NOWAIT), -ETIMEDOUT);
+    CHECK_EQUAL(join(served), 1);
+    release(1);
+    free_pool();
+}
+
+static void *discard_first(void *unused)
+{
+    co_pool_discard(pool, AS_POINTER(1));
+    return unused;
+}
+
+TEST_EVERYWHERE(pool, does_not_refuse_the_heir_of_a_resource_that_is_being_destroyed)
+{
+    for (int expires = 0; expires < 2; expires++) {
+        open_pool((co_pool_config){
+            .max_resources = 1, .max_waiters = CO_NO_WAITERS, .idle_timeout = expires});
+        co_waitgroup_add(&may_destroy, 1);
+        CHECK_EQUAL(acquire(CO_FOREVER), 1);
+        if (expires) {
+            release(1);
+            while (stats().idle)
+                co_sleep(CO_US(50));
+        } else {
+            co_task *discarder = spawn(discard_first, NULL);
+            await_parked(discarder);
+            co_detach(discarder);
+        }
+        CHECK_EQUAL(acquire(CO_NOWAIT), -ETIMEDOUT);
+        co_task *heir = start_waiter();
+        CHECK_EQUAL(acquire(CO_FOREVER), -EBUSY);
+        co_waitgroup_done(&may_destroy);
+        CHECK_EQUAL(join(heir), 2);
+        CHECK_EQUAL(acquire(CO_FOREVER), -EBUSY);
+        release(2);
+        free_pool();
+    }
+}
+
 static void *give_back_while_cancelled(void *unused)
 {
     intptr_t kept = acquire(CO_FOREVER);
@@ -198,6 +246,54 @@ TEST_SIMULATED(pool, destroys_what_stays_unused)
         co_sleep(CO_MS(50));
         CHECK_EQUAL(destroyed, round + 2);
     }
+    free_pool();
+}
+
+static void *use_later(void *unused)
+{
+    CHECK_EQUAL(co_sleep(CO_MS(1)), 0);
+    release(acquire(CO_FOREVER));
+    checks++;
+    return unused;
+}
+
+Test(pool, its_task_does_not_hold_up_a_drain)
+{
+    const int workers[] = {1, 2, 8};
+    open_pool((co_pool_config){.max_resources = 1, .idle_timeout = CO_SEC(3600)});
+    for (int i = 0; i < 3; i++) {
+        start_runtime(workers[i], CO_NO_SPARES);
+        for (int round = 1; round <= 2; round++) {
+            CHECK_EQUAL(co_go(use_later, NULL), 0);
+            CHECK_EQUAL(co_drain(co_after(CO_SEC(30))), 0);
+            CHECK(checks == 2 * i + round && stats().idle == 1);
+        }
+        stop_runtime();
+    }
+    free_pool();
+}
+
+TEST_SIMULATED(pool, its_task_ends_with_the_last_resource)
+{
+    co_stats with_reaper, after;
+    open_pool((co_pool_config){.max_resources = 1, .idle_timeout = CO_SEC(3600)});
+    release(acquire(CO_FOREVER));
+    CHECK(!co_sleep(CO_MS(1)) && !co_stats_read(CO_ALL_WORKERS, &with_reaper));
+    co_pool_discard(pool, AS_POINTER(acquire(CO_FOREVER)));
+    CHECK(!co_sleep(CO_MS(1)) && !co_stats_read(CO_ALL_WORKERS, &after));
+    CHECK_EQUAL(after.waiting, with_reaper.waiting - 1);
+    free_pool();
+}
+
+Test(pool, a_release_starts_the_runtime_unless_that_has_been_stopped)
+{
+    open_pool((co_pool_config){.max_resources = 1, .idle_timeout = CO_SEC(3600)});
+    release(acquire(CO_FOREVER));
+    CHECK(co_worker_count() > 0);
+    CHECK_EQUAL(acquire(CO_FOREVER), 1);
+    stop_runtime();
+    release(1);
+    CHECK_EQUAL(co_worker_count(), 0);
     free_pool();
 }
 
