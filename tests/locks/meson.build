@@ -1,4 +1,5 @@
-unit_tests += {'locks': [files('conditions.c', 'lot.c', 'offers.c', 'starvation.c'), cogo_dep]}
+unit_tests += {'locks': [files('conditions.c', 'lot.c', 'offers.c', 'robust.c', 'starvation.c'),
+                         cogo_dep]}
 
 # A sanitizer has an allocator of its own, and must come first among the libraries.
 if get_option('b_sanitize') == 'none' and not meson.is_cross_build()

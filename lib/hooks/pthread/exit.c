@@ -137,9 +137,13 @@ static struct _pthread_cleanup_buffer *innermost_record(void)
     return probe.__prev;
 }
 
-/* Any other record is of an outer frame, or of a task that shares the identity. */
+/* The chain of an identity that tasks share may lead to another task's record, at an address that
+ * now holds something else. So it is left alone. */
 static void run_records_below(struct unwinding *unwinding, uintptr_t stack_pointer)
 {
+    const co_task *self = present_task();
+    if (self && !task_has_own_identity(self))
+        return;
     for (struct _pthread_cleanup_buffer *record; (record = innermost_record()) &&
                                                  (uintptr_t)record >= unwinding->reached &&
                                                  (uintptr_t)record < stack_pointer;)

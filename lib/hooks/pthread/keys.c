@@ -8,10 +8,11 @@
  * made it, or if the worker has a value for it that was set outside any task. Workers allocate
  * before their first task, so that covers an allocator that is part of the program, as well as
  * sanitizers and the C++ runtime. To a libco coroutine every key is the thread's. */
-#include "hooks/pthread/holder.h"
+#include "hooks/pthread/keys.h"
 
 #include "base/memory.h"
 #include "hooks/allocator.h"
+#include "hooks/pthread/holder.h"
 #include "hooks/pthread/library.h"
 
 #include <limits.h>
@@ -66,13 +67,18 @@ static bool run_destructors(struct values *values)
     return ran;
 }
 
-static void finish(co_task *task, struct attachment *attachment)
+static void destroy_values(struct values *values)
 {
-    struct values *values = container_of(attachment, struct values, attachment);
     /* In a child of fork, the values have gone to the thread. */
     for (int round = 0; current_executor() && round < PTHREAD_DESTRUCTOR_ITERATIONS; round++)
         if (!run_destructors(values))
             break;
+}
+
+static void finish(co_task *task, struct attachment *attachment)
+{
+    struct values *values = container_of(attachment, struct values, attachment);
+    destroy_values(values);
     cogo_task_detach(task, attachment);
     cogo_free(values->slots);
     cogo_free(values);
@@ -83,6 +89,14 @@ static const struct attachment_kind values_kind = {.finish = finish};
 static struct values *values_of(const co_task *task)
 {
     return task ? (struct values *)task_attachment(task, &values_kind) : NULL;
+}
+
+void cogo_keys_run_destructors(co_task *self)
+{
+    if (values_of(self))
+        destroy_values(values_of(self));
+    if (current_executor() && cogo_task_owns_identity(self))
+        cogo_task_run_destructors(self);
 }
 
 static struct values *make_room(co_task *self, size_t key)

@@ -10,6 +10,7 @@
 #include "hooks/pthread/robust.h"
 #include "hooks/pthread/switching.h"
 #include "sched/view.h"
+#include "signals/own_signals.h"
 #include "sync/mutex_note.h"
 
 #include <linux/futex.h>
@@ -58,10 +59,7 @@ static NOINLINE uint64_t shared_owner(pthread_mutex_t *mutex)
     pid_t thread = robust ? robust_holder(mutex) : holding_thread(mutex);
     if (!thread || thread != kernel_thread())
         return 0;
-    if (!robust)
-        return load_relaxed(&note_of(mutex)->owner);
-    const co_task *owner = cogo_robust_owner(mutex);
-    return owner ? owner->id : 0;
+    return robust ? cogo_robust_owner(mutex) : load_relaxed(&note_of(mutex)->owner);
 }
 
 static uint64_t owner_of(pthread_mutex_t *mutex)
@@ -193,8 +191,7 @@ static int attempt_in_lot(void *object)
 }
 
 /* Invalid times are given as a negative `until`. */
-static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct moment until,
-                                const void *caller)
+static int await(co_task *self, pthread_mutex_t *mutex, struct moment until, const void *caller)
 {
     if (is_owned_by(mutex, self) && has_type(mutex, PTHREAD_MUTEX_ERRORCHECK))
         return EDEADLK;
@@ -214,13 +211,27 @@ static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct mo
     return cogo_await_lock(self, caller, wait, is_shared(mutex), attempt_in_lot, holder_of, mutex);
 }
 
+/* The handlers that were put off during the wait may end the task, so they run only once a robust
+ * mutex is known to be its own. */
+static NOINLINE int lock_slowly(co_task *self, pthread_mutex_t *mutex, struct moment until,
+                                const void *caller)
+{
+    bool robust = kind_of(mutex) & KIND_ROBUST;
+    if (robust)
+        task_enter_hook(self);
+    int result = own(self, mutex, await(self, mutex, until, caller));
+    if (robust)
+        task_leave_hook(self);
+    return result;
+}
+
 /* `caller` is NULL if the task has switched already. */
 ALWAYS_INLINE int lock(co_task *self, pthread_mutex_t *mutex, struct moment until,
                        const void *caller)
 {
     int result = attempt_in_turn(self, mutex);
     if (unlikely(result == EBUSY))
-        result = lock_slowly(self, mutex, until, caller);
+        return lock_slowly(self, mutex, until, caller);
     return own(self, mutex, result);
 }
 
@@ -286,6 +297,16 @@ static bool checks_owner(const pthread_mutex_t *mutex)
            kind_of(mutex) & (KIND_ROBUST | KIND_INHERITS_PRIORITY);
 }
 
+/* pthread_mutex_consistent names the caller's identity as the owner. libc is called on the home
+ * identity, and would refuse to unlock a recursive mutex. */
+static NOINLINE void name_kernel_thread(pthread_mutex_t *mutex)
+{
+    pid_t thread = robust_holder(mutex);
+    if (holding_thread(mutex) != thread && thread == kernel_thread() &&
+        holding_thread(mutex) == cogo_identity_owner_id())
+        __atomic_store_n(&mutex->__data.__owner, thread, __ATOMIC_RELAXED);
+}
+
 int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
 {
     bool owned = self && is_owned_by(mutex, self);
@@ -296,13 +317,14 @@ int cogo_mutex_disown(co_task *self, pthread_mutex_t *mutex)
         if (!self)
             return 0;
     }
-    if (owned && is_nested(mutex))
-        return 0;
     if (unlikely(kind_of(mutex) & KIND_ROBUST)) {
-        if (owned)
+        name_kernel_thread(mutex);
+        if (owned && !is_nested(mutex))
             cogo_robust_disown(self, mutex);
         return 0;
     }
+    if (owned && is_nested(mutex))
+        return 0;
     if (owned || !checks_owner(mutex)) {
         store_relaxed(&note_of(mutex)->owner, 0);
         store_relaxed(&note_of(mutex)->place, 0);

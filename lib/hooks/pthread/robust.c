@@ -15,6 +15,7 @@
 #include "base/memory.h"
 #include "base/sys.h"
 #include "hooks/pthread/holder.h"
+#include "hooks/pthread/keys.h"
 
 #include <linux/futex.h>
 
@@ -24,7 +25,12 @@ struct stretch {
     uint32_t tag; /* 0 while the stretch is in no list */
     pid_t thread;
     struct robust_list_head *head;
+    const struct stretch *next_orphan;
 };
+
+/* The stretches of tasks that have ended with a mutex that could not be released. They keep their
+ * tags for good, or libc would take every task of the thread for that mutex's owner. */
+static _Atomic(const struct stretch *) orphans;
 
 static __pthread_list_t *node_of(pthread_mutex_t *mutex)
 {
@@ -72,7 +78,6 @@ static void remove_ends(struct stretch *stretch)
 {
     take_out(&stretch->front);
     take_out(&stretch->back);
-    stretch->tag = 0;
 }
 
 /* An owner record reserves each tag in use. No lock has an odd address. */
@@ -112,14 +117,18 @@ UNSANITIZED static bool is_intact(const struct stretch *stretch, pthread_mutex_t
 static bool declare_owner_dead(pthread_mutex_t *mutex, pid_t thread)
 {
     int *word = &mutex->__data.__lock;
-    store_relaxed(robust_tag(mutex), 0);
+    uint32_t tag = atomic_exchange_explicit(robust_tag(mutex), 0, memory_order_relaxed);
+    /* The thread lives on, and libc would let it unlock a recursive mutex that bears its id. */
+    __atomic_store_n(&mutex->__data.__owner, 0, __ATOMIC_RELAXED);
     happens_before(mutex);
     sanitizer_release(mutex);
     /* Seq_cst, twice: as lot.h says. With the bit for waiters set, each unlock wakes the next. */
     if (kind_of(mutex) & KIND_INHERITS_PRIORITY) {
         if (!__atomic_compare_exchange_n(word, &thread, FUTEX_OWNER_DIED, false, __ATOMIC_SEQ_CST,
-                                         __ATOMIC_SEQ_CST))
+                                         __ATOMIC_SEQ_CST)) {
+            store_relaxed(robust_tag(mutex), tag);
             return false;
+        }
     } else {
         __atomic_exchange_n(word, (int)(FUTEX_OWNER_DIED | FUTEX_WAITERS), __ATOMIC_SEQ_CST);
         sys(SYS_futex, word, FUTEX_WAKE, 1);
@@ -129,8 +138,8 @@ static bool declare_owner_dead(pthread_mutex_t *mutex, pid_t thread)
 }
 
 /* Does for a task that ends what the kernel does for a thread, and likewise stops at a mutex that
- * is gone. One that cannot be released is left to the thread. */
-UNSANITIZED static void abandon(struct stretch *stretch)
+ * is gone. One that cannot be released stays in the thread's list. Returns whether all are free. */
+UNSANITIZED static bool abandon(struct stretch *stretch)
 {
     __pthread_list_t *before = node_of(&stretch->front);
     for (__pthread_list_t *link; (link = before->__next) != link_to(&stretch->back);) {
@@ -147,35 +156,54 @@ UNSANITIZED static void abandon(struct stretch *stretch)
         }
         set_pending(stretch, NULL);
     }
+    bool all = node_of(&stretch->front)->__next == link_to(&stretch->back);
     join(before, link_to(&stretch->back));
     remove_ends(stretch);
+    return all;
+}
+
+static void add_orphan(struct stretch *stretch)
+{
+    stretch->next_orphan = load_relaxed(&orphans);
+    /* Release: pairs with the load in is_orphaned. */
+    while (!atomic_compare_exchange_weak_explicit(&orphans, &stretch->next_orphan, stretch,
+                                                  memory_order_release, memory_order_relaxed))
+        ;
+}
+
+static bool is_orphaned(uint32_t tag, pid_t thread)
+{
+    /* Acquire: pairs with add_orphan. */
+    const struct stretch *each = atomic_load_explicit(&orphans, memory_order_acquire);
+    while (each && (each->tag != tag || each->thread != thread))
+        each = each->next_orphan;
+    return each != NULL;
 }
 
 static void finish(co_task *task, struct attachment *attachment)
 {
     struct stretch *stretch = container_of(attachment, struct stretch, attachment);
+    /* A thread holds its mutexes until those have run, and they may unlock some. */
+    if (stretch->tag)
+        cogo_keys_run_destructors(task);
     /* A child of fork holds none of its parent's. */
-    if (stretch->tag && stretch->thread == sys(SYS_gettid))
-        abandon(stretch);
+    bool released = !stretch->tag || stretch->thread != sys(SYS_gettid) || abandon(stretch);
     cogo_task_detach(task, attachment);
-    cogo_free(stretch);
+    if (released)
+        cogo_free(stretch);
+    else
+        add_orphan(stretch);
 }
 
 static const struct attachment_kind stretch_kind = {.finish = finish};
 
-static struct stretch *stretch_of(co_task *self)
+uint64_t cogo_robust_owner(pthread_mutex_t *mutex)
 {
-    struct stretch *stretch = (struct stretch *)task_attachment(self, &stretch_kind);
-    if (!stretch && (stretch = cogo_alloc(sizeof *stretch))) {
-        *stretch = (struct stretch){.attachment.kind = &stretch_kind};
-        cogo_task_attach(self, &stretch->attachment);
-    }
-    return stretch;
-}
-
-co_task *cogo_robust_owner(pthread_mutex_t *mutex)
-{
-    return cogo_recorded_owner(key_of(load_relaxed(robust_tag(mutex))));
+    uint32_t tag = load_relaxed(robust_tag(mutex));
+    const co_task *owner = cogo_recorded_owner(key_of(tag));
+    if (owner)
+        return owner->id;
+    return tag && is_orphaned(tag, robust_holder(mutex)) ? ENDED_OWNER : 0;
 }
 
 /* For a mutex that is the first of the thread's list. */
@@ -203,7 +231,10 @@ UNSANITIZED static void move_into(struct stretch *stretch, pthread_mutex_t *mute
 
 void cogo_robust_own(co_task *self, pthread_mutex_t *mutex)
 {
-    struct stretch *stretch = stretch_of(self);
+    struct stretch *stretch = (struct stretch *)task_attachment(self, &stretch_kind);
+    bool is_new = !stretch;
+    if (is_new && (stretch = cogo_alloc(sizeof *stretch)))
+        *stretch = (struct stretch){.attachment.kind = &stretch_kind};
     if (!stretch) {
         task_gains_thread_lock(self);
         task_pin(self);
@@ -215,6 +246,9 @@ void cogo_robust_own(co_task *self, pthread_mutex_t *mutex)
         begin_around(stretch, mutex);
         cogo_owner_record_add(self, key_of(stretch->tag));
     }
+    /* After the owner record, so that the record is still there when the stretch is finished. */
+    if (is_new)
+        cogo_task_attach(self, &stretch->attachment);
     store_relaxed(robust_tag(mutex), stretch->tag);
 }
 
@@ -226,5 +260,10 @@ void cogo_robust_disown(co_task *self, pthread_mutex_t *mutex)
         node_of(mutex)->__next != link_to(&stretch->back))
         return;
     cogo_owner_record_drop(self, key_of(stretch->tag));
+    /* The mapping through which it was locked may be gone. */
+    uintptr_t flag = (uintptr_t)node_of(&stretch->front)->__next & 1;
+    join(node_of(&stretch->front), (__pthread_list_t *)((uintptr_t)link_to(mutex) | flag));
+    join(node_of(mutex), link_to(&stretch->back));
     remove_ends(stretch);
+    stretch->tag = 0;
 }

@@ -4,8 +4,12 @@
 
 #include "hooks/pthread/layouts.h"
 
-/* NULL if the mutex is the thread's own. */
-co_task *cogo_robust_owner(pthread_mutex_t *mutex);
+/* No task has this id. */
+#define ENDED_OWNER ((uint64_t)INT64_MAX)
+
+/* The id of the task that holds the mutex, ENDED_OWNER if that has ended and could not release it,
+ * or 0 if the mutex is the thread's own. */
+uint64_t cogo_robust_owner(pthread_mutex_t *mutex);
 
 /* Right after libc's outermost lock, and right before its last unlock. The task is pinned between
  * them. Without memory, the mutex counts as the thread's. */

@@ -68,6 +68,65 @@ SCENARIO(a_mutex_at_two_addresses_has_one_owner)
     }
 }
 
+static void find_written(void *lock)
+{
+    CHECK(pthread_rwlock_tryrdlock(lock) == EBUSY && pthread_rwlock_trywrlock(lock) == EBUSY);
+    CHECK(pthread_rwlock_timedrdlock(lock, IN_MS(CLOCK_REALTIME, 1)) == ETIMEDOUT);
+    CHECK(pthread_rwlock_timedwrlock(lock, IN_MS(CLOCK_REALTIME, 1)) == ETIMEDOUT);
+}
+
+static void find_read(void *lock)
+{
+    CHECK(pthread_rwlock_timedwrlock(lock, IN_MS(CLOCK_REALTIME, 1)) == ETIMEDOUT);
+    CHECK(!pthread_rwlock_rdlock(lock) && !pthread_rwlock_unlock(lock));
+}
+
+enum { WRITERS = 4, WRITES = 50 };
+
+static int writes;
+
+static void write_at_either(void *index)
+{
+    void *addresses[] = {first, second};
+    for (int i = 0; i < WRITES; i++) {
+        CHECK(!pthread_rwlock_wrlock(addresses[AS_INT(index) % 2]));
+        int before = writes;
+        CHECK(!sched_yield());
+        writes = before + 1;
+        CHECK(!pthread_rwlock_unlock(addresses[i % 2]));
+    }
+}
+
+SCENARIO(a_read_write_lock_at_two_addresses_has_one_writer)
+{
+    prepare();
+    pthread_rwlock_t *one = (void *)first, *other = (void *)second;
+    pthread_rwlockattr_t attributes;
+    CHECK(!pthread_rwlockattr_init(&attributes));
+    CHECK(!pthread_rwlockattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED));
+    CHECK(!pthread_rwlock_init(one, &attributes) && !pthread_rwlock_wrlock(one));
+    CHECK(pthread_rwlock_wrlock(other) == EDEADLK && pthread_rwlock_rdlock(other) == EDEADLK);
+    join(spawn(find_written, one));
+    join(spawn(find_written, other));
+    CHECK(!pthread_rwlock_unlock(other) && !pthread_rwlock_rdlock(one));
+    join(spawn(find_read, other));
+    CHECK(!pthread_rwlock_unlock(other));
+    run_mixed(WRITERS, write_at_either);
+    CHECK(writes == (WRITERS + 2) * WRITES);
+}
+
+SCENARIO(a_mutex_may_move_while_it_is_held)
+{
+    prepare();
+    for (int flags = 0; flags <= (ROBUST | INHERITS); flags++) {
+        first = mremap(second, 0, PAGE, MREMAP_MAYMOVE);
+        make(first, PTHREAD_MUTEX_ERRORCHECK, flags);
+        CHECK(!pthread_mutex_lock(first) && !mprotect(first, PAGE, PROT_NONE));
+        CHECK(!pthread_mutex_unlock(second));
+        join(spawn(find_free, second));
+    }
+}
+
 static void unlock(void *mutex)
 {
     CHECK(!pthread_mutex_unlock(mutex));
@@ -127,6 +186,51 @@ SCENARIO(a_robust_mutex_that_is_unmapped_harms_no_other_owner)
     CHECK(!munmap(gone, PAGE));
     end_holder(holder);
     find_free(newer);
+}
+
+static void lock(void *mutex)
+{
+    CHECK(!pthread_mutex_lock(mutex));
+}
+
+SCENARIO(nobody_can_unlock_for_an_owner_that_has_ended)
+{
+    prepare();
+    for (int flags = ROBUST; flags <= (ROBUST | INHERITS); flags += INHERITS) {
+        make(first, PTHREAD_MUTEX_RECURSIVE, flags);
+        join(spawn(lock, first));
+        CHECK(pthread_mutex_unlock(first) == EPERM && pthread_mutex_trylock(first) == EOWNERDEAD);
+        CHECK(!pthread_mutex_consistent(first) && !pthread_mutex_unlock(first));
+    }
+}
+
+SCENARIO(a_mutex_that_its_owner_has_lost_lets_nobody_in)
+{
+    prepare();
+    for (int type = PTHREAD_MUTEX_RECURSIVE; type <= PTHREAD_MUTEX_ERRORCHECK; type++) {
+        first = mremap(second, 0, PAGE, MREMAP_MAYMOVE);
+        make(first, type, ROBUST);
+        task *holder = start_holder(first);
+        CHECK(!mprotect(first, PAGE, PROT_NONE));
+        end_holder(holder);
+        find_taken(second);
+    }
+}
+
+static pthread_key_t key;
+
+static void leave_to_destructor(void *mutex)
+{
+    CHECK(!pthread_setspecific(key, mutex) && !pthread_mutex_lock(mutex));
+}
+
+SCENARIO(the_destructor_of_a_key_may_unlock_a_robust_mutex)
+{
+    prepare();
+    make(first, PTHREAD_MUTEX_NORMAL, ROBUST);
+    CHECK(!pthread_key_create(&key, unlock));
+    join(spawn(leave_to_destructor, first));
+    find_free(first);
 }
 
 enum { OWNERS = 3, EACH = 4 };

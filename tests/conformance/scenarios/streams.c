@@ -35,3 +35,43 @@ SCENARIO(dprintf_fails_as_libcs_does)
         CHECK_FAILS(dprintf(fd[0], "%s", ""), EBADF);
     }
 }
+
+enum { EXITS = 40 };
+
+static int slow_ends[2];
+
+static ssize_t write_when_told(void *unused, const char *text, size_t size)
+{
+    send_x(AS_ARG(slow_ends[0]));
+    expect_x(AS_ARG(slow_ends[0]));
+    return (ssize_t)size;
+}
+
+static void print_slowly(void *stream)
+{
+    CHECK(fprintf(stream, "%d\n", 1) == 2);
+}
+
+/* It overwrites what any task before it has left on the stack. */
+static void exit_from_deep(void *unused)
+{
+    volatile char filler[24 << 10];
+    for (size_t i = 0; i < sizeof filler; i++)
+        filler[i] = 1;
+    pthread_exit(NULL);
+}
+
+SCENARIO(pthread_exit_cleans_up_after_no_other_tasks_printf)
+{
+    skip_under_thread_sanitizer();
+    unix_pair(slow_ends);
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_when_told});
+    CHECK(stream && !setvbuf(stream, NULL, _IOLBF, 0));
+    task *printer = spawn(print_slowly, stream);
+    expect_x(AS_ARG(slow_ends[1]));
+    for (int i = 0; i < EXITS; i++)
+        join(spawn(exit_from_deep, NULL));
+    send_x(AS_ARG(slow_ends[1]));
+    join(printer);
+    CHECK(!fclose(stream));
+}
