@@ -46,7 +46,8 @@ typedef struct co_pool_config {
  *
  * A pool with an idle timeout destroys unused resources in a task of its own. co_drain does not
  * wait for them to expire. A release starts that task, and the runtime with it, except after a
- * co_stop. Without the task, what has expired is destroyed when an acquire or a close finds it. */
+ * co_stop. Without the task, what has expired is destroyed when an acquire or a close finds it.
+ * A child of fork starts a task of its own, and can free the pool if no resource was in use. */
 CO_API int co_pool_new(co_pool **pool, const co_pool_config *config);
 
 /** Takes the resource that was released last, or else makes one, or at the cap waits for one.

@@ -31,19 +31,26 @@ struct co_pool {
     struct spinlock lock; /* guards the rest */
     bool closed;
     bool has_reaper;
-    co_pool_stats stats; /* its `waiters` is the length of `acquirers` */
-    size_t awaiting;     /* callers in await_place, whether served or not */
-    size_t vacating;     /* places that will come back once their resource is destroyed */
-    size_t oldest;       /* an index into `idle` */
+    uint8_t reaper_epoch; /* cogo_fork_epoch when it was started */
+    co_pool_stats stats;  /* its `waiters` is the length of `acquirers` */
+    size_t awaiting;      /* callers in await_place, whether served or not */
+    size_t vacating;      /* places that will come back once their resource is destroyed */
+    size_t oldest;        /* an index into `idle` */
     struct cogo_waiter *acquirers;
     struct cogo_waiter *reaper; /* while it sleeps */
     struct cogo_waiter *freer;
     struct place idle[];
 };
 
+/* A child of fork does not have the parent's. */
+static bool has_reaper(const co_pool *pool)
+{
+    return pool->has_reaper && pool->reaper_epoch == cogo_fork_epoch;
+}
+
 static bool is_unused(const co_pool *pool)
 {
-    return !pool->stats.in_use && !pool->awaiting && !pool->has_reaper;
+    return !pool->stats.in_use && !pool->awaiting && !has_reaper(pool);
 }
 
 /* The pool may be freed from then on. */
@@ -250,8 +257,11 @@ void co_pool_release(co_pool *pool, void *resource)
     }
     struct task_list claimed = {0};
     bool is_idle = put_back(pool, resource, &claimed);
-    bool needs_reaper = is_idle && pool->config.idle_timeout && !pool->has_reaper;
-    pool->has_reaper |= needs_reaper;
+    bool needs_reaper = is_idle && pool->config.idle_timeout && !has_reaper(pool);
+    if (needs_reaper) {
+        pool->has_reaper = true;
+        pool->reaper_epoch = cogo_fork_epoch;
+    }
     unlock_and_wake(pool, claimed);
     if (needs_reaper)
         start_reaper(pool);
@@ -298,12 +308,17 @@ static int await_place(co_pool *pool, co_task *self, int64_t deadline, struct pl
     return error;
 }
 
-/* A waiter that is next in line for a place that is being vacated waits for no user. */
-static bool has_too_many_waiters(const co_pool *pool)
+/* Under the lock. A waiter that is next in line for a place that is being vacated waits for no
+ * user. Nor does one whose wait has ended and that has yet to run, but only the front of the queue
+ * is searched for those, so that a refusal stays cheap. */
+static bool has_too_many_waiters(co_pool *pool)
 {
     int most = pool->config.max_waiters;
-    return most &&
-           pool->stats.waiters >= pool->vacating + (most == CO_NO_WAITERS ? 0 : (size_t)most);
+    if (!most)
+        return false;
+    while (pool->acquirers && load_relaxed(&pool->acquirers->task->state) < TASK_WAITING)
+        leave_queue(pool, pool->acquirers);
+    return pool->stats.waiters >= pool->vacating + (most == CO_NO_WAITERS ? 0 : (size_t)most);
 }
 
 /* *place comes in empty. */

@@ -136,6 +136,19 @@ TEST_ON_ONE_WORKER(pool, a_waiter_that_has_been_served_no_longer_counts)
     free_pool();
 }
 
+TEST_ON_ONE_WORKER(pool, a_waiter_that_has_been_cancelled_keeps_nobody_out)
+{
+    open_pool((co_pool_config){.max_resources = 1, .max_waiters = 1});
+    CHECK_EQUAL(acquire(CO_FOREVER), 1);
+    co_task *cancelled = start_waiter();
+    co_cancel(cancelled);
+    CHECK_EQUAL(acquire(CO_NOWAIT), -ETIMEDOUT);
+    CHECK_EQUAL(join(cancelled), -ECANCELED);
+    CHECK_EQUAL(stats().waiters, 0);
+    release(1);
+    free_pool();
+}
+
 static void *discard_first(void *unused)
 {
     co_pool_discard(pool, AS_POINTER(1));
@@ -295,6 +308,36 @@ Test(pool, a_release_starts_the_runtime_unless_that_has_been_stopped)
     release(1);
     CHECK_EQUAL(co_worker_count(), 0);
     free_pool();
+}
+
+static void free_in_child(void)
+{
+    free_pool();
+}
+
+static void use_in_child(void)
+{
+    release(acquire(CO_FOREVER));
+    CHECK(co_worker_count() > 0);
+    CHECK_EQUAL(co_drain(CO_FOREVER), 0);
+    co_pool_discard(pool, AS_POINTER(acquire(CO_FOREVER)));
+    free_pool();
+    stop_runtime();
+}
+
+Test(pool, a_child_of_fork_does_not_count_on_the_parents_task)
+{
+    const int workers[] = {1, 2, 8};
+    for (int i = 0; i < 3; i++) {
+        start_runtime(workers[i], CO_NO_SPARES);
+        open_pool((co_pool_config){.max_resources = 1, .idle_timeout = CO_SEC(3600)});
+        release(acquire(CO_FOREVER));
+        CHECK_EQUAL(co_drain(CO_FOREVER), 0);
+        cr_assert_str_empty(run_in_child(free_in_child, 0));
+        cr_assert_str_empty(run_in_child(use_in_child, 0));
+        free_pool();
+        stop_runtime();
+    }
 }
 
 static void *free_in_task(void *unused)
