@@ -72,6 +72,7 @@ CO_API int co_accept(int fd, struct sockaddr *peer, socklen_t *size, co_deadline
 
 /** As co_read, but gives -EAGAIN rather than wait for the descriptor. Its -ETIMEDOUT is thus always
  * the kernel's, and says that the connection has failed. A regular file still waits for the disk.
+ * It counts as a call that can wait: it may switch tasks, and gives -ECANCELED to a cancelled one.
  */
 CO_API ssize_t co_tryread(int fd, void *buffer, size_t size);
 

@@ -42,7 +42,11 @@ CO_API int co_suspend_until_closed(co_chan *chan, co_fn next, void *arg);
 
 /** Waits until a descriptor may be ready for `events`, which is POLLIN or POLLOUT, with a
  * continuation. The result is 0 or an error of co_wait_ready. A result of 0 is only a hint, so call
- * co_tryread, co_trywrite or co_tryaccept, and wait again if that gives -EAGAIN. */
+ * co_tryread, co_trywrite or co_tryaccept, and wait again if that gives -EAGAIN.
+ *
+ * A descriptor can stay ready and refuse every try, as a socket with an error queue may. So if this
+ * keeps returning 0 at once, finish with co_read, co_write or co_accept, which wait for a change.
+ */
 CO_API int co_suspend_ready(int fd, int events, co_deadline deadline, co_fn next, void *arg);
 
 /** In a continuation, before its first call that can wait: the result of the wait that led to it.

@@ -6,6 +6,7 @@
 #if COGO_HAS_COROUTINES
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/eventfd.h>
 #include <thread>
 
 static cogo::async<int> count_down(int depth)
@@ -148,6 +149,26 @@ TEST(coroutines_accept_read_and_write)
         co_return total;
     });
     CHECK_EQUAL(client.join(), sent.size());
+}
+
+/// An eventfd polls as writable while it has room for 1, and this is too much for it.
+TEST(a_coroutine_waits_for_a_descriptor_that_only_seems_ready)
+{
+    cogo::descriptor counter(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
+    const uint64_t most = UINT64_MAX - 1;
+    auto add = [&](cogo::deadline until) -> cogo::async<cogo::status> {
+        co_return co_await cogo::async_write(
+            counter, {reinterpret_cast<const char *>(&most), sizeof most}, until);
+    };
+    CHECK(cogo::spawn(add(cogo::nowait)).join().timed_out());
+    CHECK(cogo::spawn(add(200us)).join().timed_out());
+    CHECK(cogo::sync_wait(add(200us)).timed_out());
+    auto adder = cogo::spawn(add(cogo::forever));
+    CHECK(adder.wait(200us).timed_out());
+    uint64_t count = 0;
+    CHECK(counter.read(&count, sizeof count) && count == 1);
+    CHECK(adder.join());
+    CHECK(counter.read(&count, sizeof count) && count == most);
 }
 
 /// Its peer reads nothing, so the kernel soon gives it the error ETIMEDOUT.

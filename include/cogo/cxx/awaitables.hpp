@@ -131,7 +131,11 @@ template <class T, class Item> class send_wait : public timed_wait<send_wait<T, 
 };
 
 /// Tries a transfer, and waits for the descriptor while that gives -EAGAIN. `Transfer` has
-/// `events`, `long operator()(int fd)` and `conclude(long returned)`.
+/// `events`, `long operator()(int fd)`, `long wait(int fd, co_deadline)` and
+/// `conclude(long returned)`.
+///
+/// A descriptor may poll as ready and yet refuse every try, as a socket does while its error queue
+/// is not empty. `wait` is then used: the ordinary call, which waits for a change instead.
 template <class Transfer> class transfer_wait : public timed_wait<transfer_wait<Transfer>>
 {
   public:
@@ -143,8 +147,13 @@ template <class Transfer> class transfer_wait : public timed_wait<transfer_wait<
     int begin(co_fn next, void *arg) noexcept
     {
         long moved = transfer_(fd_);
+        for (int hints = 0; moved == -EAGAIN && hints < most_hints; hints++) {
+            if (int error = co_suspend_ready(fd_, Transfer::events, this->until(), next, arg))
+                return error;
+            moved = transfer_(fd_);
+        }
         if (moved == -EAGAIN)
-            return co_suspend_ready(fd_, Transfer::events, this->until(), next, arg);
+            moved = transfer_.wait(fd_, this->until());
         is_done_ = timed_wait<transfer_wait>::end(moved);
         return 0;
     }
@@ -159,6 +168,8 @@ template <class Transfer> class transfer_wait : public timed_wait<transfer_wait<
     }
 
   private:
+    static constexpr int most_hints = 16;
+
     [[no_unique_address]] Transfer transfer_;
     int fd_;
     bool is_done_ = false;
@@ -172,6 +183,10 @@ template <int Events> struct polling {
         int ready = co_wait_ready(fd, events, CO_NOWAIT);
         return ready == -ETIMEDOUT ? -EAGAIN : ready;
     }
+    long wait(int fd, co_deadline until) const noexcept
+    {
+        return co_wait_ready(fd, events, until);
+    }
     static status conclude(long returned) noexcept
     {
         return status_of(returned);
@@ -184,6 +199,10 @@ struct reading {
     long operator()(int fd) const noexcept
     {
         return co_tryread(fd, buffer, size);
+    }
+    long wait(int fd, co_deadline until) const noexcept
+    {
+        return co_read(fd, buffer, size, until);
     }
     static result<size_t> conclude(long returned) noexcept
     {
@@ -208,6 +227,11 @@ struct writing {
         return 0;
     }
 
+    long wait(int fd, co_deadline until) const noexcept
+    {
+        return co_write(fd, left.data(), left.size(), nullptr, until);
+    }
+
     static status conclude(long returned) noexcept
     {
         return status_of(returned);
@@ -222,6 +246,10 @@ struct accepting {
     long operator()(int fd) const noexcept
     {
         return co_tryaccept(fd, nullptr, nullptr);
+    }
+    long wait(int fd, co_deadline until) const noexcept
+    {
+        return co_accept(fd, nullptr, nullptr, until);
     }
     static result<socket> conclude(long returned) noexcept
     {
