@@ -76,9 +76,10 @@ static void finish(co_task *task, struct attachment *attachment)
         release_binding(table->bindings[--table->count]);
         return;
     }
+    /* First, as the program's allocator may ask for a value. */
+    cogo_task_detach(task, attachment);
     if (is_last)
         cogo_free(table);
-    cogo_task_detach(task, attachment);
     cogo_free(inheritance);
 }
 
