@@ -30,8 +30,8 @@ if add_languages('cpp', native: false, required: false)
   if boost.found()
     executable('bench-boost', 'peers/boost/main.cpp', cpp_args: '-DNDEBUG',
       dependencies: [boost, measure], override_options: 'cpp_std=c++17', build_by_default: false)
-    executable('bench-floor', 'peers/floor/main.c', dependencies: [boost, measure],
-      build_by_default: false)
+    executable('bench-floor', 'peers/floor/main.c', 'peers/floor/servers.c', 'peers/floor/tasks.c',
+      dependencies: [boost, measure], build_by_default: false)
   endif
 endif
 

@@ -92,7 +92,7 @@ build_boost() {
 
 build_floor() {
     need "${BOOST_PACKAGES[@]}"
-    link_c bench-floor bench/peers/floor/main.c -l:libboost_context.a
+    link_c bench-floor bench/peers/floor/*.c -l:libboost_context.a
 }
 
 # build_peer NAME: builds a peer unless it is up to date, and notes the version that it prints.

@@ -148,7 +148,7 @@ def main(suite: str, words: list[str]) -> int:
     versions = [version.read_text().strip()
                 for version in sorted(options.programs.glob("*.version"))
                 if any(run.program == version.stem for run in results.samples)]
-    caption = "; ".join([describe_machine(), *versions])
+    caption = "; ".join([describe_machine(), *filter(None, versions)])
     ending = notes(lines, results)
     print(f"\n{caption}\n", *(table.as_text(section, results) for section in sections),
           table.LEGEND, *ending, sep="\n")

@@ -149,6 +149,16 @@ def http(row: str, connections: int) -> Iterator[Line]:
                    served(peers, workload, 1, "latency_p99", *load), ("go",), 1)
 
 
+def with_upstreams(peers: tuple[str, ...]) -> Iterator[tuple[Line, int]]:
+    """A proxy has two descriptors a connection, and a limit of 20,000 a process is common."""
+    for row, name in ("proxy", "proxy"), ("fanout", "fan-out"):
+        for connections in 256, 9900:
+            load, turns = steady(connections)
+            yield Line(row, f"{name}, {connections:,} connections", 1, "CPU us",
+                       served(peers, row, 1, "cpu", f"-u bench-epoll {load}",
+                              1 if (row, connections) == ("fanout", 9900) else turns)), connections
+
+
 def servers() -> Iterator[Line]:
     yield from http("http", 256)
     yield from http("http10k", 10000)
@@ -157,17 +167,10 @@ def servers() -> Iterator[Line]:
         yield Line("sleeping", f"HTTP, 256 connections, a load that sleeps, {api}", 1, "CPU us",
                    served(("epoll", "tokio", "go"), workload, 1, "cpu",
                           load.replace("steady", "sleeping"), turns), ("epoll",), weight=3)
-    # A proxy has two descriptors a connection, and a limit of 20,000 a process is common.
-    for row, name in ("proxy", "proxy"), ("fanout", "fan-out"):
-        for connections in 256, 9900:
-            load, turns = steady(connections)
-            line = Line(row, f"{name}, {connections:,} connections", 1, "CPU us",
-                        served(("tokio", "go"), row, 1, "cpu", f"-u bench-epoll {load}",
-                               1 if (row, connections) == ("fanout", 9900) else turns))
-            yield replace(line, against=("tokio",), at_most=1,
-                          headline=line.label * (connections == 256))
-            yield replace(line, against=("go",), at_most=0.7,
-                          weight=3 if connections < 1000 else 5)
+    for line, connections in with_upstreams(("tokio", "go")):
+        yield replace(line, against=("tokio",), at_most=1,
+                      headline=line.label * (connections == 256))
+        yield replace(line, against=("go",), at_most=0.7, weight=3 if connections < 1000 else 5)
     for api, workload in INTERFACES:
         yield Line("churn", f"a connection a request, {api}", 1, "CPU us",
                    served(("epoll", "tokio", "go", "threads"), workload, 1, "cpu", "churn 64 20",
@@ -245,14 +248,20 @@ def work_per_task() -> Iterator[Line]:
                    {"cogo": calls(workers), "2 workers": calls(2)}, ("2 workers",))
 
 
+def floor_and_cogo(line: Line, rival: str) -> Iterator[Line]:
+    """The floor beside the peer that the row's target names, and cogo beside the floor."""
+    for subject, other in ("floor", rival), ("cogo", "floor"):
+        yield replace(line, label=f"{line.label}: {subject}", against=(other,),
+                      cells={name: line.cells[name] for name in (subject, other)})
+
+
 def floors() -> Iterator[Line]:
     for row, connections in ("http", 256), ("http10k", 10000):
         cells = served(("floor", "epoll"), "http", 1, "cpu", *steady(connections))
-        label = f"HTTP, {connections:,} connections"
-        yield Line(row, f"{label}: the floor", 1, "CPU us",
-                   {name: cells[name] for name in ("floor", "epoll")}, ("epoll",))
-        yield Line(row, f"{label}: co_read", 1, "CPU us",
-                   {name: cells[name] for name in ("cogo", "floor")}, ("floor",))
+        yield from floor_and_cogo(
+            Line(row, f"HTTP, {connections:,} connections", 1, "CPU us", cells), "epoll")
+    for line, _ in with_upstreams(("floor", "tokio")):
+        yield from floor_and_cogo(line, "tokio")
     for microseconds in 1, 10, 100:
         yield Line("pipeline", f"pipeline, {microseconds} us a stage", 2, "us",
                    {name: Figure(run(name, "pipeline", 2, microseconds), "pipeline")
