@@ -199,6 +199,9 @@ static void *pool_main(void *first_job)
 {
     cogo_thread_name("cogo-pool");
     cogo_unbind_thread();
+    /* The starter counts this thread before it unlocks, and the job may read that count. */
+    thread_lock(&pool.lock);
+    thread_unlock(&pool.lock);
     const co_config config = cogo_scheduler.config;
     if (config.on_thread_start)
         config.on_thread_start(config.thread_context);
