@@ -355,7 +355,10 @@ static long send_batch(int fd, struct mmsghdr *messages, unsigned count, int fla
         flags |= MSG_NOSIGNAL;
         call_restart_timeout(&call);
     }
-    return done ? done : cogo_call_result(&call, sent);
+    /* The kernel takes the error that has ended a wait, even if it then reports a count. */
+    if (!done || sent == -EPIPE)
+        sent = cogo_call_result(&call, sent);
+    return done ? done : sent;
 }
 
 HOOK int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)

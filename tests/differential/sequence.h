@@ -51,8 +51,8 @@ struct pair {
     struct sockaddr_storage address; /* of fd[0], if that has one */
     socklen_t address_size;
     bool is_full;
-    bool
-        is_lent; /* a splice may refer to the file's pages, so that a write would change its data */
+    bool is_lent; /* a splice may refer to the file's pages, whose data a write would change */
+    bool may_have_read_urgent;
     struct call *waiter;
     unsigned awaited_ends; /* a bit for each end that the waiter uses */
 };

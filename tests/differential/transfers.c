@@ -231,6 +231,10 @@ void make_receive(struct call *call)
         return;
     heed_timeout(call, end, SO_RCVTIMEO);
     int flags = draw_flags(call, all_flags, LENGTH(all_flags));
+    /* Once urgent data has been read, nothing shows that it still ends a peek. */
+    if (end.pair->may_have_read_urgent && flags & MSG_PEEK)
+        flags |= MSG_DONTWAIT;
+    end.pair->may_have_read_urgent |= flags & MSG_OOB && end.pair->kind == TCP;
     struct data data;
     uint64_t form = draw(call, 6);
     if (form == 0) {

@@ -7,5 +7,6 @@ callers = [
   static_library('program_caller', 'calls.c', c_args: '-DNAME=program'),
 ]
 unit_tests += {
-  'interruption': [files('file_locks.c', 'rule.c'), [ends_dep, cogo_dep, declare_dependency(link_with: callers)]],
+  'interruption': [files('closed_peers.c', 'file_locks.c', 'rule.c'),
+                   [ends_dep, cogo_dep, declare_dependency(link_with: callers)]],
 }
