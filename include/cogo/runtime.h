@@ -48,16 +48,18 @@ CO_API int co_start(const co_config *config);
  * or -EDEADLK in a task. After -ETIMEDOUT the runtime is still stopping: spawns give -ESHUTDOWN,
  * and co_stop may be called again.
  *
- * A scope or a race whose child ends during the stop gives -ECANCELED, unless it has another error
- * or had a winner before. That is so whoever owns it, and whatever shields there are. */
+ * The stop cancels the children of every scope. It does not cancel a scope that a plain thread owns
+ * or that was begun inside a shield, so such a scope gives 0 if all its children return 0. No child
+ * wins a race during the stop. */
 CO_API int co_stop(co_deadline deadline);
 
 /** As co_stop, but cancels the tasks by force, as co_force_cancel does. It may follow a co_stop
  * that has timed out. */
 CO_API int co_force_stop(co_deadline deadline);
 
-/** Waits until no task is left, and cancels none. Tasks may still be spawned meanwhile. Returns 0,
- * -ETIMEDOUT, or -EDEADLK in a task. A shutdown in stages is:
+/** Waits until no task is left, and cancels none. Tasks may still be spawned meanwhile. A pool's
+ * task does not count while it waits for resources to expire. Returns 0, -ETIMEDOUT, or -EDEADLK in
+ * a task. A shutdown in stages is:
  *
  *     co_drain(co_after(CO_SEC(20)));
  *     if (co_stop(co_after(CO_SEC(5))))

@@ -114,6 +114,13 @@ static void leave_stack(co_scope *scope)
     spin_unlock(&scope->owner->lock);
 }
 
+/* A stop marks each task directly, and passes nothing on to the scopes that it owns. */
+static bool stop_reaches(const co_scope *scope)
+{
+    uint8_t cancelled = load_relaxed(&scope->owner->cancelled);
+    return cancelled & CANCELLED_BY_FORCE || (cancelled & CANCELLED_FOR_GOOD && !scope->shields);
+}
+
 int co_race_end(co_scope *race, void **winner)
 {
     if (winner)
@@ -130,6 +137,8 @@ int co_race_end(co_scope *race, void **winner)
     await_idle(race, NEVER);
     leave_stack(race);
     happens_after(&race->error);
+    if (unlikely(runtime_is_stopping()) && !race->severity && !race->error && stop_reaches(race))
+        race->error = -ECANCELED;
     int error = race->is_race && !race->severity && !race->error ? -ECHILD : race->error;
     if (winner)
         *winner = race->winner;
@@ -204,22 +213,22 @@ static void leave_place(co_scope *scope, struct member *member)
     scope_unlock_and_wake(scope, claimed);
 }
 
-/* The first such error is the scope's result, unless something later decides it. */
-static void note_loss(co_scope *scope, int error)
+/* The first error of a race is its result, unless something later decides it. */
+static void note_loss(co_scope *race, int error)
 {
-    spin_lock(&scope->lock);
-    if (!scope->severity && !scope->error)
-        scope->error = error;
-    spin_unlock(&scope->lock);
+    spin_lock(&race->lock);
+    if (!race->severity && !race->error)
+        race->error = error;
+    spin_unlock(&race->lock);
 }
 
 /* The oldest attachment, so the child's task-local values are gone by now. A stop cancels tasks in
- * any order and not through their scopes, so a child that ends during one counts as cut short. */
+ * any order and not through their scopes, so a race's child that ends during one has lost. */
 static void member_ends(co_task *task, struct attachment *attachment)
 {
     struct member *member = container_of(attachment, struct member, attachment);
     cogo_task_detach(task, attachment);
-    if (unlikely(runtime_is_stopping()))
+    if (unlikely(member->scope->is_race) && runtime_is_stopping())
         note_loss(member->scope, -ECANCELED);
     leave_place(member->scope, member);
     cogo_free(member);

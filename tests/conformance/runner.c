@@ -55,8 +55,9 @@ bool is_sanitized(void)
 
 void skip_under_thread_sanitizer(void)
 {
-    extern char __tsan_init[] __attribute__((weak));
-    if (__tsan_init)
+    /* Under another name, since gcc knows that one as a function. */
+    extern char sanitizer_start[] __asm__("__tsan_init") __attribute__((weak));
+    if (sanitizer_start)
         skip();
 }
 

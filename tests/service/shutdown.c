@@ -140,27 +140,31 @@ static co_scope *begin_work(intptr_t variant)
     return scope;
 }
 
-static void expect_cancellation(co_scope *scope)
+static void expect_end(co_scope *scope, bool cancelled)
 {
     void *winner;
-    CHECK_EQUAL(co_race_end(scope, &winner), -ECANCELED);
+    CHECK_EQUAL(co_race_end(scope, &winner), cancelled ? -ECANCELED : 0);
     CHECK(!winner);
 }
+
+static bool is_forced;
 
 static void *own_work(void *variant)
 {
     co_shield_begin();
     if (!(AS_NUMBER(variant) & IS_SHIELDED))
         co_shield_end();
-    expect_cancellation(begin_work(AS_NUMBER(variant)));
+    expect_end(begin_work(AS_NUMBER(variant)),
+               is_forced || (AS_NUMBER(variant) & (IS_RACE | IS_SHIELDED)) != IS_SHIELDED);
     return NULL;
 }
 
-Test(stop, fails_the_scopes_whose_children_it_cuts_short)
+Test(stop, fails_every_race_and_the_scopes_whose_owners_it_reaches)
 {
     const int workers[] = {1, 2, 8};
     for (int i = 0; i < 6; i++) {
         start_runtime(workers[i / 2], CO_NO_SPARES);
+        is_forced = i % 2;
         co_scope *complete = co_scope_begin(0);
         CHECK(!co_scope_go(complete, succeed, NULL) && !co_scope_drain(complete, CO_FOREVER));
         co_waitgroup_add(&at_work, 2 * VARIANTS);
@@ -175,10 +179,10 @@ Test(stop, fails_the_scopes_whose_children_it_cuts_short)
             await_parked(owners[variant]);
             co_detach(owners[variant]);
         }
-        CHECK_EQUAL(i % 2 ? co_force_stop(CO_FOREVER) : co_stop(CO_FOREVER), 0);
+        CHECK_EQUAL(is_forced ? co_force_stop(CO_FOREVER) : co_stop(CO_FOREVER), 0);
         CHECK(!co_cancelled());
         for (int variant = VARIANTS; variant--;)
-            expect_cancellation(scopes[variant]);
+            expect_end(scopes[variant], variant & IS_RACE);
         CHECK_EQUAL(co_scope_end(complete), 0);
     }
 }

@@ -72,7 +72,9 @@ status for_each_chunk(Iterator first, Iterator last, size_t tasks, size_t chunks
             for (size_t chunk;
                  done && (chunk = shared->next.fetch_add(1, std::memory_order_relaxed)) < chunks;)
                 done = shared->body(chunk, shared->bounds[chunk], shared->bounds[chunk + 1]);
-            return done;
+            // A stop cancels this task but perhaps not the scope, and the last item may have given
+            // up.
+            return done && this_task::cancelled() ? status_of(-ECANCELED) : done;
         });
     return children.join();
 }
