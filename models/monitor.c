@@ -37,6 +37,11 @@ int cogo_poller_open(struct reactor *reactor)
     return !reactor;
 }
 
+int cogo_poller_reserve(struct reactor *reactor)
+{
+    return !reactor;
+}
+
 int cogo_poller_open_alarm(struct reactor *reactor)
 {
     return !reactor;
