@@ -1,7 +1,7 @@
 /* The monitor runs this, so it opens no stream and allocates nothing. */
 #include "cores.h"
 
-#include "base/thread.h"
+#include "base/text_file.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -11,13 +11,40 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
+enum { MOST_KEPT = 32 };
+
+/* For as long as the membership is the same, a search reads the same files in the same order. */
+static struct {
+    struct internal_fd membership, limits[MOST_KEPT];
+    char last_membership[PATH_MAX];
+    int next;
+} files;
+
+static void close_limits(void)
+{
+    for (int i = 0; i < MOST_KEPT; i++)
+        cogo_internal_fd_close(&files.limits[i]);
+}
+
+void cogo_cgroup_close(void)
+{
+    cogo_internal_fd_close(&files.membership);
+    close_limits();
+    /* In a child of fork, the parent's monitor may still count as a holder. */
+    memset(&files, 0, sizeof files);
+}
+
 /* Reads up to two numbers. One that is missing, or "max", gives 0. */
 static void read_numbers(const char *directory, const char *name, long numbers[2])
 {
     char path[PATH_MAX];
-    char text[64] = "";
+    char text[64];
+    struct internal_fd surplus = {0};
+    struct internal_fd *file = files.next < MOST_KEPT ? &files.limits[files.next++] : &surplus;
     if (snprintf(path, sizeof path, "%s/%s", directory, name) < (int)sizeof path)
-        cogo_read_text(path, text, sizeof text);
+        cogo_text_file_open(file, path);
+    cogo_text_file_read(file, text, sizeof text);
+    cogo_internal_fd_close(&surplus);
     char *rest;
     numbers[0] = strtol(text, &rest, 10);
     numbers[1] = strtol(rest, NULL, 10);
@@ -62,7 +89,13 @@ static long cores_for(char *line, const char *root)
 int cogo_cgroup_cores(const char *membership, const char *root)
 {
     char text[PATH_MAX];
-    cogo_read_text(membership, text, sizeof text);
+    cogo_text_file_open(&files.membership, membership);
+    cogo_text_file_read(&files.membership, text, sizeof text);
+    if (strcmp(text, files.last_membership) != 0) {
+        close_limits();
+        memcpy(files.last_membership, text, strlen(text) + 1);
+    }
+    files.next = 0;
     long fewest = INT_MAX;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         fewest = earlier(fewest, cores_for(line, root));

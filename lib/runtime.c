@@ -52,6 +52,7 @@ static void tear_down(void)
     cogo_poll_threads_stop();
     cogo_monitor_free();
     cogo_workers_free();
+    cogo_cgroup_close();
 
     cogo_stack_cache_flush(&cogo_external.caches.stacks);
     cogo_external.caches = (struct caches){0};
@@ -92,13 +93,17 @@ static int start(const co_config *config)
     /* The call fails on a machine with more cores than the set holds; then none is bound. */
     cpu_set_t *cores = &cogo_scheduler.cores;
     bool known = !sched_getaffinity(0, sizeof *cores, cores);
-    if (!cogo_settings_resolve(config, cogo_usable_cores(), &cogo_scheduler.config) ||
-        !cogo_inspect_settings(&cogo_scheduler.config) || !cogo_ring_settings())
+    bool is_valid = cogo_settings_resolve(config, cogo_usable_cores(), &cogo_scheduler.config) &&
+                    cogo_inspect_settings(&cogo_scheduler.config) && cogo_ring_settings();
+    bool follows_quota =
+        is_valid && !cogo_count_is_set(config ? config->workers : 0, "COGO_WORKERS");
+    if (!follows_quota)
+        cogo_cgroup_close();
+    if (!is_valid)
         return -EINVAL;
     cogo_scheduler.config.bind_workers &= known;
-    bool has_workers = cogo_count_is_set(config ? config->workers : 0, "COGO_WORKERS");
     bool has_spares = cogo_count_is_set(config ? config->spares : 0, "COGO_SPARES");
-    cogo_scheduler.usable_cores = has_workers ? NULL : cogo_usable_cores;
+    cogo_scheduler.usable_cores = follows_quota ? cogo_usable_cores : NULL;
     cogo_scheduler.most_spares = has_spares ? cogo_scheduler.config.spares : MOST_WORKERS;
     int error = set_up();
     if (error)
@@ -252,6 +257,7 @@ static void after_fork_in_child(void)
     cogo_abandon_freed_memory(true);
     cogo_identities_forget(own ? executor_home_identity(own)->thread_pointer : NULL);
     cogo_internal_fd_forget();
+    cogo_cgroup_close();
     cogo_own_signals_forget();
     cogo_pending_signals_forget();
     cogo_poll_threads_forget();

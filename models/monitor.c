@@ -87,8 +87,14 @@ int64_t cogo_thread_cpu_time(int thread)
     return thread;
 }
 
-enum thread_state cogo_thread_state(int thread)
+void cogo_thread_state_open(struct internal_fd *file, pthread_t thread)
 {
+    (void)file, (void)thread;
+}
+
+enum thread_state cogo_thread_state(struct internal_fd *kept, int thread)
+{
+    (void)kept;
     return thread == 1 ? THREAD_SLEEPS : THREAD_IS_RUNNABLE;
 }
 

@@ -12,6 +12,7 @@ core_sources += files(
   'poller_epoll.c',
   'sanitizer.c',
   'spinlock.c',
+  'text_file.c',
   'thread.c',
   'timer_heap.c',
 )

@@ -1,8 +1,8 @@
 #include "base/thread.h"
 
-#include "base/internal_fd.h"
 #include "base/log.h"
 #include "base/sanitizer.h"
+#include "base/text_file.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -88,29 +88,35 @@ int64_t cogo_thread_cpu_time(int thread)
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
-void cogo_read_text(const char *path, char *text, size_t size)
-{
-    struct internal_fd file = {0};
-    size_t length = 0;
-    if (!cogo_internal_fd_open(&file, sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC),
-                               NULL)) {
-        for (long count; length + 1 < size && (count = cogo_internal_fd_read(
-                                                   &file, text + length, size - length - 1)) > 0;)
-            length += (size_t)count;
-        cogo_internal_fd_close(&file);
-    }
-    text[length] = 0;
-}
-
-enum thread_state cogo_thread_state(int thread)
+static void open_state(struct internal_fd *file, int thread)
 {
     struct log_buffer path = {0};
     cogo_log_add(&path, "/proc/self/task/");
     cogo_log_add_number(&path, (uint64_t)thread);
     cogo_log_add(&path, "/stat");
+    cogo_text_file_open(file, path.text);
+}
+
+void cogo_thread_state_open(struct internal_fd *file, pthread_t thread)
+{
+    /* The clock's number holds the kernel's id, which a new thread has yet to tell. */
+    clockid_t clock;
+    if (!pthread_getcpuclockid(thread, &clock))
+        open_state(file, ~clock / 8);
+}
+
+enum thread_state cogo_thread_state(struct internal_fd *kept, int thread)
+{
     /* It begins "id (name) state", and the name has at most 15 bytes. */
     char text[40];
-    cogo_read_text(path.text, text, sizeof text);
+    if (internal_fd_glance(kept)) {
+        cogo_text_file_read(kept, text, sizeof text);
+    } else {
+        struct internal_fd file = {0};
+        open_state(&file, thread);
+        cogo_text_file_read(&file, text, sizeof text);
+        cogo_internal_fd_close(&file);
+    }
     const char *name_end = strrchr(text, ')');
     if (!name_end || !name_end[1])
         return THREAD_STATE_UNKNOWN;

@@ -37,11 +37,12 @@ int64_t cogo_thread_cpu_time(int thread);
 
 enum thread_state { THREAD_STATE_UNKNOWN, THREAD_IS_RUNNABLE, THREAD_SLEEPS };
 
-enum thread_state cogo_thread_state(int thread);
+struct internal_fd;
 
-/* Reads the start of a small file as a string, which is empty after an error. It takes none of
- * libc's locks. */
-void cogo_read_text(const char *path, char *text, size_t size);
+/* Opens the file that tells a thread's state, if it can. See text_file.h. */
+void cogo_thread_state_open(struct internal_fd *file, pthread_t thread);
+/* Unless that file is open, this takes a descriptor for a moment. */
+enum thread_state cogo_thread_state(struct internal_fd *kept, int thread);
 
 /* Names the calling thread, for top and debuggers. */
 void cogo_thread_name(const char *name);

@@ -53,7 +53,7 @@ void cogo_monitor_rouse(void)
  * It may be blocked in the kernel, computing, or descheduled: ready to run, on a machine that has
  * no core for it. Its work is moved in all three cases, but a further thread helps only in the
  * first two. The thread's CPU time tells computing from the others. Its state in /proc tells those
- * apart, and is read only when something depends on it, as that takes a descriptor for a moment. */
+ * apart, and is read only when something depends on it. */
 
 /* A worker is stuck once it has been in one task for this long, whatever the reason. */
 #define STUCK_AFTER (6 * MILLISECOND - 500 * MICROSECOND)
@@ -87,7 +87,7 @@ static void look_at_state(struct worker *worker, int thread, const struct circum
 {
     struct worker_sample *sample = &worker->sample;
     int64_t lasted = around->now - sample->turn_seen_at;
-    enum thread_state state = cogo_thread_state(thread);
+    enum thread_state state = cogo_thread_state(&worker->state_file, thread);
     bool asleep = state == THREAD_SLEEPS && running_task(&worker->executor);
     sample->times_asleep = asleep ? (int)earlier(sample->times_asleep + 1, 2) : 0;
     if (asleep && (sample->times_asleep == 2 || around->others_block))

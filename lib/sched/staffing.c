@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/sanitizer_api.h"
+#include "base/thread.h"
 #include "sched/executor.h"
 #include "sched/lifecycle.h"
 #include "sched/local_executor.h"
@@ -188,11 +189,18 @@ static int staff_place(struct worker *worker)
     return start_thread(worker, false);
 }
 
-/* For a place that is reserved and staffed. Its thread will not retire from here on. */
+/* The place's thread will not retire from here on. */
+static void keep_thread(struct worker *worker)
+{
+    store_relaxed(&worker->spare, false);
+    cogo_thread_state_open(&worker->state_file, worker->executor.thread);
+}
+
+/* For a place that is reserved and staffed. */
 static void make_regular(struct worker *worker)
 {
     cogo_poller_open_alarm(worker->executor.reactor);
-    store_relaxed(&worker->spare, false);
+    keep_thread(worker);
     /* It may have parked as one that cannot be the standby. */
     cogo_executor_kick(&worker->executor);
 }
@@ -295,7 +303,7 @@ int cogo_workers_start(void)
     for (int i = 0; !error && i < config->workers; i++) {
         error = start_thread(&cogo_scheduler.workers[i], false);
         if (!error)
-            store_relaxed(&cogo_scheduler.workers[i].spare, false);
+            keep_thread(&cogo_scheduler.workers[i]);
     }
     return error;
 }
@@ -353,8 +361,10 @@ bool cogo_all_tasks_have_ended(bool or_doze)
 
 void cogo_scheduler_forget(void (*forget_reactor)(struct reactor *reactor))
 {
-    FOR_EACH_WORKER (worker)
+    FOR_EACH_WORKER (worker) {
         forget_reactor(worker->executor.reactor);
+        cogo_internal_fd_close(&worker->state_file);
+    }
     cogo_executors_forget(forget_reactor);
     cogo_monitor_free();
     cogo_thread_executor = NULL;

@@ -120,6 +120,7 @@ int cogo_worker_open(struct worker *worker)
 
 void cogo_worker_close(struct worker *worker)
 {
+    cogo_internal_fd_close(&worker->state_file);
     cogo_shared_stack_give_up(&worker->executor);
     cogo_deque_destroy(&worker->deque);
     cogo_executor_free(&worker->executor);

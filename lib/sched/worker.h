@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/deque.h"
+#include "base/internal_fd.h"
 #include "sched/executor.h"
 
 /* The order in which ready tasks are served: see priority.h. */
@@ -82,6 +83,7 @@ struct worker {
     CACHE_ALIGNED _Atomic uint64_t noted_turn;
     _Atomic int64_t noted_at;
     struct worker_sample sample;
+    struct internal_fd state_file; /* opened when the thread becomes a lasting one */
 };
 
 extern HIDDEN const struct executor_kind cogo_worker_kind;

@@ -285,6 +285,34 @@ Test(spares, are_not_hired_for_a_worker_that_is_only_descheduled)
 }
 #endif
 
+static void *block_in_turns(void *unused)
+{
+    while (!released) {
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = CO_MS(30)}, NULL);
+        co_sleep(CO_MS(1));
+    }
+    return unused;
+}
+
+/* The monitor looks at a blocked worker in every turn, and at the CPU quota once in this time. */
+Test(threads, leave_the_lowest_free_descriptor_to_the_program)
+{
+    unsetenv("COGO_WORKERS");
+    setenv("COGO_SPARES", "0", 1);
+    int descriptors = count_entries("/proc/self/fd");
+    cr_assert_eq(co_start(NULL), 0);
+    long lowest = syscall(SYS_dup, STDERR_FILENO);
+    co_task *blocker = spawn(block_in_turns, NULL);
+    for (int64_t end = co_now() + CO_MS(1200); co_now() < end;) {
+        CHECK_EQUAL(syscall(SYS_close, lowest), 0);
+        CHECK_EQUAL(syscall(SYS_dup, STDERR_FILENO), lowest);
+    }
+    released = true;
+    join(blocker);
+    stop_runtime();
+    cr_assert_eq(count_entries("/proc/self/fd"), descriptors + 1);
+}
+
 static atomic_int starts, ends;
 
 static void count_start(void *context)
