@@ -137,6 +137,7 @@ static void cancel_record(co_task *task, void *forced)
 
 static void cancel_all(bool forced)
 {
+    store_relaxed(&cogo_scheduler.stop_is_forced, forced);
     cogo_executors_pause();
     cogo_records_visit(cancel_record, &forced);
     cogo_executors_go_on(false);
@@ -145,6 +146,7 @@ static void cancel_all(bool forced)
 static void begin_stopping(void)
 {
     store_relaxed(&cogo_internal_tasks.runtime_was_stopped, true);
+    store_relaxed(&cogo_scheduler.stop_is_forced, false);
     atomic_store(&cogo_scheduler.phase, PHASE_STOPPING);
     external_wait_out();
     cogo_wait_out_queue_locks();

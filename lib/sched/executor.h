@@ -211,6 +211,7 @@ struct scheduler {
 
     struct departures departures;
     _Atomic int phase;
+    _Atomic bool stop_is_forced; /* set, like the phase, before any task is cancelled */
     /* Bumped, as a futex, by a worker that runs dry while the runtime stops or drains. */
     _Atomic uint32_t stop_progress;
     _Atomic int drainers; /* threads in co_drain */

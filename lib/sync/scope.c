@@ -2,6 +2,7 @@
 #include "sync/scope.h"
 
 #include "base/memory.h"
+#include "sched/local_executor.h"
 #include "sched/operations.h"
 #include "sched/spawn.h"
 #include "sched/thread_wait.h"
@@ -114,11 +115,12 @@ static void leave_stack(co_scope *scope)
     spin_unlock(&scope->owner->lock);
 }
 
-/* A stop marks each task directly, and passes nothing on to the scopes that it owns. */
+/* For the owner, during a stop. That marks each task directly and in any order, so the children may
+ * have given up before it comes to the owner. */
 static bool stop_reaches(const co_scope *scope)
 {
-    uint8_t cancelled = load_relaxed(&scope->owner->cancelled);
-    return cancelled & CANCELLED_BY_FORCE || (cancelled & CANCELLED_FOR_GOOD && !scope->shields);
+    return scope->owner == current_task() && !cogo_task_may_be_local(scope->owner) &&
+           (!scope->shields || load_relaxed(&cogo_scheduler.stop_is_forced));
 }
 
 int co_race_end(co_scope *race, void **winner)
