@@ -84,7 +84,7 @@ class DriverTest(unittest.TestCase):
         load.chmod(0o755)
         self.assertIn("0.75 of tokio ≤ 1 met 0.60 of go ≤ 0.7 met", self.drive("proxy", "-r2"))
         self.assertEqual((self.folder / "turns").read_text().split()[:7],
-                         ["cogo", "tokio", "go", "go", "tokio", "cogo", "cogo"])
+                         ["cogo", "tokio", "go", "cogo", "tokio", "go", "cogo"])
 
     def test_publishing_replaces_only_whole_tables(self) -> None:
         page = self.folder / "page.md"

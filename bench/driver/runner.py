@@ -124,15 +124,16 @@ def noting_trouble(run: Run, results: Results) -> Iterator[None]:
 
 
 def measure_in_turns(runs: list[Run], programs: Path, results: Results) -> None:
-    """All the servers are up at once, and one at a time is loaded."""
+    """All the servers are up at once, and one at a time is loaded. Each waits equally long for its
+    next turn: one that had two turns in a row would measure 3 to 4% dearer than its own copy."""
     loads: dict[Run, Process] = {}
     for run in runs:
         with noting_trouble(run, results):
             loads[run] = Process(command_for(run, programs, results), run.patience)
             loads[run].await_ready()
-    for turn in range(max((run.turns for run in loads), default=0)):
-        for run in list(loads)[::-1 if turn % 2 else 1]:
-            loads[run].take_turn()
+    for _ in range(max((run.turns for run in loads), default=0)):
+        for load in loads.values():
+            load.take_turn()
     for run, load in loads.items():
         with noting_trouble(run, results):
             sample = load.figures()
