@@ -3,6 +3,7 @@
  *   STOPPED -> RUNNING -> STOPPING (no spawns; tasks cancelled) -> EXITING (no tasks) -> STOPPED
  *
  * Every store to the phase is seq_cst, and pairs with external_enter. */
+#include "base/bias.h"
 #include "base/futex.h"
 #include "base/internal_fd.h"
 #include "base/memory.h"
@@ -260,6 +261,7 @@ static void after_fork_in_child(void)
     cogo_identities_forget(own ? executor_home_identity(own)->thread_pointer : NULL);
     cogo_internal_fd_forget();
     cogo_cgroup_close();
+    cogo_bias_forget();
     cogo_own_signals_forget();
     cogo_pending_signals_forget();
     cogo_poll_threads_forget();

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { BUFFER_SIZE = 12, STACK_SIZE = 16 << 10, MOST_STEPS = 2000, SEEN_SIZE = 1 << 23 };
+enum { BUFFER_SIZE = 20, STACK_SIZE = 16 << 10, MOST_STEPS = 2000, SEEN_SIZE = 1 << 23 };
 enum { HOLDS, VIOLATED, BROKEN };
 enum { WRITTEN = 0x40, SHARED = 0x80 }; /* in `users`, above one bit for each thread */
 

@@ -4,6 +4,7 @@ static_hooks_dep = declare_dependency(link_with: full_archive, include_directori
 
 # name: the library that it runs on
 stress_programs = {
+  'bias': cogo_core_dep,
   'blocking': cogo_core_dep,
   'buffered': cogo_core_dep,
   'cond': cogo_core_dep,

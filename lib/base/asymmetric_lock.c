@@ -8,16 +8,23 @@
 
 enum { REMOTE_ATTEMPTS = 8 };
 
-static bool owners_fence;
+static _Atomic bool owners_fence, has_failed;
 
 void cogo_asymmetric_lock_setup(void)
 {
-    owners_fence = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0;
+    bool refused = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) < 0;
+    store_relaxed(&owners_fence, refused);
+    store_relaxed(&has_failed, refused);
 }
 
 void cogo_asymmetric_lock_init(struct asymmetric_lock *lock)
 {
-    store_relaxed(&lock->remote, owners_fence ? OWNER_MUST_FENCE : 0);
+    store_relaxed(&lock->remote, load_relaxed(&owners_fence) ? OWNER_MUST_FENCE : 0);
+}
+
+bool cogo_can_fence_all_threads(void)
+{
+    return !load_relaxed(&has_failed);
 }
 
 /* A store leaves its processor within microseconds, and at the latest with the next interrupt. This
@@ -32,8 +39,10 @@ static void wait_out_stores(void)
 void cogo_fence_all_threads(void)
 {
     /* It fails if the kernel is short of memory, or if a sandbox has closed since the setup. */
-    if (!owners_fence && sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0)
+    if (!load_relaxed(&owners_fence) && sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) < 0) {
+        store_relaxed(&has_failed, true);
         wait_out_stores();
+    }
 }
 
 static bool owner_is_inside(struct asymmetric_lock *lock)

@@ -26,6 +26,8 @@ void cogo_asymmetric_lock_setup(void);
 /* After that, for each lock that will have remote holders. */
 void cogo_asymmetric_lock_init(struct asymmetric_lock *lock);
 
+/* Whether the next call can be expected to be quick, and to reach threads that do not fence. */
+bool cogo_can_fence_all_threads(void);
 /* Orders the caller's earlier seq_cst stores against every owner's sections: see
  * cogo_wait_for_owner. It is no fence for a thread's other accesses. */
 void cogo_fence_all_threads(void);

@@ -1,4 +1,6 @@
 core_sources += files(
+  'bias.c',
+  'biased_lock.c',
   'clock.c',
   'deque.c',
   'environment.c',

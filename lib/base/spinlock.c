@@ -35,10 +35,7 @@ uint64_t cogo_word_lock(_Atomic uint64_t *word)
     chaos_point();
     for (unsigned attempts = 0;; cogo_backoff(&attempts)) {
         uint64_t state = load_relaxed(word);
-        /* Acquire: pairs with the release in word_unlock and those of the lock-free paths. */
-        if (!(state & WORD_GUARD) &&
-            atomic_compare_exchange_strong_explicit(word, &state, state | WORD_GUARD,
-                                                    memory_order_acquire, memory_order_relaxed))
+        if (word_trylock(word, state))
             return state;
     }
 }

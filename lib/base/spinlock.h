@@ -41,12 +41,21 @@ static inline void spin_unlock(struct spinlock *lock)
  * and publishes the new state and unlocks in one store, after which the object may be freed. */
 enum { WORD_GUARD = 1 };
 
+/* Fails unless the word is `state`, without the guard bit. */
+static inline bool word_trylock(_Atomic uint64_t *word, uint64_t state)
+{
+    /* Acquire: pairs with the release in word_unlock and those of the lock-free paths. */
+    return !(state & WORD_GUARD) &&
+           atomic_compare_exchange_strong_explicit(word, &state, state | WORD_GUARD,
+                                                   memory_order_acquire, memory_order_relaxed);
+}
+
 /* Returns the word, without the guard bit. */
 uint64_t cogo_word_lock(_Atomic uint64_t *word);
 
 static inline void word_unlock(_Atomic uint64_t *word, uint64_t state)
 {
-    /* Release: pairs with the acquire in cogo_word_lock and those of the lock-free paths. */
+    /* Release: pairs with the acquire in word_trylock and those of the lock-free paths. */
     atomic_store_explicit(word, state, memory_order_release);
     chaos_point();
 }

@@ -138,7 +138,8 @@ struct executor {
     struct budget switches, calls;
     uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
     struct executor_identities identities;
-    int no_switch; /* above 0 while hooks must not switch tasks */
+    int no_switch;       /* above 0 while hooks must not switch tasks */
+    uint8_t bias_holder; /* its number in base/bias.h, which is fixed */
 
     /* The owner under the queue lock, or a remote holder. So are the cached stacks. */
     struct asymmetric_lock queue_lock;

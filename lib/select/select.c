@@ -53,12 +53,29 @@ static bool is_on_object(const co_case *each)
     return likely(each->kind <= CO_CASE_TIMER) || each->kind == CO_CASE_ENDED;
 }
 
+/* For a channel, holding this is not enough: see biased_lock_claim. */
 static struct spinlock *lock_of(const co_case *each)
 {
     if (likely(is_on_channel(each)))
-        return &((co_chan *)each->object)->lock;
+        return &((co_chan *)each->object)->lock.spinlock;
     return each->kind == CO_CASE_TIMER ? &((co_timer *)each->object)->lock
                                        : &((co_task *)each->object)->lock;
+}
+
+ALWAYS_INLINE void lock_object(const co_case *each)
+{
+    if (likely(is_on_channel(each)))
+        chan_lock(each->object);
+    else
+        spin_lock(lock_of(each));
+}
+
+ALWAYS_INLINE void unlock_object(const co_case *each)
+{
+    if (likely(is_on_channel(each)))
+        chan_unlock(each->object);
+    else
+        spin_unlock(lock_of(each));
 }
 
 /* Of a case on a channel or a task. */
@@ -116,10 +133,9 @@ ALWAYS_INLINE int try_each(struct selection *selection)
         co_task *woken = NULL;
         int result;
         if (likely(is_on_object(each))) {
-            struct spinlock *lock = lock_of(each);
-            spin_lock(lock);
+            lock_object(each);
             result = try_object(each, &woken);
-            spin_unlock(lock);
+            unlock_object(each);
         } else {
             result = cogo_descriptor_cases_try(&selection->descriptors, index);
             if (result && result != -EBADF && result != -EAGAIN)
@@ -178,6 +194,11 @@ ALWAYS_INLINE size_t lock_all(const struct selection *selection, const struct ro
             spin_lock(room->locks[i]);
         }
     }
+    for (size_t i = 0; i < count; i++) {
+        const co_case *each = &selection->cases[room->waiters[i].outcome];
+        if (likely(is_on_channel(each)))
+            biased_lock_claim(&((co_chan *)each->object)->lock, current_bias_holder());
+    }
     return distinct;
 }
 
@@ -230,12 +251,12 @@ ALWAYS_INLINE int withdraw_all(struct selection *selection, const struct room *r
         struct cogo_waiter *waiter = &room->waiters[i];
         const co_case *each = &selection->cases[waiter->outcome];
         if (waiter->outcome != outcome || !is_on_channel(each)) {
-            spin_lock(lock_of(each));
+            lock_object(each);
             if (likely(each->kind != CO_CASE_TIMER))
                 waitq_remove(queue_of(each), waiter);
             else if (cogo_timer_remove_waiter(each->object, waiter))
                 selection->keeps_time |= case_bit(waiter->outcome);
-            spin_unlock(lock_of(each));
+            unlock_object(each);
             continue;
         }
         bool closed = waiter->flags & CHAN_WAITER_CLOSED;

@@ -35,10 +35,10 @@ void co_chan_release(co_chan *chan)
 static NOINLINE int withdraw(co_task *self, int outcome)
 {
     co_chan *chan = (co_chan *)load_relaxed(&self->awaited);
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     waitq_remove(load_relaxed(&self->reason) == WAIT_SEND ? &chan->senders : &chan->receivers,
                  &self->waiter);
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     return outcome;
 }
 
@@ -89,7 +89,7 @@ ALWAYS_INLINE void join_queue(co_chan *chan, co_task *self, bool sending, void *
     struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
     wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
     self->waiter.flags = flags;
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
 }
 
 /* Called with the lock. An item in a shared stack travels through the record or the heap. */
@@ -97,7 +97,7 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
                                     int64_t deadline)
 {
     if (deadline_has_passed(deadline)) {
-        spin_unlock(&chan->lock);
+        chan_unlock(chan);
         return -ETIMEDOUT;
     }
     if (!in_shared_stack(item)) {
@@ -108,7 +108,7 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
     bool fits = size <= sizeof self->value;
     void *copy = fits ? (void *)&self->value : cogo_alloc(size);
     if (!copy) {
-        spin_unlock(&chan->lock);
+        chan_unlock(chan);
         return -ENOMEM;
     }
     if (sending)
@@ -125,10 +125,10 @@ ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadli
     if (unlikely(!self))
         return -ECANCELED;
     co_task *woken = NULL;
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     int error = sending ? chan_try_send(chan, item, &woken) : chan_try_recv(chan, item, &woken);
     if (error != -EAGAIN) {
-        spin_unlock(&chan->lock);
+        chan_unlock(chan);
         if (woken)
             cogo_wait_wake(woken);
         return error;
@@ -155,9 +155,9 @@ int co_chan_recv(co_chan *chan, void *item, co_deadline deadline)
 static int try_once(co_chan *chan, bool sending, void *item)
 {
     co_task *woken = NULL;
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     int error = chan_try(chan, sending, item, &woken);
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     if (woken)
         cogo_wait_wake(woken);
     return error == -EAGAIN ? -EBUSY : error;
@@ -189,12 +189,12 @@ int co_chan_close(co_chan *chan)
         return -EINVAL;
     struct task_list claimed = {0};
     happens_before(&chan->closed);
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     bool was_closed = chan->closed;
     chan->closed = true;
     turn_away(&chan->receivers, &claimed);
     turn_away(&chan->senders, &claimed);
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     cogo_wait_wake_all(claimed);
     return was_closed ? -EPIPE : 0;
 }
@@ -203,9 +203,9 @@ size_t co_chan_length(co_chan *chan)
 {
     if (!chan)
         return 0;
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     size_t length = chan->length;
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     return length;
 }
 

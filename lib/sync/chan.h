@@ -3,6 +3,8 @@
  * points to, so a woken task has nothing left to do with the channel. */
 #pragma once
 
+#include "base/biased_lock.h"
+#include "sched/operations.h"
 #include "sched/wait.h"
 
 #include <cogo/chan.h>
@@ -15,7 +17,7 @@ enum { CHAN_WAITER_CLOSED = 1 };
 enum { CHAN_WAITER_SIZE_SHIFT = 1 };
 
 struct co_chan {
-    struct spinlock lock; /* guards all that changes, but the references */
+    struct biased_lock lock; /* guards all that changes, but the references */
     bool closed;
     _Atomic uint32_t references;
     size_t item_size;
@@ -25,6 +27,16 @@ struct co_chan {
     struct cogo_waiter *senders, *receivers;
     _Alignas(8) char items[];
 };
+
+ALWAYS_INLINE void chan_lock(co_chan *chan)
+{
+    biased_lock(&chan->lock, current_bias_holder());
+}
+
+ALWAYS_INLINE void chan_unlock(co_chan *chan)
+{
+    biased_unlock(&chan->lock, current_bias_holder());
+}
 
 ALWAYS_INLINE void chan_copy(const co_chan *chan, void *to, const void *from)
 {

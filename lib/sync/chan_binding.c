@@ -10,10 +10,10 @@ static int conclude(co_task *task, int outcome)
     if (!outcome)
         return task->waiter.flags & CHAN_WAITER_CLOSED ? -EPIPE : 0;
     co_chan *chan = (co_chan *)load_relaxed(&task->awaited);
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     waitq_remove(load_relaxed(&task->reason) == WAIT_SEND ? &chan->senders : &chan->receivers,
                  &task->waiter);
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     return outcome;
 }
 
@@ -25,10 +25,10 @@ static int communicate(co_chan *chan, bool sending, void *item, co_deadline dead
         return -ECANCELED;
     int64_t until = wait_deadline(self, deadline);
     co_task *woken = NULL;
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     int error = sending ? chan_try_send(chan, item, &woken) : chan_try_recv(chan, item, &woken);
     if (error != -EAGAIN || deadline_has_passed(until)) {
-        spin_unlock(&chan->lock);
+        chan_unlock(chan);
         if (woken)
             cogo_wait_wake(woken);
         return error == -EAGAIN ? -ETIMEDOUT : error;
@@ -36,7 +36,7 @@ static int communicate(co_chan *chan, bool sending, void *item, co_deadline dead
     stackless_prepare(self, next, arg);
     struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
     wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     cogo_stackless_park(self, until, conclude);
 }
 
@@ -59,10 +59,10 @@ int co_suspend_until_closed(co_chan *chan, co_fn next, void *arg)
     if (!chan)
         return -EINVAL;
     co_task *self = wait_spend_budget(), *woken = NULL;
-    spin_lock(&chan->lock);
+    chan_lock(chan);
     int error = chan_try_recv(chan, NULL, &woken);
     if (error != -EAGAIN) {
-        spin_unlock(&chan->lock);
+        chan_unlock(chan);
         if (woken)
             cogo_wait_wake(woken);
         return error;
@@ -71,7 +71,7 @@ int co_suspend_until_closed(co_chan *chan, co_fn next, void *arg)
     if (stackless)
         stackless_prepare(self, next, arg);
     wait_enqueue(self, &chan->receivers, WAIT_RECEIVE, chan, false)->data = NULL;
-    spin_unlock(&chan->lock);
+    chan_unlock(chan);
     if (stackless)
         cogo_stackless_park(self, NEVER, conclude);
     return conclude(self, cogo_wait_park(self, NEVER));

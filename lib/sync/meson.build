@@ -4,6 +4,7 @@ core_sources += files(
   'chan_sanitizer.c',
   'cond.c',
   'mutex.c',
+  'mutex_bias.c',
   'once.c',
   'rwlock.c',
   'scope.c',

@@ -5,6 +5,7 @@
 #include "sync/mutex.h"
 
 #include "sched/offer.h"
+#include "sync/mutex_bias.h"
 
 #define STARVING MILLISECOND
 
@@ -18,10 +19,11 @@ static _Atomic uint64_t *word_of(co_mutex *mutex)
     return (_Atomic uint64_t *)&mutex->word;
 }
 
-/* `state` is that of a free mutex, so the three parts do not overlap. */
+/* `state` is that of a free mutex, so the three parts do not overlap. A tag in the pointer's top
+ * bits must not reach the word's. */
 static uint64_t held_by(uint64_t state, const co_task *task)
 {
-    return state + MUTEX_LOCKED + ((uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS);
+    return state + MUTEX_LOCKED + ((uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS & ~MUTEX_EPOCH);
 }
 
 static uint64_t freed(uint64_t state)
@@ -32,6 +34,22 @@ static uint64_t freed(uint64_t state)
 static uint64_t with_woken(uint64_t state)
 {
     return state | MUTEX_WOKEN | (uint64_t)cogo_fork_epoch << MUTEX_EPOCH_SHIFT;
+}
+
+/* As cogo_word_lock, but a bias is revoked and not waited for. */
+static uint64_t guard(co_mutex *mutex)
+{
+    _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
+    chaos_point();
+    for (unsigned attempts = 0;;) {
+        uint64_t state = load_relaxed(word);
+        if (mutex_bias_holder(state))
+            cogo_mutex_revoke_bias(word, state, current_bias_holder());
+        else if (word_trylock(word, state))
+            return state;
+        else
+            cogo_backoff(&attempts);
+    }
 }
 
 static void unguard(co_mutex *mutex, uint64_t state)
@@ -50,25 +68,44 @@ ALWAYS_INLINE bool try_lock_from(_Atomic uint64_t *word, uint64_t state, const c
 
 ALWAYS_INLINE bool try_unlock_from(_Atomic uint64_t *word, uint64_t state, uint64_t unlocked)
 {
-    /* Release: pairs with the acquires in try_lock_from and cogo_word_lock. */
+    /* Release: pairs with the acquires in try_lock_from and word_trylock. */
     return atomic_compare_exchange_strong_explicit(word, &state, unlocked, memory_order_release,
                                                    memory_order_relaxed);
 }
 
+ALWAYS_INLINE bool try_lock_biased(_Atomic uint64_t *word, uint8_t holder, const co_task *self)
+{
+    uint64_t state = mutex_biased_to(holder);
+    return mutex_may_be_biased(word, holder) &&
+           mutex_change_biased(word, holder, state, held_by(state, self));
+}
+
+ALWAYS_INLINE bool try_unlock_biased(_Atomic uint64_t *word, uint8_t holder, const co_task *self)
+{
+    uint64_t state = mutex_biased_to(holder);
+    return mutex_may_be_biased(word, holder) &&
+           mutex_change_biased(word, holder, held_by(state, self), state);
+}
+
 static bool try_lock(_Atomic uint64_t *word, const co_task *self)
 {
+    if (try_lock_biased(word, current_bias_holder(), self))
+        return true;
     uint64_t state = load_relaxed(word);
+    while (mutex_bias_holder(state) && !(state & MUTEX_LOCKED)) {
+        cogo_mutex_revoke_bias(word, state, current_bias_holder());
+        state = load_relaxed(word);
+    }
     return !(state & (MUTEX_LOCKED | WORD_GUARD)) && try_lock_from(word, state, self);
 }
 
 static int wait_and_lock(co_mutex *mutex, co_task *self, int64_t deadline, bool cancellable)
 {
-    _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
     int64_t began = 0;
     for (bool woken = false;; woken = true) {
         int64_t now = woken || deadline != NEVER ? clock_now() : 0;
         began = began ? began : now;
-        uint64_t state = cogo_word_lock(word);
+        uint64_t state = guard(mutex);
         /* A waiter that was woken before a fork never arrives in the child. */
         if (woken || state >> MUTEX_EPOCH_SHIFT != cogo_fork_epoch)
             state &= ~(MUTEX_WOKEN | MUTEX_EPOCH);
@@ -87,7 +124,7 @@ static int wait_and_lock(co_mutex *mutex, co_task *self, int64_t deadline, bool 
 
         int outcome = offer_park(self, deadline);
         if (outcome < 0) {
-            state = cogo_word_lock(word);
+            state = guard(mutex);
             waitq_remove(&mutex->waiters, waiter);
             unguard(mutex, state);
             return outcome;
@@ -115,7 +152,9 @@ static NOINLINE void lock_in_general(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     co_task *self = wait_spend_budget();
-    if (!try_lock(word, self))
+    if (try_lock(word, self))
+        cogo_mutex_note_sighting(word, current_bias_holder());
+    else
         lock_slowly(mutex, self, NEVER, false);
     note_locked(mutex, self);
 }
@@ -129,8 +168,9 @@ void co_mutex_lock(co_mutex *mutex)
         return;
     }
     co_task *self = running_task(executor);
-    if (likely(try_lock_from((_Atomic uint64_t *)&mutex->word, executor_expected_mutex(executor),
-                             self)))
+    _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
+    if (likely(try_lock_biased(word, executor_bias_holder(executor), self) ||
+               try_lock_from(word, executor_expected_mutex(executor), self)))
         task_gains_lock(self);
     else
         lock_in_general(mutex);
@@ -183,7 +223,7 @@ static void pass_on(co_mutex *mutex, uint64_t state)
 static bool recall(co_task *task)
 {
     co_mutex *mutex = offer_object(task);
-    uint64_t state = cogo_word_lock((_Atomic uint64_t *)&mutex->word);
+    uint64_t state = guard(mutex);
     if (!(task->waiter.flags & WANTS_HANDOFF)) {
         pass_on(mutex, state & ~(MUTEX_WOKEN | MUTEX_EPOCH));
         return true;
@@ -196,7 +236,7 @@ static bool recall(co_task *task)
 
 static NOINLINE void unlock_slowly(co_mutex *mutex)
 {
-    uint64_t state = cogo_word_lock((_Atomic uint64_t *)&mutex->word);
+    uint64_t state = guard(mutex);
     if (!(state & MUTEX_LOCKED))
         cogo_fatal(wait_self(), "unlock of a mutex that is not locked");
     pass_on(mutex, freed(state));
@@ -206,6 +246,8 @@ void cogo_mutex_unlock_uncounted(co_mutex *mutex)
 {
     _Atomic uint64_t *word = word_of(mutex);
     happens_before(mutex);
+    if (try_unlock_biased(word, current_bias_holder(), current_task()))
+        return;
     uint64_t state = load_relaxed(word);
     /* A task that runs ahead of a woken waiter meets the same flags again and again. */
     struct executor *executor = current_executor();
@@ -231,7 +273,9 @@ void co_mutex_unlock(co_mutex *mutex)
     }
     co_task *self = running_task(executor);
     uint64_t guess = executor_expected_mutex(executor);
-    if (likely(try_unlock_from((_Atomic uint64_t *)&mutex->word, held_by(guess, self), guess)))
+    _Atomic uint64_t *word = (_Atomic uint64_t *)&mutex->word;
+    if (likely(try_unlock_biased(word, executor_bias_holder(executor), self) ||
+               try_unlock_from(word, held_by(guess, self), guess)))
         task_loses_own_lock(self);
     else
         unlock_in_general(mutex);

@@ -1,5 +1,5 @@
 /* The mutex's word: four flags, and above them the record of whoever locked it, for dumps. The top
- * byte is the fork epoch in which MUTEX_WOKEN was set. */
+ * byte is the fork epoch in which MUTEX_WOKEN was set, or else is for mutex_bias.h. */
 #pragma once
 
 #include "sched/task.h"

@@ -252,6 +252,26 @@ static void explore_by_environment(void)
     CHECK_EQUAL(co_explore(NULL, count_run, NULL, NULL), -EINVAL);
 }
 
+static void *count_locks(void *unused)
+{
+    (void)unused;
+    co_mutex mutex = {0};
+    intptr_t count = 0;
+    for (int64_t end = co_now() + CO_MS(2); co_now() < end; count++) {
+        co_mutex_lock(&mutex);
+        co_mutex_unlock(&mutex);
+    }
+    return AS_POINTER(count);
+}
+
+Test(simulation, a_busy_mutex_leaves_no_trace_in_the_next_run)
+{
+    void *counts[2];
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(co_simulate(&(co_simulation){.seed = 1}, count_locks, NULL, &counts[i]), 0);
+    cr_assert_eq(counts[0], counts[1]);
+}
+
 Test(simulation, settings_and_bad_arguments)
 {
     CHECK(strstr(run_in_child(explore_by_environment, 0), "COGO_SEED=\"x\" is not a whole number"));
