@@ -1,6 +1,7 @@
 /* stdio at its edges. */
 #include "../harness.h"
 
+#include <gnu/libc-version.h>
 #include <wchar.h>
 
 static void find_unlocked(void *stream)
@@ -30,7 +31,7 @@ SCENARIO(dprintf_fails_as_libcs_does)
     CHECK_FAILS(dprintf(fd[0], "abc%lc", (wint_t)0xd800), EILSEQ);
     ssize_t before_failure = recv(fd[1], text, sizeof text, MSG_DONTWAIT);
     /* glibc 2.37 has another dprintf, which need not do the same. */
-    if (!__GLIBC_PREREQ(2, 37)) {
+    if (strverscmp(gnu_get_libc_version(), "2.37") < 0) {
         CHECK(before_failure == 3 && !close(fd[0]));
         CHECK_FAILS(dprintf(fd[0], "%s", ""), EBADF);
     }
