@@ -16,6 +16,11 @@ static co_mutex mutex, other_mutex;
 static _Atomic int guarded, uses;
 static int sections;
 
+bool cogo_can_fence_all_threads(void)
+{
+    return true;
+}
+
 bool cogo_bias_may_grant(void)
 {
     return true;
@@ -33,30 +38,30 @@ static void no_update_is_lost(void)
 }
 
 /* With `ends_streak`, the caller gets the bias if it has had to take the spinlock. */
-static void use_lock(uint8_t self, bool ends_streak)
+static void use_lock(struct bias_holder *self, bool ends_streak)
 {
     biased_lock(&lock, self);
     section();
-    if (ends_streak && !load_relaxed(&cogo_bias_holders[self].inside))
+    if (ends_streak && !load_relaxed(&self->inside))
         cogo_biased_lock_end_streak(&lock);
     biased_unlock(&lock, self);
 }
 
 static void bias_lock(void)
 {
-    use_lock(1, true);
+    use_lock(cogo_bias_holder_for(0), true);
 }
 
 static void hold_lock(void)
 {
-    use_lock(1, true);
-    use_lock(1, false);
+    use_lock(cogo_bias_holder_for(0), true);
+    use_lock(cogo_bias_holder_for(0), false);
 }
 
 static void take_lock_over(void)
 {
-    use_lock(2, true);
-    use_lock(2, false);
+    use_lock(cogo_bias_holder_for(1), true);
+    use_lock(cogo_bias_holder_for(1), false);
 }
 
 /* As a select on a plain thread does. */
@@ -68,26 +73,26 @@ static void claim_lock(void)
     spin_unlock(&lock.spinlock);
 }
 
-static uint8_t begin_task(void)
+static struct bias_holder *begin_task(void)
 {
     int index = begun++;
     struct executor *executor = &workers[index].executor;
     tasks[index] = (co_task){.state = TASK_RUNNING, .limit = NEVER};
     executor->kind = &cogo_worker_kind;
     executor->current = &tasks[index];
-    executor->bias_holder = (uint8_t)(index + 1);
+    executor->bias_holder = cogo_bias_holder_for(index);
     model_become(executor);
     return executor->bias_holder;
 }
 
-static void gain_bias(co_mutex *locked, uint8_t self)
+static void gain_bias(co_mutex *locked, struct bias_holder *self)
 {
-    cogo_bias_holders[self].candidate = &locked->word;
-    cogo_bias_holders[self].sightings = SIGHTINGS_FOR_BIAS;
+    self->candidate = &locked->word;
+    self->sightings = SIGHTINGS_FOR_BIAS;
     cogo_mutex_note_sighting((_Atomic uint64_t *)&locked->word, self);
 }
 
-static void use_mutex(uint8_t gainer)
+static void use_mutex(struct bias_holder *gainer)
 {
     if (co_mutex_trylock(&mutex))
         return;
@@ -102,22 +107,22 @@ static void use_mutex(uint8_t gainer)
 static void hold_mutex(void)
 {
     use_mutex(begin_task());
-    use_mutex(NO_HOLDER);
+    use_mutex(NULL);
 }
 
 static void try_mutex(void)
 {
     begin_task();
-    use_mutex(NO_HOLDER);
+    use_mutex(NULL);
 }
 
 static void move_on(void)
 {
-    uint8_t self = begin_task();
+    struct bias_holder *self = begin_task();
     use_mutex(self);
     co_mutex_trylock(&other_mutex);
     gain_bias(&other_mutex, self);
-    use_mutex(NO_HOLDER);
+    use_mutex(NULL);
 }
 
 static void mutex_is_free(void)

@@ -49,6 +49,7 @@ static void begin_task(void)
     int index = begun++;
     tasks[index] = (co_task){.state = TASK_RUNNING, .limit = NEVER};
     workers[index].executor.kind = &cogo_worker_kind;
+    workers[index].executor.bias_holder = NO_HOLDER;
     workers[index].executor.current = &tasks[index];
     workers[index].executor.calls.left = 100; /* so that the fast paths are taken */
     model_become(&workers[index].executor);

@@ -106,6 +106,7 @@ static co_task *begin_task(void)
     workers[index].executor.current = &tasks[index];
     workers[index].executor.index = index;
     workers[index].executor.kind = &cogo_worker_kind;
+    workers[index].executor.bias_holder = NO_HOLDER;
     workers[index].executor.calls.left = 100;
     model_become(&workers[index].executor);
     return &tasks[index];

@@ -23,6 +23,7 @@ static void set_up_workers(void)
         struct executor *executor = &workers[i].executor;
         executor->kind = &cogo_worker_kind;
         executor->index = i;
+        executor->bias_holder = NO_HOLDER;
         executor->errno_location = &error_number;
         executor->exceptions = &no_exceptions;
         executor->switches.left = executor->calls.left = 100;

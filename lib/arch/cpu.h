@@ -23,3 +23,13 @@
 #else
 #include "arch/cpu_x86_64.h"
 #endif
+
+/* On AArch64 an allocator may keep a tag in a pointer's top byte. */
+static inline uint64_t untagged_address(const void *pointer)
+{
+#ifdef __aarch64__
+    return (uintptr_t)pointer & UINT64_MAX >> 8;
+#else
+    return (uintptr_t)pointer;
+#endif
+}

@@ -8,9 +8,13 @@
 struct bias_holder cogo_bias_holders[MOST_HOLDERS + 1];
 static _Atomic int64_t last_grant;
 
-uint8_t cogo_bias_holder_for(int index)
+struct bias_holder *cogo_bias_holder_for(int worker_index)
 {
-    return index < MOST_HOLDERS && cogo_can_fence_all_threads() ? (uint8_t)(index + 1) : NO_HOLDER;
+    if (worker_index >= MOST_HOLDERS || !cogo_can_fence_all_threads())
+        return NO_HOLDER;
+    struct bias_holder *holder = &cogo_bias_holders[worker_index + 1];
+    holder->number = (uint8_t)(worker_index + 1);
+    return holder;
 }
 
 bool cogo_bias_may_grant(void)

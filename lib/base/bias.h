@@ -9,26 +9,29 @@
 
 #include "base/spinlock.h"
 
-/* Holders are numbered from 1. A thread that can be none uses this number. */
-enum { NO_HOLDER = 0, MOST_HOLDERS = UINT8_MAX };
+enum { MOST_HOLDERS = UINT8_MAX };
 
 /* They are static, since a bias may outlast the runtime and a revoker may race its stop. The next
  * thread in a worker's place takes over that worker's biases. */
 struct bias_holder {
     CACHE_ALIGNED _Atomic(const void *) inside;
+    uint8_t number; /* its index in the array */
 
     /* For sync/mutex_bias.h. */
     _Atomic(const void *) mutex; /* changed under the lock */
     struct spinlock lock;
-    const void *candidate; /* these two are the holder's own */
+    uint64_t free_word; /* from here on, the holder's own */
+    const void *candidate;
     unsigned sightings;
 };
 
 extern HIDDEN struct bias_holder cogo_bias_holders[MOST_HOLDERS + 1];
 
-/* The number for the worker with this index, which is NO_HOLDER where a revoker could not fence it.
- */
-uint8_t cogo_bias_holder_for(int index);
+/* It stands for every thread that can hold no bias, and is never written. */
+#define NO_HOLDER cogo_bias_holders
+
+/* Gives NO_HOLDER where a revoker could not fence the worker. */
+struct bias_holder *cogo_bias_holder_for(int worker_index);
 
 /* Whether to grant a bias now. A revocation interrupts every core that runs one of our threads, so
  * the process grants, and thus revokes, only a few hundred a second. */

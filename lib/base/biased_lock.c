@@ -3,7 +3,7 @@
 void cogo_biased_lock_revoke(struct biased_lock *lock)
 {
     /* Seq_cst: for cogo_fence_all_threads. */
-    atomic_store(&lock->holder, NO_HOLDER);
+    atomic_store(&lock->holder, NULL);
     cogo_bias_wait_out(&cogo_bias_holders[lock->last_user], lock);
 }
 
@@ -11,5 +11,5 @@ void cogo_biased_lock_end_streak(struct biased_lock *lock)
 {
     lock->streak = 0;
     if (lock->last_user && !load_relaxed(&lock->holder) && cogo_bias_may_grant())
-        store_relaxed(&lock->holder, lock->last_user);
+        store_relaxed(&lock->holder, &cogo_bias_holders[lock->last_user]);
 }

@@ -18,6 +18,7 @@ int cogo_executor_init(struct executor *executor, const struct executor_kind *ki
 {
     executor->index = index;
     executor->kind = kind;
+    executor->bias_holder = NO_HOLDER;
     executor->random = (uint32_t)index * 2654435769U;
     store_relaxed(&executor->timers.earliest, NEVER);
     executor->signal_stack = cogo_map_stacks(SIGNAL_STACK_SIZE);

@@ -8,6 +8,7 @@
 
 #include "arch/cpu.h"
 #include "base/asymmetric_lock.h"
+#include "base/bias.h"
 #include "base/packed.h"
 #include "base/poller.h"
 #include "base/thread.h"
@@ -136,10 +137,10 @@ struct executor {
     const struct observer *observer; /* of the running task's turn */
     _Atomic uint64_t ticks;          /* times that it has picked a task or found none */
     struct budget switches, calls;
-    uint64_t mutex_guess; /* the flags that the next mutex is likely to have */
+    uint64_t mutex_guess;            /* the flags that the next mutex is likely to have */
+    struct bias_holder *bias_holder; /* fixed */
     struct executor_identities identities;
-    int no_switch;       /* above 0 while hooks must not switch tasks */
-    uint8_t bias_holder; /* its number in base/bias.h, which is fixed */
+    int no_switch; /* above 0 while hooks must not switch tasks */
 
     /* The owner under the queue lock, or a remote holder. So are the cached stacks. */
     struct asymmetric_lock queue_lock;

@@ -156,16 +156,16 @@ static inline void executor_expect_mutex(struct executor *executor, uint64_t fla
     executor->mutex_guess = flags;
 }
 
-ALWAYS_INLINE uint8_t executor_bias_holder(const struct executor *executor)
+ALWAYS_INLINE struct bias_holder *executor_bias_holder(const struct executor *executor)
 {
     return executor->bias_holder;
 }
 
-/* The calling thread's number in base/bias.h. It may change wherever the task may switch. */
-ALWAYS_INLINE uint8_t current_bias_holder(void)
+/* The calling thread's. It may change wherever the task may switch. */
+ALWAYS_INLINE struct bias_holder *current_bias_holder(void)
 {
     struct executor *executor = current_executor();
-    return likely(executor) ? executor->bias_holder : 0;
+    return likely(executor) ? executor->bias_holder : NO_HOLDER;
 }
 
 /* A time that the calling task's thread read not long ago. It costs one load. */

@@ -1,7 +1,6 @@
 /* A worker as a kind of executor, its resources, and its thread. */
 #include "sched/worker.h"
 
-#include "base/bias.h"
 #include "base/fiber.h"
 #include "base/memory.h"
 #include "base/sys.h"
@@ -105,12 +104,12 @@ int cogo_worker_open(struct worker *worker)
     struct executor *executor = &worker->executor;
     executor->blocks.capacity = BLOCKS_CACHED;
     executor->most_packed_units = PACKED_MOST_UNITS;
-    /* Grants go by the real clock and by earlier runs, on which a simulation must not depend. */
-    if (!cogo_scheduler.is_simulated)
-        executor->bias_holder = cogo_bias_holder_for((int)(worker - cogo_scheduler.workers));
     cogo_asymmetric_lock_init(&executor->queue_lock);
     int error =
         cogo_executor_init(executor, &cogo_worker_kind, (int)(worker - cogo_scheduler.workers));
+    /* Grants go by the real clock and by earlier runs, on which a simulation must not depend. */
+    if (!cogo_scheduler.is_simulated)
+        executor->bias_holder = cogo_bias_holder_for(executor->index);
     if (!error)
         error = cogo_poller_create(&executor->reactor, false);
     if (!error)

@@ -53,7 +53,6 @@ static bool is_on_object(const co_case *each)
     return likely(each->kind <= CO_CASE_TIMER) || each->kind == CO_CASE_ENDED;
 }
 
-/* For a channel, holding this is not enough: see biased_lock_claim. */
 static struct spinlock *lock_of(const co_case *each)
 {
     if (likely(is_on_channel(each)))
@@ -62,20 +61,16 @@ static struct spinlock *lock_of(const co_case *each)
                                        : &((co_task *)each->object)->lock;
 }
 
-ALWAYS_INLINE void lock_object(const co_case *each)
+/* Follows the taking of that lock. A select neither earns a bias nor makes use of one. */
+ALWAYS_INLINE void claim_object(const co_case *each)
 {
-    if (likely(is_on_channel(each)))
-        chan_lock(each->object);
+    if (unlikely(!is_on_channel(each)))
+        return;
+    struct biased_lock *lock = &((co_chan *)each->object)->lock;
+    if (unlikely(load_relaxed(&lock->holder)))
+        biased_lock_claim(lock, current_bias_holder());
     else
-        spin_lock(lock_of(each));
-}
-
-ALWAYS_INLINE void unlock_object(const co_case *each)
-{
-    if (likely(is_on_channel(each)))
-        chan_unlock(each->object);
-    else
-        spin_unlock(lock_of(each));
+        lock->streak = 0;
 }
 
 /* Of a case on a channel or a task. */
@@ -133,9 +128,11 @@ ALWAYS_INLINE int try_each(struct selection *selection)
         co_task *woken = NULL;
         int result;
         if (likely(is_on_object(each))) {
-            lock_object(each);
+            struct spinlock *lock = lock_of(each);
+            spin_lock(lock);
+            claim_object(each);
             result = try_object(each, &woken);
-            unlock_object(each);
+            spin_unlock(lock);
         } else {
             result = cogo_descriptor_cases_try(&selection->descriptors, index);
             if (result && result != -EBADF && result != -EAGAIN)
@@ -194,11 +191,8 @@ ALWAYS_INLINE size_t lock_all(const struct selection *selection, const struct ro
             spin_lock(room->locks[i]);
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        const co_case *each = &selection->cases[room->waiters[i].outcome];
-        if (likely(is_on_channel(each)))
-            biased_lock_claim(&((co_chan *)each->object)->lock, current_bias_holder());
-    }
+    for (size_t i = 0; i < count; i++)
+        claim_object(&selection->cases[room->waiters[i].outcome]);
     return distinct;
 }
 
@@ -251,12 +245,13 @@ ALWAYS_INLINE int withdraw_all(struct selection *selection, const struct room *r
         struct cogo_waiter *waiter = &room->waiters[i];
         const co_case *each = &selection->cases[waiter->outcome];
         if (waiter->outcome != outcome || !is_on_channel(each)) {
-            lock_object(each);
+            spin_lock(lock_of(each));
+            claim_object(each);
             if (likely(each->kind != CO_CASE_TIMER))
                 waitq_remove(queue_of(each), waiter);
             else if (cogo_timer_remove_waiter(each->object, waiter))
                 selection->keeps_time |= case_bit(waiter->outcome);
-            unlock_object(each);
+            spin_unlock(lock_of(each));
             continue;
         }
         bool closed = waiter->flags & CHAN_WAITER_CLOSED;

@@ -83,13 +83,12 @@ static NOINLINE int await_word(co_task *self, int64_t deadline, void *item)
     return conclude_word(cogo_wait_park(self, deadline), item);
 }
 
-/* Called with the lock, which it drops. */
+/* Called with the lock. */
 ALWAYS_INLINE void join_queue(co_chan *chan, co_task *self, bool sending, void *item, int flags)
 {
     struct cogo_waiter **queue = sending ? &chan->senders : &chan->receivers;
     wait_enqueue(self, queue, sending ? WAIT_SEND : WAIT_RECEIVE, chan, true)->data = item;
     self->waiter.flags = flags;
-    chan_unlock(chan);
 }
 
 /* Called with the lock. An item in a shared stack travels through the record or the heap. */
@@ -102,6 +101,7 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
     }
     if (!in_shared_stack(item)) {
         join_queue(chan, self, sending, item, 0);
+        chan_unlock(chan);
         return await_partner(self, deadline);
     }
     size_t size = chan->item_size;
@@ -114,21 +114,29 @@ static NOINLINE int wait_in_general(co_chan *chan, co_task *self, bool sending, 
     if (sending)
         cogo_move(copy, item, size);
     join_queue(chan, self, sending, copy, fits ? (int)size << CHAN_WAITER_SIZE_SHIFT : 0);
+    chan_unlock(chan);
     if (!fits)
         return await_copy(self, deadline, item, size);
     return sending ? await_partner(self, deadline) : await_word(self, deadline, item);
 }
 
-ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadline deadline)
+/* `bias` is the caller's if it has the lock by that, and else NULL. */
+ALWAYS_INLINE void unlock_by(co_chan *chan, struct bias_holder *bias)
 {
-    co_task *self = wait_gate();
-    if (unlikely(!self))
-        return -ECANCELED;
+    if (bias)
+        bias_leave(bias);
+    else
+        spin_unlock(&chan->lock.spinlock);
+}
+
+/* Called with the lock, which it drops. */
+ALWAYS_INLINE int complete_or_wait(co_chan *chan, co_task *self, struct bias_holder *bias,
+                                   bool sending, void *item, co_deadline deadline)
+{
     co_task *woken = NULL;
-    chan_lock(chan);
     int error = sending ? chan_try_send(chan, item, &woken) : chan_try_recv(chan, item, &woken);
     if (error != -EAGAIN) {
-        chan_unlock(chan);
+        unlock_by(chan, bias);
         if (woken)
             cogo_wait_wake(woken);
         return error;
@@ -137,7 +145,21 @@ ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadli
     if (unlikely(until != NEVER || may_be_in_shared_stack(item)))
         return wait_in_general(chan, self, sending, item, until);
     join_queue(chan, self, sending, item, 0);
+    unlock_by(chan, bias);
     return await_partner(self, NEVER);
+}
+
+ALWAYS_INLINE int communicate(co_chan *chan, bool sending, void *item, co_deadline deadline)
+{
+    co_task *self = wait_gate();
+    if (unlikely(!self))
+        return -ECANCELED;
+    struct bias_holder *holder = current_bias_holder();
+    if (biased_lock_enter(&chan->lock, holder))
+        return complete_or_wait(chan, self, holder, sending, item, deadline);
+    spin_lock(&chan->lock.spinlock);
+    biased_lock_claim(&chan->lock, holder);
+    return complete_or_wait(chan, self, NULL, sending, item, deadline);
 }
 
 int co_chan_send(co_chan *chan, const void *item, co_deadline deadline)

@@ -4,6 +4,7 @@
  * only offered to a pinned waiter (sched/offer.h). */
 #include "sync/mutex.h"
 
+#include "arch/cpu.h"
 #include "sched/offer.h"
 #include "sync/mutex_bias.h"
 
@@ -19,11 +20,10 @@ static _Atomic uint64_t *word_of(co_mutex *mutex)
     return (_Atomic uint64_t *)&mutex->word;
 }
 
-/* `state` is that of a free mutex, so the three parts do not overlap. A tag in the pointer's top
- * bits must not reach the word's. */
+/* `state` is that of a free mutex, so the three parts do not overlap. */
 static uint64_t held_by(uint64_t state, const co_task *task)
 {
-    return state + MUTEX_LOCKED + ((uint64_t)(uintptr_t)task << MUTEX_FLAG_BITS & ~MUTEX_EPOCH);
+    return state + MUTEX_LOCKED + (untagged_address(task) << MUTEX_FLAG_BITS);
 }
 
 static uint64_t freed(uint64_t state)
@@ -73,18 +73,18 @@ ALWAYS_INLINE bool try_unlock_from(_Atomic uint64_t *word, uint64_t state, uint6
                                                    memory_order_relaxed);
 }
 
-ALWAYS_INLINE bool try_lock_biased(_Atomic uint64_t *word, uint8_t holder, const co_task *self)
+ALWAYS_INLINE bool try_lock_biased(_Atomic uint64_t *word, struct bias_holder *holder,
+                                   const co_task *self)
 {
-    uint64_t state = mutex_biased_to(holder);
     return mutex_may_be_biased(word, holder) &&
-           mutex_change_biased(word, holder, state, held_by(state, self));
+           mutex_change_biased(word, holder, holder->free_word, held_by(holder->free_word, self));
 }
 
-ALWAYS_INLINE bool try_unlock_biased(_Atomic uint64_t *word, uint8_t holder, const co_task *self)
+ALWAYS_INLINE bool try_unlock_biased(_Atomic uint64_t *word, struct bias_holder *holder,
+                                     const co_task *self)
 {
-    uint64_t state = mutex_biased_to(holder);
     return mutex_may_be_biased(word, holder) &&
-           mutex_change_biased(word, holder, held_by(state, self), state);
+           mutex_change_biased(word, holder, held_by(holder->free_word, self), holder->free_word);
 }
 
 static bool try_lock(_Atomic uint64_t *word, const co_task *self)

@@ -10,42 +10,42 @@
 
 enum { SIGHTINGS_FOR_BIAS = CHAOS_BUILD ? 2 : 16 };
 
-/* The word of a free mutex that is biased towards this holder. */
+/* The word of a free mutex that is biased towards the holder with this number. */
 ALWAYS_INLINE uint64_t mutex_biased_to(uint8_t holder)
 {
     return (uint64_t)holder << MUTEX_EPOCH_SHIFT | WORD_GUARD;
 }
 
-/* In a word without a bias, the top byte is 0 unless a waiter has been woken. */
+/* A holder's number, or 0. In a word without a bias, the top byte is 0 unless a waiter has been
+ * woken. */
 static inline uint8_t mutex_bias_holder(uint64_t state)
 {
-    return state & MUTEX_WOKEN ? NO_HOLDER : (uint8_t)(state >> MUTEX_EPOCH_SHIFT);
+    return state & MUTEX_WOKEN ? 0 : (uint8_t)(state >> MUTEX_EPOCH_SHIFT);
 }
 
 /* A glance, for the holder. The word is not NULL. */
-ALWAYS_INLINE bool mutex_may_be_biased(_Atomic uint64_t *word, uint8_t self)
+ALWAYS_INLINE bool mutex_may_be_biased(_Atomic uint64_t *word, struct bias_holder *self)
 {
-    return load_relaxed(&cogo_bias_holders[self].mutex) == word;
+    return load_relaxed(&self->mutex) == word;
 }
 
 /* A compare-and-swap for the holder, which fails without the bias. */
-ALWAYS_INLINE bool mutex_change_biased(_Atomic uint64_t *word, uint8_t self, uint64_t from,
-                                       uint64_t to)
+ALWAYS_INLINE bool mutex_change_biased(_Atomic uint64_t *word, struct bias_holder *self,
+                                       uint64_t from, uint64_t to)
 {
-    struct bias_holder *holder = &cogo_bias_holders[self];
-    if (!bias_enter(holder, word))
+    if (!bias_enter(self, word))
         return false;
     /* A revoker sees the word, and what the mutex protects, by way of bias_leave. */
     bool changes = likely(mutex_may_be_biased(word, self) && load_relaxed(word) == from);
     if (changes)
         store_relaxed(word, to);
-    bias_leave(holder);
+    bias_leave(self);
     return changes;
 }
 
 /* For a task that has just locked the mutex without waiting. It is called for a sample of all
  * locks, and gives the worker the bias of a mutex that many samples in a row have found. */
-void cogo_mutex_note_sighting(_Atomic uint64_t *word, uint8_t self);
+void cogo_mutex_note_sighting(_Atomic uint64_t *word, struct bias_holder *self);
 
 /* Revokes the bias that `state` shows, if the word still has it. The mutex stays locked or free. */
-void cogo_mutex_revoke_bias(_Atomic uint64_t *word, uint64_t state, uint8_t self);
+void cogo_mutex_revoke_bias(_Atomic uint64_t *word, uint64_t state, struct bias_holder *self);
