@@ -7,7 +7,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 /* A frame is the last thing that its function puts on the stack. Below it lie at most the
  * function's outgoing arguments and linkage words, so a context points this far below the frame. */
@@ -26,13 +28,14 @@ struct launch {
     void *arg;
 };
 
-/* The signal mask belongs to the thread, so the one that is restored is made the present one. */
+/* The signal mask belongs to the thread, so the one that is restored is made the present one. It
+ * is the kernel that is asked, as the hook would give the running task's view. */
 static ucontext_t *prepare(context to, int value, _Atomic _Bool *on_stack)
 {
     struct frame *frame = (struct frame *)((char *)to + BELOW_FRAME);
     frame->value = value;
     frame->on_stack = on_stack;
-    pthread_sigmask(SIG_SETMASK, NULL, &frame->registers.uc_sigmask);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, NULL, &frame->registers.uc_sigmask, NSIG / 8);
     return &frame->registers;
 }
 

@@ -165,6 +165,9 @@ static void *read_streams(void *unused)
 /* Only a task with an identity of its own parks in stdio. */
 Test(a_library, loses_the_connection_that_it_was_reading_through_stdio)
 {
+#ifdef COGO_UCONTEXT
+    cr_skip_test("there are no thread identities");
+#endif
     join(spawn(read_streams, NULL));
 }
 

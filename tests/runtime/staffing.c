@@ -126,6 +126,7 @@ Test(spares, stay_for_a_pinned_background_task_that_only_yields)
     stop_runtime();
 }
 
+#ifndef COGO_UCONTEXT /* without a thread identity the waiter is pinned, and its spare stays */
 static void *await_post(void *semaphore)
 {
     entered++;
@@ -151,6 +152,7 @@ Test(spares, that_have_retired_are_sent_no_task_that_last_ran_there)
     CHECK_EQUAL(co_join(task, NULL, co_after(CO_SEC(20))), 0);
     stop_runtime();
 }
+#endif
 
 static void *await_input(void *fd)
 {
