@@ -92,6 +92,9 @@ Test(standby, takes_a_busy_workers_descriptors)
 
 Test(standby, takes_those_of_hooked_calls)
 {
+#ifdef COGO_UCONTEXT
+    cr_skip_test("without a thread identity the reader is pinned");
+#endif
     take_over(serve_input, AS_POINTER(true));
 }
 
