@@ -81,10 +81,9 @@ void cogo_departures_join(struct departures *departures)
 
 int64_t cogo_thread_cpu_time(int thread)
 {
-    /* The clock's number, as the kernel defines it. The thread's pthread_t may be gone. */
-    enum { PER_THREAD = 4, SCHEDULERS_CLOCK = 2 };
+    /* The thread's pthread_t may be gone. */
     struct timespec used = {0};
-    sys(SYS_clock_gettime, ~thread * 8 + PER_THREAD + SCHEDULERS_CLOCK, &used);
+    sys(SYS_clock_gettime, thread_cpu_clock(thread), &used);
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 

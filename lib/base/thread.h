@@ -32,6 +32,14 @@ void cogo_departure_end(struct departure before);
 /* Returns once all threads have ended that have begun to depart. */
 void cogo_departures_join(struct departures *departures);
 
+/* The kernel's clock for the processor time of a thread of this process. It is the number that
+ * pthread_getcpuclockid makes, for a thread that is known only by its id. */
+static inline int thread_cpu_clock(int thread_id)
+{
+    enum { OF_ONE_THREAD = 4, SCHEDULED_TIME = 2 };
+    return (int)(~(unsigned)thread_id << 3) | OF_ONE_THREAD | SCHEDULED_TIME;
+}
+
 /* The CPU time of the thread with this kernel id, or 0 if it cannot be read. */
 int64_t cogo_thread_cpu_time(int thread);
 

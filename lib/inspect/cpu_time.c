@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sys.h"
+#include "base/thread.h"
 #include "inspect/events.h"
 
 #include <cogo/profile.h>

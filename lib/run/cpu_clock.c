@@ -1,5 +1,6 @@
 #include "run/thread.h"
 
+#include "base/thread.h"
 #include "inspect/cpu_time.h"
 
 enum { READ_ATTEMPTS = 64 };
