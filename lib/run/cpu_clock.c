@@ -1,20 +1,12 @@
 #include "run/thread.h"
 
 #include "base/thread.h"
-#include "inspect/cpu_time.h"
 
 enum { READ_ATTEMPTS = 64 };
 
-static int64_t kernel_time(int thread_id)
-{
-    struct timespec now = {0};
-    sys(SYS_clock_gettime, thread_cpu_clock(thread_id), &now);
-    return timespec_ns(&now);
-}
-
 static int64_t reading(const struct cpu_clock *clock)
 {
-    return clock->is_exact ? kernel_time(clock->thread_id) : clock_now();
+    return clock->is_exact ? cogo_thread_cpu_time(clock->thread_id) : clock_now();
 }
 
 void cogo_cpu_clock_turn(struct cpu_clock *clock, bool begins)
@@ -38,7 +30,7 @@ int64_t cogo_cpu_clock_read(struct cpu_clock *clock)
         if (++tries == READ_ATTEMPTS)
             return load_relaxed(&clock->reported);
     if (clock->in_turn) {
-        int64_t now = kernel_time(clock->thread_id);
+        int64_t now = cogo_thread_cpu_time(clock->thread_id);
         clock->total +=
             clock->is_exact ? now - clock->began : earlier(clock_now() - clock->began, now);
         clock->began = now;
